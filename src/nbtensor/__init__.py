@@ -1,0 +1,50 @@
+"""See a whole tensor in Jupyter, and where its trouble is. Start with ``%load_ext nbtensor``."""
+
+from typing import Any
+
+from nbtensor.api import show, summarize, to_html, to_text, view
+from nbtensor.core.errors import NbtensorError
+from nbtensor.core.log import configure_from_environment
+from nbtensor.core.options import options, value_checks
+from nbtensor.core.summary import Finding, Stats, Summary
+from nbtensor.views.memory import MemoryReport, memory_summary
+from nbtensor.views.tensor import View
+
+__all__ = [
+    "Finding",
+    "MemoryReport",
+    "NbtensorError",
+    "Stats",
+    "Summary",
+    "View",
+    "memory_summary",
+    "options",
+    "show",
+    "summarize",
+    "to_html",
+    "to_text",
+    "view",
+]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from nbtensor.extension import load
+
+    load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    from nbtensor.extension import unload
+
+    unload(shell)
+
+
+def _check_colormap(name: str) -> None:
+    if name != "auto":
+        from nbtensor.pictures.palette import ramp
+
+        ramp(name, 2)
+
+
+value_checks["colormap"] = _check_colormap
+configure_from_environment()

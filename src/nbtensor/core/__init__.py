@@ -1,0 +1,1 @@
+"""The pure-Python core: facts about tensors, and their text and HTML."""

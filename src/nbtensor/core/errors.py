@@ -1,0 +1,13 @@
+"""The errors that nbtensor raises."""
+
+
+class NbtensorError(Exception):
+    """The base of the errors for bad files, bad LoD and exceeded limits."""
+
+
+class DataGoneError(NbtensorError):
+    """The memory behind a view has been freed."""
+
+
+class BadRequestError(NbtensorError):
+    """A front end asked for something malformed or oversized."""

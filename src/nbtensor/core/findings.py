@@ -1,0 +1,76 @@
+"""Turns statistics into findings: few, in words, each with its place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from nbtensor.core.numbers import format_index, format_number, format_share, plural
+from nbtensor.core.summary import Finding, Index, Severity
+from nbtensor.core.tally import Count, Extreme, Tally
+
+# Below this, "all zero" says nothing that the printed values don't.
+FEWEST_FOR_A_PATTERN = 9
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What a scan noticed besides the statistics."""
+
+    unread: int = 0
+    outlier: Extreme | None = None
+    # The value that fills the hidden part of an attention mask, finite or -inf.
+    mask_fill: Any = None
+
+
+def find(
+    tally: Tally, clues: Clues, place: Callable[[Index], str] = format_index
+) -> tuple[Finding, ...]:
+    """The findings, worst first."""
+    found = [*_nonfinite(tally, clues, place), *_finite(tally, clues, place)]
+    if clues.unread:
+        share = format_share(tally.count, tally.count + clues.unread)
+        message = f"only {share} read: the rest may hold NaN"
+        found.append(Finding("partial", "warning", message))
+    order = ("error", "warning", "info")
+    return tuple(sorted(found, key=lambda finding: order.index(finding.severity)))
+
+
+def _nonfinite(tally: Tally, clues: Clues, place: Callable[[Index], str]) -> Iterator[Finding]:
+    kinds: list[tuple[str, str, Count, Severity]] = [
+        ("nan", "NaN", tally.nan, "error"),
+        ("posinf", "+inf", tally.posinf, "error"),
+        ("neginf", "-inf", tally.neginf, "error"),
+    ]
+    for kind, name, (total, first), severity in kinds:
+        if not total:
+            continue
+        if kind == "neginf" and clues.mask_fill == float("-inf"):
+            share = format_share(total, tally.count)
+            yield Finding("mask", "info", f"{share} masked with -inf", first)
+        elif total == tally.count and not clues.unread:
+            yield Finding(kind, severity, name if total == 1 else f"all {name}", first)
+        else:
+            amount = f"{'at least ' if clues.unread else ''}{total:,} {name}"
+            lead = " at" if total == 1 else ", one at" if clues.unread else ", first at"
+            where = f"{lead} {place(first)}" if first else ""
+            yield Finding(kind, severity, amount + where, first)
+
+
+def _finite(tally: Tally, clues: Clues, place: Callable[[Index], str]) -> Iterator[Finding]:
+    if tally.low is None or tally.high is None:
+        return
+    if clues.outlier and clues.outlier.first:
+        value, index = format_number(clues.outlier.value, 4), clues.outlier.first
+        yield Finding("outlier", "warning", f"outlier {value} at {place(index)}", index)
+    if clues.mask_fill == tally.low.value:
+        message = f"masked with {format_number(clues.mask_fill, 3)}"
+        yield Finding("mask", "info", message, tally.low.first)
+    whole = tally.moments.count == tally.count and not clues.unread
+    if whole and tally.count >= FEWEST_FOR_A_PATTERN and tally.low.value == tally.high.value:
+        if tally.zeros:
+            yield Finding("all_zero", "warning", "all zero")
+        else:
+            value = format_number(tally.low.value, 7)
+            yield Finding("constant", "info", f"all {plural(tally.count, 'value')} are {value}")

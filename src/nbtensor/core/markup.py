@@ -1,0 +1,110 @@
+"""Pieces of HTML that survive Jupyter's sanitiser and read well with no CSS at all.
+
+So: inline styles with literal values, no text colour, and a space between any two words.
+"""
+
+from __future__ import annotations
+
+import base64
+import html
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from nbtensor.core.summary import Severity
+
+MONO = "font-family:Menlo,Consolas,monospace;font-size:12px"
+SMALL = "font-size:11px;opacity:.7"
+ACCENT = "#5b8fc9"
+TRACK = "rgba(128,128,128,.18)"
+_PILLS = {
+    "error": "color:#e0245e;background-color:rgba(224,36,94,.13)",
+    "warning": "color:#b47300;background-color:rgba(230,160,20,.17)",
+    "info": "background-color:rgba(128,128,128,.15)",
+}
+_FRAME = (
+    "font-family:system-ui,sans-serif;font-size:13px;line-height:21px;"
+    "border-left:2px solid rgba(128,128,128,.25);padding-left:10px"
+)
+
+
+class Image(NamedTuple):
+    """PNG bytes, and the size to show them at."""
+
+    png: bytes
+    width: int
+    height: int
+
+    @property
+    def url(self) -> str:
+        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+
+
+def escape(text: str) -> str:
+    """Text that stays text. A delimiter alone in its element can't open maths."""
+    printable = text.encode(errors="backslashreplace").decode()
+    return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(printable, quote=False))
+
+
+def tag(name: str, content: str, style: str = "", classes: str = "") -> str:
+    """An element around ``content``, which is HTML already."""
+    # Single quotes need no escaping in a notebook's JSON.
+    attributes = (f" class='{classes}'" if classes else "") + (f" style='{style}'" if style else "")
+    return f"<{name}{attributes}>{content}</{name}>"
+
+
+def muted(text: str) -> str:
+    return tag("span", escape(text), "opacity:.65")
+
+
+def mono(text: str) -> str:
+    return tag("span", escape(text), MONO)
+
+
+def minus(number: str) -> str:
+    return "−" + number[1:] if number.startswith("-") else number
+
+
+def pill(text: str, severity: Severity, classes: str = "") -> str:
+    style = f"{_PILLS[severity]};border-radius:9px;padding:0 8px;font-size:12px;line-height:18px"
+    return tag("span", escape(text), style, classes)
+
+
+def row(items: Iterable[str | None], classes: str = "", align: str = "baseline") -> str:
+    """Items side by side, wrapping in a narrow pane."""
+    content = " ".join(item for item in items if item)
+    style = f"display:flex;flex-wrap:wrap;align-items:{align};gap:0 12px"
+    return tag("div", content, style, classes) if content else ""
+
+
+def image(picture: Image, alt: str, style: str = "") -> str:
+    return (
+        f"<img src='{picture.url}' width='{picture.width}' height='{picture.height}' "
+        f"alt='{html.escape(alt)}' style='margin:0;{style}'>"
+    )
+
+
+def swatch(colour: str, label: str) -> str:
+    return tag("span", tag("span", "■", f"color:{colour}") + " " + muted(label))
+
+
+def preformatted(text: str) -> str:
+    style = f"{MONO};line-height:16px;margin:2px 0;white-space:pre;overflow-x:auto"
+    return tag("pre", escape(text), style + ";background-color:transparent")
+
+
+def labelled_rows(rows: Iterable[tuple[str, str]]) -> str:
+    """A list of facts, each a label and its HTML."""
+    label_style = "display:inline-block;min-width:64px;opacity:.65"
+    lines = (tag("div", f"{tag('span', escape(name), label_style)} {fact}") for name, fact in rows)
+    return tag("div", "".join(lines), "font-size:12px;line-height:18px")
+
+
+def section(title: str, content: str, *, is_open: bool) -> str:
+    heading = tag("summary", title, "cursor:pointer;opacity:.7;font-size:12px")
+    return f"<details{' open' * is_open} style='max-width:100%'>{heading}{content}</details>"
+
+
+def frame(content: str, classes: str = "") -> str:
+    """A card's outer element. ``classes`` is how a transport finds it."""
+    return tag("div", content, _FRAME, f"nbt {classes}".strip())

@@ -1,0 +1,92 @@
+"""Numbers, sizes and indices as text."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Iterable
+from decimal import Context, Decimal
+from fractions import Fraction
+from typing import Any
+
+_WHOLE_DIGITS_BELOW = 1e6
+
+
+def to_fraction(value: Any) -> Fraction:
+    return Fraction(*value.as_integer_ratio())
+
+
+def format_number(value: Any, digits: int) -> str:
+    """An integer in full, and any other real number to ``digits`` significant digits."""
+    if isinstance(value, int):
+        return str(value)
+    if not isinstance(value, float):
+        return _format_wide(value, digits)
+    text = f"{value:.{digits}g}"
+    return f"{value:.0f}" if "e+" in text and abs(value) < _WHOLE_DIGITS_BELOW else text
+
+
+def _format_wide(value: Any, digits: int) -> str:
+    """A Fraction or long double, which may lie beyond the range of a float."""
+    if value != value or value == 0 or abs(value) == math.inf:
+        return format_number(float(value), digits)
+    exact = to_fraction(value)
+    if digits <= 17 and 1e-300 < abs(exact) < 1e300:
+        return format_number(float(exact), digits)
+    context = Context(prec=digits)
+    rounded = context.divide(Decimal(exact.numerator), Decimal(exact.denominator))
+    return f"{rounded.normalize(context):g}"
+
+
+def format_exact(value: Any, *, single: bool) -> str:
+    """The shortest text that reads back as ``value``, in float32 if ``single``."""
+    if not isinstance(value, float):
+        return str(value)
+    if single and math.isfinite(value):
+        bits = struct.pack("f", value)
+        for digits in range(1, 10):
+            rounded = float(f"{value:.{digits}g}")
+            # Rounding up near the largest float32 gives a number that pack refuses.
+            if abs(rounded) <= 3.4028235e38 and struct.pack("f", rounded) == bits:
+                return repr(rounded)
+    return repr(value)
+
+
+def digits_to_tell_apart(low: Any, high: Any, digits: int) -> int:
+    """``digits``, or more where a narrow range far from zero would print as one number."""
+    if low is None or low == high:
+        return digits
+    low, high = to_fraction(low), to_fraction(high)
+    shared = len(str(int(max(abs(low), abs(high)) / (high - low)))) - 1
+    return min(17, max(digits, shared + min(digits, 3))) if shared > 1 else digits
+
+
+def format_bytes(count: int) -> str:
+    size = float(count)
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB", "PiB"):
+        if abs(size) < 1023.5 or unit == "PiB":
+            break
+        size /= 1024
+    return f"{format_number(size, 3)} {unit}"
+
+
+def format_share(part: int, whole: int) -> str:
+    """A percentage that says 0% only of none, and 100% only of all."""
+    share = 100 * part / whole
+    if 0 < share < 0.01:
+        return "<0.01%"
+    if part < whole and share >= 99.5:
+        return ">99%"
+    return f"{format_number(share, 2)}%"
+
+
+def format_index(index: Iterable[object]) -> str:
+    return "[" + ", ".join(map(str, index)) + "]"
+
+
+def plural(count: int, noun: str, nouns: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,0 +1,77 @@
+"""The facts that every text and card is made from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from nbtensor.core.layout import Placement
+
+Index = tuple[int, ...]
+Severity = Literal["error", "warning", "info"]
+
+
+@dataclass(frozen=True)
+class Stats:
+    """Exact statistics. Extremes, mean and std (ddof 0) are over the finite values."""
+
+    count: int
+    nan: int = 0
+    posinf: int = 0
+    neginf: int = 0
+    zeros: int = 0
+    min: Any = None
+    max: Any = None
+    mean: Any = None
+    std: Any = None
+    argmin: Index | None = None
+    argmax: Index | None = None
+    first_nonfinite: Index | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something worth a look, in words, with its place."""
+
+    kind: str
+    severity: Severity
+    message: str
+    index: Index | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metadata:
+    """What is known without reading a value."""
+
+    shape: tuple[int | None, ...] | None
+    dtype: str
+    device: str = "cpu"
+    layout: str = "strided"
+    nbytes: int | None = None
+    autograd: str | None = None
+    # The class, where it is not a plain tensor or array.
+    subclass: str | None = None
+    # Why the values can't be read.
+    unreadable: str | None = None
+    placement: Placement | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(Metadata):
+    """A tensor's metadata, statistics and findings."""
+
+    lod: tuple[tuple[int, ...], ...] | None = None
+    stats: Stats | None = None
+    findings: tuple[Finding, ...] = ()
+    # Values that a time budget left out of the statistics.
+    unread: int = 0
+
+    def __str__(self) -> str:
+        from nbtensor.core.text import summary_line
+
+        return summary_line(self)
+
+    def _repr_html_(self) -> str:
+        from nbtensor.core.card import Card, card_html
+
+        return card_html(Card(self))

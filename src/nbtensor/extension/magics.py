@@ -1,0 +1,76 @@
+"""``%nbtensor`` and ``%memory``."""
+
+from __future__ import annotations
+
+import ast
+import shlex
+from contextlib import ExitStack
+from typing import Any
+
+from IPython.core.error import UsageError
+from IPython.display import display
+
+from nbtensor.core.options import RULES, options
+from nbtensor.views.memory import memory_summary
+
+_WORDS = {"on": True, "true": True, "off": False, "false": False}
+
+
+def install(shell: Any, undo: ExitStack) -> None:
+    table = shell.magics_manager.magics["line"]
+    for name, function in (("nbtensor", nbtensor_magic), ("memory", memory_magic)):
+        if name in table:
+            undo.callback(table.__setitem__, name, table[name])
+        undo.callback(table.pop, name, None)
+        shell.register_magic_function(function, "line", name)
+
+
+def _literal(name: str, text: str) -> object:
+    if name in RULES and isinstance(RULES[name].default, str):
+        return text
+    if name == "time_budget" and text.lower() in ("none", "off"):
+        return None
+    try:
+        value = _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+    # So that cache_bytes=1e9 works.
+    whole = name != "time_budget" and isinstance(value, float) and value.is_integer()
+    return int(value) if whole else value
+
+
+def nbtensor_magic(line: str) -> None:
+    """Show or set nbtensor's options.
+
+    %nbtensor                            list the options
+    %nbtensor precision=6 detail=open    set some
+    %nbtensor off                        stop showing tensors automatically; `on` starts again
+    """
+    try:
+        settings: dict[str, object] = {}
+        for word in shlex.split(" ".join(line.replace(",", " ").split()).replace(" = ", "="), True):
+            name, equals, text = word.partition("=")
+            if word in ("on", "off"):
+                settings["enabled"] = word == "on"
+            elif equals:
+                settings[name] = _literal(name, text)
+            else:
+                print(f"{name}={getattr(options, name)!r}")
+        options(**settings)
+    except (AttributeError, ValueError) as error:
+        raise UsageError(str(error)) from None
+    if not line.strip():
+        print(options)
+
+
+def memory_magic(line: str) -> None:
+    """Show what fills each device in use, and which variables hold it.
+
+    %memory            all devices in use
+    %memory cuda:1     one device
+    """
+    try:
+        report = memory_summary(line.partition("#")[0].strip() or None)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    display(report)

@@ -1,0 +1,73 @@
+"""Text for values whose usual repr would read a freed storage and crash the process."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import sys
+from collections import deque
+from collections.abc import Iterable
+from types import SimpleNamespace
+from typing import Any
+
+from nbtensor.core.numbers import clip
+from nbtensor.core.summary import Summary
+from nbtensor.core.text import summary_line
+from nbtensor.sources import describe, is_a, repr_would_crash
+
+_SEQUENCES = (list, tuple, set, frozenset, deque, type({}.values()), type({}.items()))
+_ATOMS = frozenset({int, float, str, bool, bytes, complex, type(None)})
+_MOST_ITEMS, _DEEPEST = 100, 6
+
+
+def safe_text(x: Any) -> str | None:
+    """None if the usual repr is safe."""
+    return _write(x, _DEEPEST) if "torch" in sys.modules and _holds_hazard(x) else None
+
+
+def _fields(x: Any) -> dict[Any, Any] | None:
+    if issubclass(type(x), dict):
+        return dict(dict.items(x))
+    if type(x) is SimpleNamespace or dataclasses.is_dataclass(type(x)):
+        return getattr(x, "__dict__", None)
+    return None
+
+
+def _children(x: Any) -> Iterable[Any]:
+    if (fields := _fields(x)) is not None:
+        return [*fields, *fields.values()]
+    base = next((kind for kind in _SEQUENCES if issubclass(type(x), kind)), None)
+    return list(base.__iter__(x)) if base else ()  # type: ignore[attr-defined]
+
+
+def _holds_hazard(root: Any) -> bool:
+    # Values are kept so that the id of a temporary is not reused.
+    seen, waiting = {id(root): root}, [root]
+    while waiting:
+        x = waiting.pop()
+        if repr_would_crash(x):
+            return True
+        children = _children(x)
+        if not _ATOMS.issuperset(map(type, children)):
+            fresh = {id(c): c for c in children if type(c) not in _ATOMS and id(c) not in seen}
+            seen |= fresh
+            waiting += fresh.values()
+    return False
+
+
+def _write(x: Any, depth: int) -> str:
+    if is_a(x, "torch", "Tensor"):
+        return f"<{summary_line(Summary(**vars(describe(x).metadata)))}>"
+    if not _holds_hazard(x):
+        return clip(repr(x), 200)
+    if not depth:
+        return "..."
+    fields = _fields(x)
+    if fields is None:
+        items = (_write(item, depth - 1) for item in _children(x))
+    else:
+        items = (f"{_write(k, depth - 1)}: {_write(v, depth - 1)}" for k, v in fields.items())
+    shown = list(itertools.islice(items, _MOST_ITEMS))
+    body = ",\n ".join(shown + ["..."] * (next(items, None) is not None))
+    text = f"[{body}]" if fields is None else f"{{{body}}}"
+    return text if type(x) in (list, dict) else f"{type(x).__name__}({text})"

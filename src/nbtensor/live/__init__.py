@@ -1,0 +1,1 @@
+"""Transports between cards and the kernel. They know no kind of view."""

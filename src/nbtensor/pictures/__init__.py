@@ -1,0 +1,1 @@
+"""Pooled tiles as PNG pictures."""

@@ -1,0 +1,83 @@
+"""A rank-1 tensor as a line, or as the band from minimum to maximum where it is pooled."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+import PIL.Image
+import PIL.ImageDraw
+
+from nbtensor.core.figure import Figure
+from nbtensor.core.mosaic import LINE_HEIGHT, WIDTH
+from nbtensor.pictures import palette, shading, strokes
+from nbtensor.scan.spread import Spread
+from nbtensor.scan.tile import Tile
+from nbtensor.sources.base import Array
+
+# Drawn at twice the size: the page's downscaling is the anti-aliasing.
+_DENSITY = 2
+_MARGIN = 8
+_WIDEST_STEP = 24
+
+
+def heights(tile: Tile, spread: Spread) -> tuple[Array, Array, Array, tuple[str, str]]:
+    """Each cell's low and high from 0 to 1, the cells that have them, and the axis's labels."""
+    low, high, usable = spread.extremes(tile)
+    if not usable.any():
+        return np.full(low.shape, 0.5), np.full(low.shape, 0.5), usable, ("", "")
+    bottom, top = float(low[usable].min()), float(high[usable].max())
+    low, high = (
+        ((end - bottom) / (top - bottom)).clip(0, 1) if top > bottom else np.full(end.shape, 0.5)
+        for end in (low, high)
+    )
+    return low, high, usable, shading.labels(spread, bottom, top)
+
+
+def pooling_words(pool: int) -> str:
+    return "one point for each value" if pool == 1 else f"minimum to maximum of each {pool:,}"
+
+
+def line_width(cells: int, pool: int) -> int:
+    return min(WIDTH, cells * _WIDEST_STEP) if pool == 1 else WIDTH
+
+
+def draw(tile: Tile, pool: int, spread: Spread, *, masked: bool) -> Figure:
+    low, high, usable, (bottom, top) = heights(tile, spread)
+    marks = shading.mark(tile, spread, usable, masked=masked)
+    height, width = LINE_HEIGHT * _DENSITY, line_width(low.size, pool) * _DENSITY
+    step, margin = width / low.size, _MARGIN * _DENSITY
+    xs = (np.arange(low.size) + 0.5) * step
+    lows, highs = (height - margin - end * (height - 2 * margin) for end in (low, high))
+
+    picture = PIL.Image.new("L", (width, height), palette.CLEAR)
+    pen = PIL.ImageDraw.Draw(picture)
+
+    def stripes(*codes: int) -> None:
+        for cell in np.flatnonzero(np.isin(marks.codes, codes)).tolist():
+            solid = marks.codes[cell] in (palette.HATCH, palette.MASKED)
+            half = step / 2 if solid else _DENSITY * 0.75
+            pen.rectangle((xs[cell] - half, 0, xs[cell] + half, height), int(marks.codes[cell]))
+
+    stripes(palette.HATCH, palette.MASKED)
+    for drawn, group in itertools.groupby(range(low.size), usable.tolist().__getitem__):
+        if drawn:
+            cells = list(group)
+            upper, lower = (list(zip(xs[cells], ys[cells], strict=True)) for ys in (highs, lows))
+            if pool > 1:
+                pen.polygon([*upper, *lower[::-1], upper[0]], palette.INK)
+                pen.line(lower, palette.INK, _DENSITY)
+            pen.line(upper, palette.INK, _DENSITY if step < 6 else _DENSITY + 1)
+            for x, y in upper if step >= 16 or len(cells) == 1 else ():
+                pen.ellipse((x - 4, y - 4, x + 4, y + 4), palette.INK)
+    stripes(palette.NAN, palette.POSINF, palette.NEGINF)
+
+    pixels = np.array(picture)
+    if np.any(marks.codes == palette.HATCH):
+        strokes.hatch(pixels, 6 * _DENSITY)
+    for cell, code in marks.rings:
+        if code == palette.OUTLIER:
+            y = highs[cell] if high[cell] >= 1 - low[cell] else lows[cell]
+            strokes.ring(pixels, y, xs[cell], 5.5 * _DENSITY, 1.5 * _DENSITY, code)
+    image = palette.encode(pixels, density=_DENSITY)
+    return Figure(image, top, bottom, None, pooling_words(pool), marks.legend)

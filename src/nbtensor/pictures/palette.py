@@ -1,0 +1,63 @@
+"""Colours, and paletted PNGs of them."""
+
+from __future__ import annotations
+
+import io
+from functools import lru_cache
+
+import numpy as np
+import PIL.Image
+
+from nbtensor.core.markup import Image
+from nbtensor.core.options import suggest
+from nbtensor.sources.base import Array
+
+# The codes of a picture's pixels. Those from RAMP on are the steps of its colour map.
+CLEAR, NAN, POSINF, NEGINF, MASKED, HATCH, OUTLIER, HALO, INK, RAMP = range(10)
+COLOURS = {
+    CLEAR: "#ffffff",
+    NAN: "#f0047f",
+    POSINF: "#ff8c00",
+    NEGINF: "#8b3dff",
+    MASKED: "#c2c5c9",
+    HATCH: "#999999",
+    OUTLIER: "#d99a00",
+    HALO: "#ffffff",
+    INK: "#5b8fc9",
+}
+_FIXED = np.array([list(bytes.fromhex(COLOURS[code][1:])) for code in range(RAMP)], np.uint8)
+
+
+@lru_cache(maxsize=64)
+def ramp(colormap: str, levels: int) -> Array:
+    """The RGB steps of a matplotlib colour map."""
+    import matplotlib
+
+    if colormap not in matplotlib.colormaps:
+        hint = suggest(colormap, list(matplotlib.colormaps))
+        raise ValueError(f"matplotlib has no colour map {colormap!r}. {hint}")
+    return np.asarray(matplotlib.colormaps[colormap](np.linspace(0, 1, levels), bytes=True))[:, :3]
+
+
+def encode(codes: Array, steps: Array | None = None, *, density: int = 1, fast: bool = False) -> Image:
+    """A PNG with only the colours in use, so that 16 or fewer take 4 bits a pixel."""
+    colours = _FIXED if steps is None else np.concatenate([_FIXED, steps])
+    height, width = codes.shape
+    picture = PIL.Image.frombytes("L", (width, height), codes.tobytes())
+    used = [code for code, count in enumerate(picture.histogram()) if count]
+    renumber = dict(zip(used, range(len(used)), strict=True))
+    picture = picture.point([renumber.get(code, 0) for code in range(256)])
+    picture.putpalette(colours[used].tobytes())
+    file = io.BytesIO()
+    transparency = {"transparency": 0} if used[0] == CLEAR else {}
+    picture.save(file, "PNG", compress_level=1 if fast else 5, **transparency)
+    return Image(file.getvalue(), width // density, height // density)
+
+
+@lru_cache(maxsize=64)
+def colour_bar(colormap: str, levels: int) -> Image:
+    """One pixel wide; the page stretches it."""
+    levels = min(levels, 33)
+    codes = np.arange(RAMP + levels - 1, RAMP - 1, -1, dtype=np.uint8)
+    bar = encode(codes.repeat(128 // levels)[:, None], ramp(colormap, levels))
+    return bar._replace(width=8)

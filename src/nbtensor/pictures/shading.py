@@ -1,0 +1,122 @@
+"""Gives each cell of a tile its place on a colour scale, or a colour of its own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nbtensor.core.numbers import digits_to_tell_apart, format_number
+from nbtensor.pictures import palette
+from nbtensor.scan import tile as tiles
+from nbtensor.scan.spread import Spread, usual_range
+from nbtensor.scan.survey import OUTLIER_RATIO
+from nbtensor.scan.tile import Tile
+from nbtensor.sources.base import Array
+
+_MOST_RINGS = 12
+_NONFINITE = (
+    (tiles.NEGINF, palette.NEGINF, "-inf"),
+    (tiles.POSINF, palette.POSINF, "+inf"),
+    (tiles.NAN, palette.NAN, "NaN"),
+)
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What a tile shows besides its scale."""
+
+    # For each cell, a palette code, or RAMP where the scale applies.
+    codes: Array
+    # Row-major cell numbers to draw a ring around, each with a palette code.
+    rings: list[tuple[int, int]]
+    legend: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Scale:
+    colormap: str
+    top: str
+    bottom: str
+    # What a cell stands for, if it holds several values.
+    pooling: str = "largest |x|"
+    # The number of colours, where the values are so few that each gets its own.
+    levels: int | None = None
+
+
+def mark(tile: Tile, spread: Spread, usable: Array, *, masked: bool) -> Marks:
+    """With ``masked``, -inf is the fill of a mask, and is drawn quietly."""
+    codes = np.where(usable, palette.RAMP, palette.MASKED).astype(np.uint8)
+    codes[tile.flags & tiles.UNREAD > 0] = palette.HATCH
+    rings, legend = [], []
+    if tile.flags.any():
+        for flag, code, name in _NONFINITE[masked:]:
+            cells = np.flatnonzero(tile.flags & flag)
+            if cells.size:
+                codes.flat[cells] = code
+                legend.insert(0, (palette.COLOURS[code], name))
+            if cells.size <= _MOST_RINGS:
+                rings += [(cell, code) for cell in cells.tolist()]
+    # Among thousands of small cells, colour alone doesn't make one plain to see.
+    standouts, _ = spread.standouts(tile, 2 if codes.size > 1024 else OUTLIER_RATIO)
+    if standouts:
+        rings = [(cell, palette.OUTLIER) for cell in standouts] + rings
+        legend.append((palette.COLOURS[palette.OUTLIER], "ring: far from the rest"))
+    for code, name in ((palette.MASKED, "masked"), (palette.HATCH, "hatched: not read")):
+        if np.any(codes == code):
+            legend.append((palette.COLOURS[code], name))
+    return Marks(codes, rings, tuple(legend))
+
+
+def shade(
+    low: Array, high: Array, usable: Array, spread: Spread, *, pooled: bool, colormap: str
+) -> tuple[Array, Scale]:
+    """Each cell's position from 0 to 1, and the scale that it is on."""
+    signed = spread.low < 0 < spread.high
+    levels, pooling = None, "largest |x|"
+    if pooled:
+        negative = spread.high <= 0 and spread.low < 0
+        shown = np.maximum(high, -low) if signed else low if negative else high
+        pooling = "largest |x|" if signed else "minimum" if negative else "maximum"
+        ordered = np.sort(shown[usable]) if usable.any() else np.zeros(1)
+        least, most = float(ordered[0]), float(ordered[-1])
+        bottom, top = usual_range(ordered, least, most)
+        if bottom == top:
+            bottom, top = (0.0, top) if signed else (spread.low, spread.high)
+        default = "Blues_r" if negative else "Blues"
+    else:
+        shown, least, most = high, spread.low, spread.high
+        bottom, top = spread.usual_low, spread.usual_high
+        if signed:
+            top = max(top, -bottom)
+            bottom = -top
+        default = "RdBu_r" if signed else "Blues_r" if top <= 0 and bottom < 0 else "Blues"
+    if spread.units.whole:
+        bottom, top = float(np.floor(bottom)), float(np.ceil(top))
+        levels = int(top - bottom) + 1 if 0 < top - bottom < 11 else None
+    if top > bottom:
+        with np.errstate(over="ignore"):
+            position = ((shown - bottom) / (top - bottom)).clip(0, 1)
+    else:
+        position = np.full(shown.shape, 0.5 if spread.units.value(top) else 0.0)
+    bottom_text, top_text = labels(spread, bottom, top)
+    return position, Scale(
+        default if colormap == "auto" else colormap,
+        "≥" * (most > top) + top_text,
+        "≤" * (least < bottom) + bottom_text,
+        pooling,
+        levels,
+    )
+
+
+def labels(spread: Spread, bottom: float, top: float) -> tuple[str, str]:
+    """The text at the two ends of a scale."""
+    exact = {-spread.low: -spread.ends[0], spread.low: spread.ends[0], spread.high: spread.ends[1]}
+    low, high = (exact.get(end, spread.units.value(end)) for end in (bottom, top))
+    digits = digits_to_tell_apart(low, high, 3)
+    return format_number(low + 0, digits), format_number(high + 0, digits)
+
+
+def quantize(position: Array, marks: Marks, levels: int) -> Array:
+    steps = (position * (levels - 1) + 0.5).astype(np.uint8)
+    return np.where(marks.codes == palette.RAMP, steps + np.uint8(palette.RAMP), marks.codes)

@@ -1,0 +1,26 @@
+"""Rings and hatching, drawn straight into an array of palette codes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nbtensor.pictures import palette
+from nbtensor.sources.base import Array
+
+
+def ring(pixels: Array, y: float, x: float, radius: float, width: float, code: int) -> None:
+    """A ring with a white halo, so it shows on any colour."""
+    reach = int(radius + 2 * width) + 1
+    top, left = max(0, int(y) - reach), max(0, int(x) - reach)
+    patch = pixels[top : int(y) + reach + 1, left : int(x) + reach + 1]
+    rows, columns = np.indices(patch.shape)
+    off = np.abs(np.hypot(rows + top + 0.5 - y, columns + left + 0.5 - x) - radius)
+    patch[off <= width] = palette.HALO
+    patch[off <= width / 2] = code
+
+
+def hatch(pixels: Array, period: int) -> None:
+    """Turn the solid areas of HATCH into stripes."""
+    rows, columns = np.nonzero(pixels == palette.HATCH)
+    between = (rows + columns) % period >= period // 6
+    pixels[rows[between], columns[between]] = palette.CLEAR

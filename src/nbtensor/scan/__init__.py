@@ -1,0 +1,1 @@
+"""Blockwise reductions over a source: statistics, pooled tiles and search."""

@@ -1,0 +1,65 @@
+"""What the scan asks of whatever reduces its blocks, on the host or on a device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from nbtensor.core.axes import Box
+from nbtensor.core.moments import Sums
+from nbtensor.core.summary import Index
+from nbtensor.scan.blocks import Blocks
+from nbtensor.sources.base import Array
+
+_GOLDEN = 0.6180339887498949
+
+
+class BlockStats(NamedTuple):
+    sums: Sums
+    # The finite extremes, or None if there is no finite value.
+    lowest: Any
+    highest: Any
+    zeros: int
+    nan: int
+    posinf: int
+    neginf: int
+    sample: Array
+
+
+class BlockResult(NamedTuple):
+    """One block's share of the tile, with its axes in memory order."""
+
+    low: Array
+    high: Array
+    flags: Array | None
+    stats: BlockStats | None
+
+
+class Reducer(Protocol):
+    block_values: int
+    # Blocks in one call of `reduce`. A device is waited for once in each call.
+    batch: int
+    threads: int
+
+    def reduce(
+        self, blocks: Blocks, numbers: Sequence[int], sample_share: float | None
+    ) -> Iterable[BlockResult]:
+        """Pool each block. With a ``sample_share``, also take statistics and that much sample."""
+
+    def find(self, box: Box, value: Any) -> Index | None:
+        """The first index within ``box`` that holds ``value``, which may be NaN."""
+
+
+@lru_cache(maxsize=16)
+def _spread_positions(size: int, count: int) -> Array:
+    # Golden-ratio steps fall on every column evenly, as a fixed step would not, and use no RNG.
+    return np.sort((np.arange(count) * _GOLDEN % 1 * size).astype(np.int64))
+
+
+def sample_positions(size: int, share: float, number: int) -> Array:
+    """Where to sample block ``number``. Positions may pass ``size`` and then wrap around."""
+    shift = int(number * 2**0.5 % 1 * size)
+    return _spread_positions(size, max(1, round(size * share))) + shift

@@ -1,0 +1,121 @@
+"""Where most of a tensor's values lie, which pictures and the outlier finding are judged by."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from nbtensor.core.tally import Tally
+from nbtensor.scan.tile import Tile
+from nbtensor.sources.base import Array
+
+# An attention mask's fill is at least this far below zero, and this many times the rest.
+_SMALLEST_FILL, _FILL_RATIO = 9e3, 100
+_MOST_OUTLIERS = 3
+
+
+@dataclass(frozen=True)
+class Units:
+    """Maps values to float64 without overflow, and without merging neighbouring integers."""
+
+    origin: int = 0
+    exponent: int = 0
+    whole: bool = False
+
+    @classmethod
+    def between(cls, low: Any, high: Any) -> Units:
+        magnitude = max(abs(low), abs(high))
+        if isinstance(low, int):
+            crowded = magnitude > 2**53 and high - low < min(magnitude, 2**53)
+            return cls(origin=low if crowded else 0, whole=True)
+        if magnitude == 0 or 1e-150 < magnitude < 1e150:
+            return cls()
+        return cls(exponent=int(np.frexp(magnitude)[1]))
+
+    def scaled(self, values: Any) -> Array:
+        array: Array = np.asarray(values)
+        with np.errstate(all="ignore"):
+            if self.origin:
+                distance = array.astype(np.uint64) - np.uint64(self.origin % 2**64)
+                array = np.asarray(distance).view(np.int64)
+            elif self.exponent:
+                array = np.ldexp(array, -self.exponent)
+            return array.astype(np.float64)
+
+    def value(self, scaled: float) -> Any:
+        if self.whole:
+            return self.origin + round(scaled)
+        return Fraction(scaled) * Fraction(2) ** self.exponent if self.exponent else float(scaled)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """All in ``units``, and leaving out a mask's fill."""
+
+    units: Units
+    centre: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+    # The range that colours cover: the same, less any far tails.
+    usual_low: float = 0.0
+    usual_high: float = 0.0
+    # Values below this are the fill of an attention mask.
+    fill_below: float = -np.inf
+    # The true extremes, for labels that must keep every digit.
+    ends: tuple[Any, Any] = (0, 0)
+
+    def extremes(self, tile: Tile) -> tuple[Array, Array, Array]:
+        """Each cell's low and high, and which cells have any value but the fill."""
+        low, high = self.units.scaled(tile.low), self.units.scaled(tile.high)
+        usable = tile.filled & (high >= self.fill_below)
+        high = np.where(usable, high, self.centre)
+        return np.where(usable & (low >= self.fill_below), low, high), high, usable
+
+    def standouts(self, tile: Tile, ratio: float) -> tuple[list[int], float]:
+        """Up to three cells ``ratio`` times further out than all others, and how far those go."""
+        low, high, usable = self.extremes(tile)
+        if np.count_nonzero(usable) < 16:
+            return [], 0.0
+        distance = np.maximum(high - self.centre, self.centre - low).reshape(-1)
+        floor = np.partition(distance, -_MOST_OUTLIERS - 1)[-_MOST_OUTLIERS - 1]
+        cells = sorted(np.flatnonzero(distance > floor).tolist(), key=lambda cell: -distance[cell])
+        ranked = [*distance[cells].tolist(), float(floor)]
+        for count in range(len(cells), 0, -1):
+            if ranked[count - 1] >= ratio * ranked[count]:
+                return cells[:count], ranked[count]
+        return [], 0.0
+
+
+def usual_range(ordered: Array, low: float, high: float) -> tuple[float, float]:
+    """``low`` and ``high``, pulled in where a thin tail would wash out everything else."""
+    tail = ordered.size // 500 + (ordered.size >= 64)
+    near, far = float(ordered[tail]), float(ordered[-1 - tail])
+    if near == far:
+        return low, high
+    margin = (far - near) / 4
+    return (
+        low if low >= near - 4 * margin else near - margin,
+        high if high <= far + 4 * margin else far + margin,
+    )
+
+
+def measure(tally: Tally, sample: Array) -> Spread:
+    if tally.low is None or tally.high is None:
+        return Spread(Units())
+    ends = (tally.low.value, tally.high.value)
+    units = Units.between(*ends)
+    low, high = (float(units.scaled(end)) for end in ends)
+    ordered = units.scaled(np.sort(sample)) if sample.size else np.array([low, high])
+    fill_below = -np.inf
+    if not units.whole and ends[0] <= -_SMALLEST_FILL:
+        filled = int(np.searchsorted(ordered, low * 0.99, side="right"))
+        rest = ordered[filled:]
+        common = filled >= max(2, ordered.size / 100)
+        if common and rest.size and max(-rest[0], high) * _FILL_RATIO < -low:
+            fill_below, ordered, low = low / 2, rest, float(rest[0])
+            ends = (units.value(low), ends[1])
+    centre = float(ordered[ordered.size // 2])
+    return Spread(units, centre, low, high, *usual_range(ordered, low, high), fill_below, ends)

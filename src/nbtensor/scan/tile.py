@@ -1,0 +1,60 @@
+"""A pooled grid: the finite extremes of each cell, and what else lies in it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nbtensor.core.axes import Box
+from nbtensor.scan.pooling import pool
+from nbtensor.sources.base import Array
+
+NAN, POSINF, NEGINF, UNREAD = 1, 2, 4, 8
+
+
+def limits(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """The values that lose to any other in a maximum and in a minimum."""
+    if dtype.kind == "f":
+        return -np.inf, np.inf
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
+def reduced_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A cell with no finite value has ``low > high``. A NaN may hide an infinity's flag."""
+
+    low: Array
+    high: Array
+    flags: Array
+
+    @classmethod
+    def blank(cls, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Tile:
+        bottom, top = limits(dtype)
+        return cls(np.full(shape, top, dtype), np.full(shape, bottom, dtype), np.zeros(shape, "u1"))
+
+    @property
+    def filled(self) -> Array:
+        return self.low <= self.high
+
+    @property
+    def nbytes(self) -> int:
+        return self.low.nbytes + self.high.nbytes + self.flags.nbytes
+
+    def __getitem__(self, box: Box) -> Tile:
+        return Tile(self.low[box], self.high[box], self.flags[box])
+
+    def map(self, function: Any) -> Tile:
+        return Tile(function(self.low), function(self.high), function(self.flags))
+
+    def pooled(self, factors: tuple[int, ...]) -> Tile:
+        return Tile(
+            pool(np.minimum, self.low, factors),
+            pool(np.maximum, self.high, factors),
+            pool(np.bitwise_or, self.flags, factors),
+        )

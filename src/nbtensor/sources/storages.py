@@ -1,0 +1,75 @@
+"""The pieces of memory that an array keeps alive. Nothing here reads a value or runs user code."""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from nbtensor.sources import is_a
+
+
+class Allocation(NamedTuple):
+    device: str
+    address: int
+    nbytes: int
+
+
+class Holding(NamedTuple):
+    """What one array holds."""
+
+    allocations: list[Allocation]
+    # Other objects that it keeps alive, such as its gradient.
+    references: list[Any]
+    # Such as "float32[3, 4]", and the bytes that this shape needs.
+    label: str
+    logical_bytes: int | None
+
+
+def holding(x: Any) -> Holding | None:
+    """None if ``x`` is no array."""
+    if is_a(x, "torch", "Tensor"):
+        return _tensor_holding(x)
+    if is_a(x, "torch", "UntypedStorage"):
+        return Holding(list(_allocation(x)), [], "storage", None)
+    if is_a(x, "numpy", "ndarray"):
+        return _array_holding(x)
+    return None
+
+
+def _allocation(storage: Any) -> Iterator[Allocation]:
+    if storage is not None and storage.nbytes():
+        yield Allocation(str(storage.device), storage.data_ptr(), storage.nbytes())
+
+
+def _tensor_holding(x: Any) -> Holding:
+    import torch
+
+    from nbtensor.sources.torch_memory import dtype_name, unobserved
+    from nbtensor.sources.torch_tensors import own_storage, sparse_parts
+
+    # Through the base class, since a subclass may override any of these.
+    base: Any = torch._C.TensorBase
+    with unobserved():
+        has_grad = base.is_leaf.__get__(x) or base.retains_grad.__get__(x)
+        references = [base.grad.__get__(x) if has_grad else None, *sparse_parts(x)]
+        label, logical = dtype_name(base.dtype.__get__(x)), None
+        if not base.is_nested.__get__(x):
+            label += str(list(base.size(x)))
+            logical = base.numel(x) * base.element_size(x)
+        return Holding(list(_allocation(own_storage(x))), references, label, logical)
+
+
+def _array_holding(x: Any) -> Holding:
+    import numpy as np
+
+    from nbtensor.sources.numpy_arrays import extent_of, owner_of
+
+    array, owner = np.ndarray.view(x, np.ndarray), owner_of(x)
+    lender = np.ndarray.base.__get__(owner)
+    # A mapped file is not the process's to free, and a tensor is counted as itself.
+    borrowed = isinstance(lender, mmap.mmap) or is_a(lender, "torch", "Tensor")
+    allocations = [] if borrowed or not array.size else [Allocation("cpu", *extent_of(owner))]
+    items = array.reshape(-1)[:10_000].tolist() if array.dtype == object else []
+    label = f"numpy {array.dtype.name}{list(array.shape)}"
+    return Holding(allocations, [lender, *items], label, array.nbytes)

@@ -1,0 +1,1 @@
+"""What users hold. Each view makes its card and answers its front end."""

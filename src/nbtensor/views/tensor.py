@@ -1,0 +1,92 @@
+"""The view of one tensor."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from nbtensor.core.card import card_html
+from nbtensor.core.options import check, options
+from nbtensor.live import host
+from nbtensor.sources import describe
+from nbtensor.views.output import Bundle, live_bundle
+
+if TYPE_CHECKING:
+    from anywidget import AnyWidget
+
+    from nbtensor.views.tensor_card import Style
+
+
+class View:
+    """A tensor, ready to display. It holds the tensor, and reads it each time it is shown."""
+
+    def __init__(
+        self,
+        x: Any,
+        *,
+        name: str | None = None,
+        message: str | None = None,
+        detail: str | None = None,
+        precision: int | None = None,
+        max_values: int | None = None,
+        colormap: str | None = None,
+    ) -> None:
+        self._x = x
+        self._name, self._message = (None if s is None else str(s) for s in (name, message))
+        given = {
+            "detail": detail,
+            "precision": precision,
+            "max_values": max_values,
+            "colormap": colormap,
+        }
+        self._given: dict[str, Any] = {k: v for k, v in given.items() if v is not None}
+        for option, value in self._given.items():
+            check(option, value)
+        # What is no tensor is refused here, not when the view is displayed.
+        describe(x)
+
+    def widget(self) -> AnyWidget:
+        """The live view as an anywidget. It keeps the tensor's memory until it is closed."""
+        from nbtensor.live.widgets import card_widget
+        from nbtensor.scan.survey import Survey
+        from nbtensor.views.tensor_card import picture_card
+        from nbtensor.views.tensor_live import TensorResponder
+
+        source, style = describe(self._x), self._style()
+        reading = Survey(source).run().reading()
+        card = picture_card(source, reading, style)
+        responder = card.figure and TensorResponder(source, reading, card, style, is_copy=False)
+        return card_widget(card_html(card), lambda: responder)
+
+    def __repr__(self) -> str:
+        return str(self._bundle(html=False)["text/plain"])
+
+    def _repr_mimebundle_(self, **_: object) -> Bundle:
+        return self._bundle(html=host.shows_html() or not host.shell(), transport=host.transport())
+
+    def _style(self) -> Style:
+        from nbtensor.views.tensor_card import Style
+
+        names = ("detail", "precision", "max_values", "colormap")
+        chosen = {name: self._given.get(name, getattr(options, name)) for name in names}
+        return Style(self._name, self._message, **chosen)
+
+    def _bundle(
+        self, *, html: bool, transport: str = "none", seconds: float | None = None
+    ) -> Bundle:
+        from nbtensor.live.registry import registry
+        from nbtensor.scan.survey import Survey
+        from nbtensor.views.tensor_card import card_text, picture_card, text_card
+        from nbtensor.views.tensor_live import TensorResponder
+
+        source, style = describe(self._x), self._style()
+        reading = Survey(source).run(seconds).reading()
+        if not html:
+            return {"text/plain": card_text(text_card(source, reading.summary, style)[0])}
+        card = picture_card(source, reading, style)
+        if transport == "none" or card.figure is None:
+            return {"text/plain": card_text(card), "text/html": card_html(card)}
+        copy = registry.has_room_for_copy(source.copy_bytes)
+        responder = TensorResponder(source.retain(copy=copy), reading, card, style, is_copy=copy)
+        render = partial(card_html, card)
+        return live_bundle(card_text(card), render, responder, transport, holds_copy=copy)
