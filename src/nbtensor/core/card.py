@@ -54,7 +54,7 @@ def card_html(card: Card, classes: str = "") -> str:
             message,
             reason,
             row(_stats(card)),
-            card.figure and figure_html(card.figure, _coverage(card)),
+            figure_html(card.figure, _coverage(card)) if card.figure else None,
             _sections(card),
         ]
     return markup.frame("".join(part for part in parts if part), classes)

@@ -85,6 +85,8 @@ def _panel_labels(mosaic: Mosaic) -> tuple[str, str]:
     left = [name(start, slice(-1 if aligned else None)) for start in starts]
     if aligned:
         top = [name(column, slice(-1, None)) for column in range(mosaic.columns)]
+    elif mosaic.columns == 1:
+        top = []
     elif mosaic.rows == 1:
         top = [name(column, slice(None)) for column in range(mosaic.columns)]
     else:

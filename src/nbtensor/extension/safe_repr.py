@@ -15,7 +15,15 @@ from nbtensor.core.summary import Summary
 from nbtensor.core.text import summary_line
 from nbtensor.sources import describe, is_a, repr_would_crash
 
-_SEQUENCES = (list, tuple, set, frozenset, deque, type({}.values()), type({}.items()))
+_SEQUENCES: tuple[Any, ...] = (
+    list,
+    tuple,
+    set,
+    frozenset,
+    deque,
+    type({}.values()),
+    type({}.items()),
+)
 _ATOMS = frozenset({int, float, str, bool, bytes, complex, type(None)})
 _MOST_ITEMS, _DEEPEST = 100, 6
 
@@ -37,7 +45,7 @@ def _children(x: Any) -> Iterable[Any]:
     if (fields := _fields(x)) is not None:
         return [*fields, *fields.values()]
     base = next((kind for kind in _SEQUENCES if issubclass(type(x), kind)), None)
-    return list(base.__iter__(x)) if base else ()  # type: ignore[attr-defined]
+    return list(base.__iter__(x)) if base else ()
 
 
 def _holds_hazard(root: Any) -> bool:

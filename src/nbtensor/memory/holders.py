@@ -71,7 +71,9 @@ def take_census(roots: list[tuple[str, Any]], namespace: object) -> Census:
             named = [owners.setdefault((device, each.address), name) for each in here]
             own = sum(each.nbytes for each, by in zip(here, named, strict=True) if by == name)
             others = tuple(dict.fromkeys(by for by in named if by != name))
-            holders.append(Holder(name, own, device, _describe(value, here), others))
+            # Displaying a variable puts it in the output cache too, which is no news.
+            if own or not name.startswith("Out["):
+                holders.append(Holder(name, own, device, _describe(value, here), others))
     holders.sort(key=lambda holder: -holder.bytes)
     return Census(tuple(holders), tuple(unfinished))
 

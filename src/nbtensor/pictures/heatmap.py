@@ -39,7 +39,9 @@ def draw(
             codes = shading.quantize(position, marks, levels)
             if levels > _LEVELS[-1] and _likely_bytes(codes, mosaic) > most_bytes:
                 continue
-            image = palette.encode(_paint(codes, marks, mosaic), palette.ramp(scale.colormap, levels))
+            image = palette.encode(
+                _paint(codes, marks, mosaic), palette.ramp(scale.colormap, levels)
+            )
             if len(image.png) <= most_bytes or tile.flags.size == mosaic.panels:
                 bar = palette.colour_bar(scale.colormap, levels)
                 caption = _caption(mosaic, scale.pooling, axes)
@@ -74,8 +76,8 @@ def _paint(codes: Array, marks: shading.Marks, mosaic: Mosaic) -> Array:
     panels = np.zeros((mosaic.rows * mosaic.columns, down, across), np.uint8)
     enlarged = codes.reshape(-1, rows, columns).repeat(cell_width, 2).repeat(cell_height, 1)
     panels[: mosaic.panels, : down - mosaic.gap, : across - mosaic.gap] = enlarged
-    pixels = panels.reshape(mosaic.rows, mosaic.columns, down, across).transpose(0, 2, 1, 3)
-    pixels = pixels.reshape(mosaic.rows * down, mosaic.columns * across)
+    grid = panels.reshape(mosaic.rows, mosaic.columns, down, across).transpose(0, 2, 1, 3)
+    pixels = grid.reshape(mosaic.rows * down, mosaic.columns * across)
     pixels = pixels[: len(pixels) - mosaic.gap, : pixels.shape[1] - mosaic.gap]
     if np.any(codes == palette.HATCH):
         strokes.hatch(pixels, 6)
@@ -103,4 +105,5 @@ def _caption(mosaic: Mosaic, pooling: str, axes: Axes) -> str:
     if not leading:
         return words
     names = ", ".join(map(str, leading)) if len(leading) < 4 else f"{leading[0]} to {leading[-1]}"
-    return f"{plural(mosaic.panels, 'panel')} over {'axes' if leading[1:] else 'axis'} {names}; {words}"
+    noun = "axes" if leading[1:] else "axis"
+    return f"{plural(mosaic.panels, 'panel')} over {noun} {names}; {words}"

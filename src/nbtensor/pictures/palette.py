@@ -25,6 +25,8 @@ COLOURS = {
     HALO: "#ffffff",
     INK: "#5b8fc9",
 }
+# The pale end of the default maps is trimmed, so that a panel of zeros shows on a white page.
+_TRIMMED = {"Blues": (0.05, 1.0), "Blues_r": (0.0, 0.95)}
 _FIXED = np.array([list(bytes.fromhex(COLOURS[code][1:])) for code in range(RAMP)], np.uint8)
 
 
@@ -36,10 +38,13 @@ def ramp(colormap: str, levels: int) -> Array:
     if colormap not in matplotlib.colormaps:
         hint = suggest(colormap, list(matplotlib.colormaps))
         raise ValueError(f"matplotlib has no colour map {colormap!r}. {hint}")
-    return np.asarray(matplotlib.colormaps[colormap](np.linspace(0, 1, levels), bytes=True))[:, :3]
+    positions = np.linspace(*_TRIMMED.get(colormap, (0, 1)), levels)
+    return np.asarray(matplotlib.colormaps[colormap](positions, bytes=True))[:, :3]
 
 
-def encode(codes: Array, steps: Array | None = None, *, density: int = 1, fast: bool = False) -> Image:
+def encode(
+    codes: Array, steps: Array | None = None, *, density: int = 1, fast: bool = False
+) -> Image:
     """A PNG with only the colours in use, so that 16 or fewer take 4 bits a pixel."""
     colours = _FIXED if steps is None else np.concatenate([_FIXED, steps])
     height, width = codes.shape

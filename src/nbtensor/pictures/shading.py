@@ -48,7 +48,8 @@ def mark(tile: Tile, spread: Spread, usable: Array, *, masked: bool) -> Marks:
     """With ``masked``, -inf is the fill of a mask, and is drawn quietly."""
     codes = np.where(usable, palette.RAMP, palette.MASKED).astype(np.uint8)
     codes[tile.flags & tiles.UNREAD > 0] = palette.HATCH
-    rings, legend = [], []
+    rings: list[tuple[int, int]] = []
+    legend: list[tuple[str, str]] = []
     if tile.flags.any():
         for flag, code, name in _NONFINITE[masked:]:
             cells = np.flatnonzero(tile.flags & flag)

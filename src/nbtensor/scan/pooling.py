@@ -31,7 +31,7 @@ def _pool_middle(operation: np.ufunc, lines: Array, factor: int) -> Array:
     outer, size, inner = lines.shape
     if inner == 1 and factor >= 8 and lines.size < 2**16:
         # One call, but it holds the GIL, so it is only for what is small by now.
-        return operation.reduceat(lines, np.arange(0, size, factor), axis=1)
+        return np.asarray(operation.reduceat(lines, np.arange(0, size, factor), axis=1))
     whole = size - size % factor
     head = _reduce_runs(operation, lines[:, :whole].reshape(outer, -1, factor, inner))
     if whole == size:

@@ -42,7 +42,9 @@ class Reducer(Protocol):
     block_values: int
     # Blocks in one call of `reduce`. A device is waited for once in each call.
     batch: int
-    threads: int
+
+    @property
+    def threads(self) -> int: ...
 
     def reduce(
         self, blocks: Blocks, numbers: Sequence[int], sample_share: float | None

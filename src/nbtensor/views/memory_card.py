@@ -66,7 +66,9 @@ def memory_html(devices: Mapping[str, DeviceMemory], census: Census, classes: st
     parts = []
     for name, device in devices.items():
         holders, note = shown_holders(census, name)
-        heading = row([tag("b", escape(name)), muted(" · ".join(_figures(name, device)))], "nbt-head")
+        heading = row(
+            [tag("b", escape(name)), muted(" · ".join(_figures(name, device)))], "nbt-head"
+        )
         body = heading + _usage(name, device) + _table(holders) + (muted(note) if note else "")
         parts.append(tag("div", body, "max-width:760px;margin-bottom:6px"))
     if warning := _unfinished(census):
@@ -80,7 +82,9 @@ def _usage(name: str, device: DeviceMemory) -> str:
     share = min(100, 100 * device.allocated / device.reserved)
     filled = tag("div", "", f"width:{share:.1f}%;height:10px;background-color:{ACCENT}")
     bar = tag("div", filled, f"background-color:{_CACHED};border-radius:3px;overflow:hidden")
-    labels = ("tensors and arrays", "rest of the process") if name == "cpu" else ("allocated", "cached")
+    labels = (
+        ("tensors and arrays", "rest of the process") if name == "cpu" else ("allocated", "cached")
+    )
     legend = row(map(markup.swatch, (ACCENT, _CACHED), labels))
     return tag("div", bar + legend, "font-size:11px;margin-top:3px")
 

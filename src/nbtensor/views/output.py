@@ -10,6 +10,8 @@ from nbtensor.live.protocol import Responder
 from nbtensor.live.registry import registry
 
 Bundle = dict[str, Any]
+# Tells a view's own widget that the kernel answers for its card.
+CAN_LIVE = "nbt-can-live"
 
 
 def live_bundle(
@@ -26,6 +28,6 @@ def live_bundle(
         return {"text/plain": text, "text/html": render(hub.card_classes(key))}
     from nbtensor.live.widgets import card_widget
 
-    card = render("")
+    card = render(CAN_LIVE)
     data, _ = card_widget(card, lambda: registry.find(key))._repr_mimebundle_() or ({}, {})
     return {**data, "text/plain": text, "text/html": card}

@@ -9,7 +9,7 @@ from nbtensor.core.card import card_html
 from nbtensor.core.options import check, options
 from nbtensor.live import host
 from nbtensor.sources import describe
-from nbtensor.views.output import Bundle, live_bundle
+from nbtensor.views.output import CAN_LIVE, Bundle, live_bundle
 
 if TYPE_CHECKING:
     from anywidget import AnyWidget
@@ -55,8 +55,10 @@ class View:
         source, style = describe(self._x), self._style()
         reading = Survey(source).run().reading()
         card = picture_card(source, reading, style)
-        responder = card.figure and TensorResponder(source, reading, card, style, is_copy=False)
-        return card_widget(card_html(card), lambda: responder)
+        if card.figure is None:
+            return card_widget(card_html(card), lambda: None)
+        responder = TensorResponder(source, reading, card, style, is_copy=False)
+        return card_widget(card_html(card, CAN_LIVE), lambda: responder)
 
     def __repr__(self) -> str:
         return str(self._bundle(html=False)["text/plain"])

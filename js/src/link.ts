@@ -1,0 +1,26 @@
+/** All that a view knows of its transport. */
+export interface Link {
+  /** Rejects with a `LinkError`. `onSlow` is told why an answer is late. */
+  request<T>(method: string, params?: object, onSlow?: (why: string) => void): Promise<T>;
+}
+
+export class LinkError extends Error {
+  readonly kind: string;
+
+  constructor(kind: string, message: string) {
+    super(message);
+    this.kind = kind;
+  }
+
+  /** Whether the view can never be answered again. */
+  get final(): boolean {
+    return ["gone", "expired", "dead"].includes(this.kind);
+  }
+}
+
+/** A card that has been brought to life. `stop` turns it back, with a note if one is given. */
+export interface Mounted {
+  stop(note?: string): void;
+}
+
+export type Mount = (card: HTMLElement, link: Link) => Mounted;

@@ -1,0 +1,72 @@
+/** What pointer, wheel and keys can do to a picture. Positions are pixels within it. */
+export interface Steerable {
+  zoomBy(factor: number, x?: number, y?: number): void;
+  panBy(x: number, y: number): void;
+  reset(): void;
+  pointAt(position?: [x: number, y: number]): void;
+}
+
+const KEY_STEP = 48;
+
+/** The wheel zooms only with Ctrl or after a click, so scrolling past a view never sticks. */
+export function steer(element: HTMLElement, target: Steerable): void {
+  let dragFrom: [number, number] | undefined;
+  let engaged = false;
+  const at = (event: MouseEvent): [number, number] => {
+    const { left, top } = element.getBoundingClientRect();
+    return [event.clientX - left, event.clientY - top];
+  };
+  element.addEventListener("pointerdown", (event) => {
+    if (event.button !== 0) return;
+    element.setPointerCapture(event.pointerId);
+    dragFrom = at(event);
+    engaged = true;
+  });
+  element.addEventListener("pointermove", (event) => {
+    const [x, y] = at(event);
+    if (dragFrom) {
+      target.panBy(dragFrom[0] - x, dragFrom[1] - y);
+      dragFrom = [x, y];
+    }
+    target.pointAt(dragFrom ? undefined : [x, y]);
+  });
+  element.addEventListener("lostpointercapture", () => {
+    dragFrom = undefined;
+  });
+  element.addEventListener("pointerleave", () => {
+    engaged = false;
+    target.pointAt();
+  });
+  element.addEventListener("dblclick", (event) => {
+    event.stopPropagation();
+    target.zoomBy(event.shiftKey ? 1 / 4 : 4, ...at(event));
+  });
+  element.addEventListener(
+    "wheel",
+    (event) => {
+      if (!(engaged || event.ctrlKey || event.metaKey)) return;
+      event.preventDefault();
+      const pixels = event.deltaY * (event.deltaMode ? 30 : 1);
+      // A pinch sends small steps and a mouse large ones; the cap makes both feel right.
+      target.zoomBy(2 ** (-Math.max(-40, Math.min(40, pixels)) / 60), ...at(event));
+    },
+    { passive: false },
+  );
+  const keys: Record<string, () => void> = {
+    ArrowLeft: () => target.panBy(-KEY_STEP, 0),
+    ArrowRight: () => target.panBy(KEY_STEP, 0),
+    ArrowUp: () => target.panBy(0, -KEY_STEP),
+    ArrowDown: () => target.panBy(0, KEY_STEP),
+    "+": () => target.zoomBy(2),
+    "=": () => target.zoomBy(2),
+    "-": () => target.zoomBy(1 / 2),
+    "0": () => target.reset(),
+  };
+  element.addEventListener("keydown", (event) => {
+    const action = event.ctrlKey || event.metaKey || event.altKey ? undefined : keys[event.key];
+    if (!action) return;
+    event.preventDefault();
+    event.stopPropagation();
+    action();
+  });
+}

@@ -1,0 +1,79 @@
+import { type Link, LinkError, type Mounted } from "../link.ts";
+import { h } from "./dom.ts";
+import { type MemoryInfo, showMemory } from "./memory.ts";
+import type { Session } from "./session.ts";
+import { showTensor, type TensorInfo } from "./tensor.ts";
+
+type Info = (TensorInfo | MemoryInfo) & { card: string | null };
+
+// A replacement hub is a new copy of this module, so what it takes over is kept on the element.
+const MOUNTED = Symbol.for("nbtensor.mounted");
+
+/** Upgrades a static card in place, but only after the kernel has answered for it. */
+export function mount(card: HTMLElement & { [MOUNTED]?: Mounted }, link: Link): Mounted {
+  card[MOUNTED]?.stop();
+  for (const note of card.querySelectorAll(".nbt-status")) note.remove();
+  let html = card.innerHTML;
+  let build: AbortController | undefined;
+  let stopped = false;
+  const choices = new Map<string, unknown>();
+  const status = h("div", {
+    class: "nbt-status",
+    role: "status",
+    style: "font-size:11px;line-height:16px;color:#b47300",
+  });
+  const say = (text: string) => {
+    status.textContent = text;
+    if (status.parentNode !== card) card.append(status);
+  };
+
+  const stop = (note?: string) => {
+    if (stopped) return;
+    stopped = true;
+    build?.abort();
+    if (build) card.innerHTML = html;
+    card.classList.remove("nbt-live");
+    if (note) say(note);
+    else status.remove();
+  };
+
+  const ask = async <T>(method: string, params?: object): Promise<T | undefined> => {
+    // Cards of a long "run all" stay quiet until someone points at one.
+    const slow = (why: string) => !stopped && (build || card.matches(":hover")) && say(why);
+    try {
+      const result = await link.request<T>(method, params, slow);
+      if (stopped) return undefined;
+      status.textContent = "";
+      return result;
+    } catch (error) {
+      if (!(error instanceof LinkError)) throw error;
+      if (error.final) stop(error.message);
+      else if (!stopped) say(error.message);
+      return undefined;
+    }
+  };
+
+  const reopen = async (method = "open") => {
+    const info = await ask<Info>(method);
+    if (!info) return;
+    if (info.card) html = inside(info.card);
+    if (build || info.card) card.innerHTML = html;
+    build?.abort();
+    build = new AbortController();
+    const session: Session = { card, signal: build.signal, choices, ask, reopen };
+    if (info.kind === "memory") showMemory(session, info);
+    else showTensor(session, info);
+    card.classList.add("nbt-live");
+  };
+
+  void reopen();
+  card[MOUNTED] = { stop };
+  return { stop };
+}
+
+/** The content of a card's outer element. The kernel has escaped all user text in it. */
+function inside(card: string): string {
+  const template = h("template");
+  template.innerHTML = card;
+  return template.content.firstElementChild?.innerHTML ?? "";
+}

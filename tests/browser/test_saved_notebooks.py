@@ -1,0 +1,66 @@
+"""The output outlives the kernel."""
+
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from lab import write_notebook
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.browser
+CELLS = (
+    "%load_ext nbtensor\nimport torch, nbtensor",
+    "x = torch.randn(8, 12, 512, 512); x[5, 7, 300, 123] = torch.nan\nx",
+    "nbtensor.view(torch.eye(9), name='$a$ and $b$')",
+    "%memory",
+)
+
+
+def assert_good_cards(page):
+    cards = page.locator(".nbt")
+    expect(cards).to_have_count(3)
+    expect(cards.first.get_by_text("1 NaN at [5, 7, 300, 123]")).to_be_visible()
+    picture = cards.first.locator(".nbt-picture img")
+    expect(picture).to_be_visible()
+    assert picture.evaluate("image => image.naturalWidth") == picture.bounding_box()["width"] > 200
+    assert cards.first.bounding_box()["height"] <= 265
+    expect(cards.nth(1).locator("b")).to_have_text("$a$ and $b$")
+    expect(cards.last).to_contain_text("96 MiB")
+    expect(page.locator(".nbt-live, .nbt-status, .nbt mjx-container")).to_have_count(0)
+    assert "error" not in " ".join(page.locator(".jp-OutputArea").all_inner_texts()).lower()
+
+
+def test_after_a_reload_a_restart_and_without_trust(lab):
+    lab.create(*CELLS).run(0, 1, 2, 3)
+    lab.live(1)
+    lab.save()
+    lab.reload()
+    lab.live(1)
+
+    lab.restart()
+    expect(lab.card(1).get_by_role("status")).to_contain_text("no longer live")
+    expect(lab.card(1).locator(".nbt-picture img")).to_be_visible()
+    lab.reload()
+    assert_good_cards(lab.page)
+    lab.panel("await panel.sessionContext.shutdown();")
+
+    # Any change by another hand breaks the signature.
+    notebook = nbformat.read(lab.path, 4)
+    notebook.cells[0].source += " "
+    nbformat.write(notebook, lab.path.with_name("untrusted.ipynb"))
+    lab.open(lab.path.with_name("untrusted.ipynb"))
+    assert lab.panel("return panel.content.model.cells.get(1).trusted") is False
+    assert_good_cards(lab.page)
+
+
+def test_in_nbconvert_output_with_the_network_off(browser, server, tmp_path):
+    write_notebook(tmp_path / "run.ipynb", *CELLS)
+    convert = [sys.executable, "-m", "nbconvert", "--execute", "--to=html", "run.ipynb"]
+    subprocess.run(convert, cwd=tmp_path, env=server.environment, check=True)
+    assert "widget-state+json" not in (tmp_path / "run.html").read_text().split("<body")[1]
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.route("http*://**", lambda route: route.abort())
+        page.goto((tmp_path / "run.html").as_uri())
+        assert_good_cards(page)

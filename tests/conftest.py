@@ -1,0 +1,65 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+import nbtensor
+from nbtensor.live import host
+from nbtensor.live.hub import hub
+from nbtensor.live.registry import registry
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("NBTENSOR_EXAMPLES", 150)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def _fresh_state():
+    torch.manual_seed(0)
+    with nbtensor.options(**vars(nbtensor.options)):
+        yield
+    registry.clear()
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """An in-process IPython with the extension loaded."""
+    config = Config(HistoryManager=Config(enabled=False))
+    ipython = InteractiveShell.instance(config=config, ipython_dir=str(tmp_path))
+    ipython.run_line_magic("load_ext", "nbtensor")
+    yield ipython
+    ipython.run_line_magic("unload_ext", "nbtensor")
+    ipython.reset()
+    ipython.cleanup()
+    InteractiveShell.clear_instance()
+
+
+@pytest.fixture
+def notebook(shell, monkeypatch):
+    """The same, taken for a kernel with a front end, so that views are live."""
+    monkeypatch.setattr(shell, "kernel", object(), raising=False)
+    assert host.transport() == "hub"
+    yield shell
+    hub.close()
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    if not os.environ.get("NBTENSOR_TEST_DATA"):
+        pytest.skip("NBTENSOR_TEST_DATA is not set")
+    return Path(os.environ["NBTENSOR_TEST_DATA"])

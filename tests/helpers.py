@@ -1,0 +1,143 @@
+"""Independent references, and ways to read what a card shows."""
+
+import base64
+import io
+import math
+import re
+import subprocess
+import sys
+import textwrap
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from decimal import Decimal, localcontext
+from fractions import Fraction
+from pathlib import Path
+from unittest import mock
+
+import nbformat
+import numpy as np
+import PIL.Image
+from bs4 import BeautifulSoup
+
+from nbtensor.live.protocol import answer
+from nbtensor.live.registry import registry
+from nbtensor.scan import device, host
+from nbtensor.sources import torch_memory
+
+
+def exact_moments(counted):
+    """The mean and std of a Counter of finite values, as fractions."""
+    pairs = [(Fraction(value), times) for value, times in counted.items()]
+    count = counted.total()
+    mean = sum(value * times for value, times in pairs) / count
+    variance = sum((value - mean) ** 2 * times for value, times in pairs) / count
+    with localcontext(prec=60):
+        return mean, Fraction((Decimal(variance.numerator) / variance.denominator).sqrt())
+
+
+def assert_moments(stats, mean, std):
+    """The promised accuracy: 1e-5 of the std, and 4 ulps."""
+    for found, true in ((stats.mean, mean), (stats.std, std)):
+        allowed = std / 10**5 + 4 * Fraction(math.ulp(float(true)))
+        assert abs(Fraction(found) - true) <= allowed, (found, float(true))
+
+
+def assert_exact(stats, flat, shape):
+    """Hold all of ``stats`` against a row-major list of Python numbers."""
+
+    def first(test):
+        at = next((at for at, value in enumerate(flat) if test(value)), None)
+        return None if at is None else tuple(map(int, np.unravel_index(at, shape)))
+
+    finite = [value for value in flat if math.isfinite(value)]
+    assert stats.count == len(flat)
+    assert stats.nan == sum(map(math.isnan, flat))
+    assert (stats.posinf, stats.neginf) == (flat.count(math.inf), flat.count(-math.inf))
+    assert stats.zeros == flat.count(0)
+    assert stats.first_nonfinite == first(lambda value: not math.isfinite(value))
+    if not finite:
+        assert {stats.min, stats.max, stats.mean, stats.std, stats.argmin, stats.argmax} == {None}
+        return
+    low, high = min(finite), max(finite)
+    assert (stats.min, stats.max) == (low, high)
+    assert (stats.argmin, stats.argmax) == (first(lambda v: v == low), first(lambda v: v == high))
+    assert_moments(stats, *exact_moments(Counter(finite)))
+
+
+@contextmanager
+def scanning(*, block_values=None, on_device=False):
+    """Make blocks small, or send CPU tensors down the path for accelerators."""
+    with ExitStack() as stack:
+        if block_values:
+            stack.enter_context(mock.patch.object(host, "BLOCK_BYTES", 8 * block_values))
+            stack.enter_context(mock.patch.object(device, "BLOCK_VALUES", block_values))
+        if on_device:
+            stack.enter_context(mock.patch.object(torch_memory, "HOST_DEVICES", set()))
+        yield
+
+
+def soup(html):
+    return BeautifulSoup(html, "html.parser")
+
+
+def words(html):
+    return " ".join(soup(html).get_text().split())
+
+
+def decode(url):
+    return np.array(PIL.Image.open(io.BytesIO(base64.b64decode(url.split(",")[1]))).convert("RGBA"))
+
+
+def picture(html):
+    return decode(soup(html).select_one(".nbt-picture img")["src"])
+
+
+def where_coloured(pixels, colour):
+    return np.argwhere((pixels == [*bytes.fromhex(colour[1:]), 255]).all(-1))
+
+
+def bundle(shell, x):
+    return shell.display_formatter.format(x)[0]
+
+
+def saved_size(data):
+    """The bytes that one output adds to a notebook file."""
+    cell = nbformat.v4.new_code_cell()
+    notebook = nbformat.v4.new_notebook(cells=[cell])
+    before = len(nbformat.writes(notebook).encode())
+    cell.outputs.append(nbformat.v4.new_output("display_data", data))
+    return len(nbformat.writes(notebook).encode()) - before
+
+
+class Live:
+    """Asks the kernel about a displayed card, as its front end would."""
+
+    def __init__(self, shell, x):
+        self.html = bundle(shell, x)["text/html"]
+        self.key = re.search(r"nbt-view-(\d+)", self.html)[1]
+
+    def reply(self, method, **params):
+        return answer(
+            {"id": 1, "view": self.key, "method": method, "params": params}, registry.find
+        )
+
+    def ask(self, method, **params):
+        reply = self.reply(method, **params)
+        assert "error" not in reply, reply
+        return reply["result"]
+
+    def tile(self, start, stop, pool=None):
+        return self.ask("tile", start=start, stop=stop, pool=pool or [1] * len(stop), height=[100])
+
+
+def run_python(code, **arguments):
+    """Run code in a process of its own, where a crash or an import can be seen."""
+    setup = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
+    done = subprocess.run(
+        [sys.executable, "-c", setup + textwrap.dedent(code)],
+        capture_output=True,
+        text=True,
+        **arguments,
+    )
+    assert done.returncode == 0, (done.returncode, done.stderr)
+    return done

@@ -1,0 +1,167 @@
+import math
+import pickle
+from collections import Counter
+from dataclasses import FrozenInstanceError
+
+import ml_dtypes
+import numpy as np
+import pytest
+import torch
+from helpers import assert_exact, assert_moments, exact_moments, scanning
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as npst
+
+from nbtensor import summarize
+from nbtensor.scan.run import Scan
+from nbtensor.scan.tile import NAN, UNREAD
+from nbtensor.sources import describe
+
+DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
+both_paths = pytest.mark.parametrize("on_device", [False, True], ids=["host", "device"])
+
+
+@st.composite
+def strided(draw, dtypes=DTYPES, min_side=0, flips=False):
+    """A numpy array that is permuted, stepped, offset and perhaps broadcast."""
+    shape = draw(npst.array_shapes(min_dims=0, max_dims=4, min_side=min_side, max_side=7))
+    base = draw(npst.arrays(draw(st.sampled_from(dtypes)), shape))
+    steps = st.sampled_from([1, 1, 2, 3, *([-1, -2] if flips else [])])
+    x = base[(..., *(slice(None, None, draw(steps)) for _ in shape))]
+    if x.ndim and len(x) > 1 and draw(st.booleans()):
+        x = x[1:]
+    if draw(st.integers(0, 4)) == 0:
+        x = np.lib.stride_tricks.as_strided(x, (3, *x.shape), (0, *x.strides))
+    return x.transpose(draw(st.permutations(range(x.ndim))))
+
+
+@given(strided(flips=True), st.integers(1, 200), st.booleans())
+def test_numpy_arrays_match_exact_arithmetic(x, block_values, swap):
+    x = x.astype(x.dtype.newbyteorder()) if swap else x
+    with scanning(block_values=block_values):
+        assert_exact(summarize(x).stats, x.ravel().tolist(), x.shape)
+
+
+@both_paths
+@given(x=strided(), block_values=st.integers(2, 200), bfloat=st.booleans())
+def test_tensors_match_exact_arithmetic(on_device, x, block_values, bfloat):
+    t = torch.from_numpy(x)
+    t = t.view(torch.bfloat16) if bfloat and t.dtype == torch.float16 else t
+    flat = np.array(t.tolist(), object).ravel().tolist()
+    with scanning(block_values=block_values, on_device=on_device):
+        assert_exact(summarize(t).stats, flat, x.shape)
+
+
+@both_paths
+@given(x=strided(["f4", "i2"], min_side=2), block_values=st.integers(1, 60), data=st.data())
+def test_every_cell_of_a_tile_holds_the_extremes_of_its_values(on_device, x, block_values, data):
+    with scanning(block_values=block_values, on_device=on_device):
+        values = describe(torch.from_numpy(x)).values
+        pool = tuple(data.draw(st.integers(1, size + 1)) for size in values.shape)
+        tile = Scan(values, pool, stats=False).run().tile()
+    x = x.reshape(values.shape)
+    for cell in np.ndindex(tile.low.shape):
+        part = x[tuple(slice(at * p, (at + 1) * p) for at, p in zip(cell, pool, strict=True))]
+        finite = part[np.isfinite(part)]
+        assert tile.filled[cell] == bool(finite.size)
+        assert bool(tile.flags[cell]) == (finite.size < part.size)
+        assert bool(tile.flags[cell] & NAN) == np.isnan(part).any()
+        if finite.size:
+            assert (tile.low[cell], tile.high[cell]) == (finite.min(), finite.max())
+
+
+@pytest.mark.parametrize(
+    ("shape", "pool"),
+    [((30011, 3), (7001, 1)), ((3, 90001), (2, 313)), ((701, 300), (50, 7)), ((200003,), (5,))],
+)
+def test_long_runs_pool_as_torch_pools_them(shape, pool):
+    x = torch.randn(shape)
+    pooling = getattr(torch.nn.functional, f"max_pool{len(shape)}d")
+    tile = Scan(describe(x).values, pool).run().tile()
+    assert np.array_equal(tile.high, pooling(x[None], pool, ceil_mode=True)[0])
+    assert np.array_equal(tile.low, -pooling(-x[None], pool, ceil_mode=True)[0])
+
+
+@given(st.integers(1, 40), st.integers(1, 30), st.permutations(range(3)))
+def test_a_stopped_scan_knows_exactly_what_it_has_not_read(block_values, steps, order):
+    x = np.ones((5, 6, 7), "f4").transpose(order)
+    with scanning(block_values=block_values):
+        scan = Scan(describe(x).values, (1, 1, 1))
+    for _ in range(steps):
+        scan.run(0)
+    tile = scan.tile()
+    assert scan.tally().count + scan.unread == x.size
+    assert np.array_equal(tile.flags == UNREAD, ~tile.filled)
+    assert scan.run().tally().count == x.size
+
+
+HARD_CASES = {
+    "dropout mask": ("f4", [0, 1 / 0.9], [0.1, 0.9]),
+    "two values": ("f4", [0.1, 0.7], [0.5, 0.5]),
+    "two signs": ("f4", [-0.3, 1.1], [0.3, 0.7]),
+    "rare zeros": ("f4", [0, 0.7], [1e-5, 1 - 1e-5]),
+    "large mean": ("f4", [1e6 - 0.125, 1e6, 1e6 + 0.0625], [0.2, 0.5, 0.3]),
+    "one ulp, rarely": ("f4", [0.1, np.nextafter(np.float32(0.1), 1)], [1 - 2e-6, 2e-6]),
+    "one ulp of float64": ("f8", [1e16, 1e16 + 2], [0.7, 0.3]),
+    "float32 squares overflow": ("f4", [-3.4e38, 1, 3.4e38], [0.5, 0.3, 0.2]),
+    "float64 squares overflow": ("f8", [-1.7e308, 1.2e308], [0.1, 0.9]),
+    "squares underflow": ("f4", [1e-25, -3e-25], [0.5, 0.5]),
+    "subnormal": ("f4", [1e-45, 4e-45], [0.5, 0.5]),
+    "subnormal float64": ("f8", [5e-324, 1e-320], [0.5, 0.5]),
+    "large mean with NaN": ("f4", [1000.5, 1000.75, math.nan], [0.5, 0.4, 0.1]),
+    "beyond 2**53": ("i8", [2**62 + 1, 2**62 + 2], [0.5, 0.5]),
+    "whole int64 range": ("i8", [-(2**63), 2**63 - 1], [1e-5, 1 - 1e-5]),
+    "float16 sum overflows": ("f2", [60000, 65504], [0.5, 0.5]),
+    "bool": ("?", [False, True], [0.01, 0.99]),
+}
+
+
+@both_paths
+@pytest.mark.parametrize("name", HARD_CASES)
+def test_mean_and_std_are_accurate_on_large_hard_data(name, on_device):
+    dtype, choices, odds = HARD_CASES[name]
+    choices = np.array(choices, dtype)
+    picks = np.random.default_rng(0).choice(len(odds), 3_500_000, p=odds)
+    counted = zip(choices.tolist(), np.bincount(picks).tolist(), strict=True)
+    with scanning(on_device=on_device):
+        stats = summarize(torch.from_numpy(choices[picks].reshape(1750, 2000))).stats
+    assert stats.std > 0
+    assert_moments(stats, *exact_moments(Counter({v: n for v, n in counted if v == v})))
+
+
+@both_paths
+@pytest.mark.parametrize("value", [0.1, -3e38, 1e-42])
+def test_constant_data_has_no_spread(value, on_device):
+    x = torch.full((2000, 2500), value)
+    with scanning(on_device=on_device):
+        stats = summarize(x).stats
+    assert (stats.mean, stats.std) == (x[0, 0].item(), 0)
+
+
+def test_ties_go_to_the_first_index_in_row_major_order_whatever_the_memory_order():
+    x = torch.zeros(3000, 3000).T
+    x[2000, 5] = x[7, 2999] = 1
+    x[2500, 0] = x[9, 2998] = math.nan
+    stats = summarize(x).stats
+    assert (stats.argmax, stats.argmin, stats.first_nonfinite) == ((7, 2999), (0, 0), (9, 2998))
+
+
+def test_a_broadcast_axis_is_read_once():
+    row = torch.arange(10**6) % 7.0
+    stats = summarize(row.expand(10**6, 10**6)).stats
+    assert (stats.count, stats.zeros) == (10**12, int((row == 0).sum()) * 10**6)
+
+
+def test_numpy_bfloat16_and_scalars():
+    x = np.array([1.5, -2.25, math.inf]).astype(ml_dtypes.bfloat16)
+    assert_exact(summarize(x).stats, [1.5, -2.25, math.inf], (3,))
+    assert summarize(np.float32(2.5)).stats.max == 2.5
+
+
+def test_a_summary_is_frozen_and_picklable():
+    summary = summarize(torch.tensor([[1.0, math.nan]]))
+    assert (summary.shape, summary.dtype) == ((1, 2), "float32")
+    assert (summary.device, summary.layout, summary.lod) == ("cpu", "strided", None)
+    assert pickle.loads(pickle.dumps(summary)) == summary
+    with pytest.raises(FrozenInstanceError):
+        summary.dtype = "int8"
