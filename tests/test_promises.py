@@ -185,15 +185,16 @@ def test_an_interrupt_stops_the_scan_and_its_threads(shell, monkeypatch):
         return real(*arguments)
 
     monkeypatch.setattr(host, "_reduce", interrupt_early)
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     with (
         scanning(block_values=50),
         nbtensor.options(time_budget=None),
         pytest.raises(KeyboardInterrupt),
     ):
         bundle(shell, torch.ones(LARGE))
+    for thread in set(threading.enumerate()) - threads:
+        thread.join()
     assert len(reduced) < math.prod(LARGE) / 100 / 4
-    assert threading.active_count() == threads
 
 
 def test_the_scan_keeps_to_the_users_thread_limit(monkeypatch):

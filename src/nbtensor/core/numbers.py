@@ -48,7 +48,8 @@ def format_exact(value: Any, *, single: bool) -> str:
             rounded = float(f"{value:.{digits}g}")
             # Rounding up near the largest float32 gives a number that pack refuses.
             if abs(rounded) <= 3.4028235e38 and struct.pack("f", rounded) == bits:
-                return repr(rounded)
+                # repr would pad a large number with zeros that it doesn't have.
+                return repr(rounded) if abs(rounded) < 1e7 else f"{rounded:.{digits}g}"
     return repr(value)
 
 
@@ -58,7 +59,7 @@ def digits_to_tell_apart(low: Any, high: Any, digits: int) -> int:
         return digits
     low, high = to_fraction(low), to_fraction(high)
     shared = len(str(int(max(abs(low), abs(high)) / (high - low)))) - 1
-    return min(17, max(digits, shared + min(digits, 3))) if shared > 1 else digits
+    return min(17, shared + digits) if shared > 1 else digits
 
 
 def format_bytes(count: int) -> str:

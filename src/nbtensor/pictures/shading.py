@@ -58,8 +58,8 @@ def mark(tile: Tile, spread: Spread, usable: Array, *, masked: bool) -> Marks:
                 legend.insert(0, (palette.COLOURS[code], name))
             if cells.size <= _MOST_RINGS:
                 rings += [(cell, code) for cell in cells.tolist()]
-    # Among thousands of small cells, colour alone doesn't make one plain to see.
-    standouts, _ = spread.standouts(tile, 2 if codes.size > 1024 else OUTLIER_RATIO)
+    # Among hundreds of small cells, colour alone doesn't make one plain to see.
+    standouts, _ = spread.standouts(tile, 2 if codes.size > 256 else OUTLIER_RATIO)
     if standouts:
         rings = [(cell, palette.OUTLIER) for cell in standouts] + rings
         legend.append((palette.COLOURS[palette.OUTLIER], "ring: far from the rest"))

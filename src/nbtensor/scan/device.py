@@ -20,7 +20,7 @@ from nbtensor.scan.blocks import Blocks
 from nbtensor.scan.reducer import BlockResult, BlockStats
 from nbtensor.scan.tile import NAN, NEGINF, POSINF
 from nbtensor.sources.base import Array, Values
-from nbtensor.sources.torch_memory import unobserved
+from nbtensor.sources.torch_memory import as_bytes, unobserved
 
 BLOCK_VALUES = 2**22
 # Pairs of exponents: past which magnitude to scale, and by what power of two, so that squares
@@ -147,7 +147,7 @@ def _sample(flat: torch.Tensor, share: float, number: int) -> torch.Tensor:
 def _to_host(queued: list[_Results]) -> list[dict[str, Array]]:
     """Every result in one copy."""
     tensors = [tensor for results in queued for tensor in results.values()]
-    packed = torch.cat([tensor.reshape(-1).view(torch.uint8) for tensor in tensors]).cpu().numpy()
+    packed = torch.cat([as_bytes(tensor) for tensor in tensors]).cpu().numpy()
     chunks = iter(np.split(packed, np.cumsum([tensor.nbytes for tensor in tensors])))
     return [
         {

@@ -33,6 +33,11 @@ def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+def as_bytes(x: torch.Tensor) -> torch.Tensor:
+    # A single element counts as contiguous with any stride, but `view` insists on 1.
+    return x.contiguous().as_strided((x.numel(),), (1,)).view(torch.uint8)
+
+
 def placement_of(x: torch.Tensor) -> Placement:
     width = x.element_size()
     return Placement(
@@ -82,8 +87,8 @@ class DeviceMemory(Strided):
         if 0 in box_shape(box):
             return np.empty(box_shape(box), self.dtype)
         with unobserved():
-            block = self.read_on_device(box).to("cpu", copy=True).reshape(-1)
-            return block.view(torch.uint8).numpy().view(self.dtype).reshape(box_shape(box))
+            block = self.read_on_device(box).to("cpu", copy=True)
+            return as_bytes(block).numpy().view(self.dtype).reshape(box_shape(box))
 
 
 def stored_values(x: torch.Tensor) -> Values:

@@ -1,0 +1,15 @@
+"""Runs the benchmarks: python -m benchmarks [name ...]"""
+
+import argparse
+import importlib
+from pathlib import Path
+
+NAMES = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*"))
+
+parser = argparse.ArgumentParser(description=f"Choose from {', '.join(NAMES)}; default: all.")
+parser.add_argument("names", nargs="*")
+for name in parser.parse_args().names or NAMES:
+    if name not in NAMES:
+        parser.error(f"there is no benchmark {name!r}")
+    print(f"\n## {name}\n")
+    importlib.import_module(f"benchmarks.bench_{name}").main()

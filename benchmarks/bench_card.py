@@ -1,0 +1,53 @@
+"""The whole card of 10^8 values, against the cost of reading 10^8 float32 once."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+
+import nbtensor
+from benchmarks.measure import extra_mib, print_heading, print_row, seconds
+
+
+def cases(x: torch.Tensor) -> Iterator[tuple[str, object]]:
+    yield "float32, 10^4 × 10^4", x
+    yield "the same in numpy", x.numpy()
+    yield "transposed", x.T
+    yield "rank 1", x.view(-1)
+    yield "rank 4", x.view(10, 10, 1000, 1000)
+    yield "channels-last", x.view(100, 100, 100, 100).permute(0, 3, 1, 2)
+    yield "10^7 × 10", x.view(-1, 10)
+    yield "10 × 10^7", x.view(10, -1)
+    yield "mean 1000, std 1", x + 1000
+    yield "bfloat16", x.bfloat16()
+    yield "float16", x.half()
+    yield "int64", (x * 1000).long()
+    yield "1% NaN", x.masked_fill(x > 2.326, torch.nan)
+    yield "causal mask of -inf", x + torch.full_like(x, -torch.inf).triu(1)
+
+
+def card(x: object) -> object:
+    return nbtensor.view(x)._repr_mimebundle_()
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    x = torch.randn(10_000, 10_000)
+    print_heading("10^8 values", "card, ms", "`x.sum()`, ms", "ratio", "extra MiB")
+    for name, case in cases(x):
+        limit, taken = seconds(x.sum, partial(card, case))
+        extra = f"{extra_mib(partial(card, case)):.0f}"
+        print_row(name, f"{taken * 1e3:.0f}", f"{limit * 1e3:.1f}", f"{taken / limit:.1f}×", extra)
+    if torch.cuda.is_available():
+        on_gpu()
+
+
+def on_gpu() -> None:
+    x = torch.randn(10**5, 10**4, device="cuda", dtype=torch.bfloat16)
+    torch.cuda.reset_peak_memory_stats()
+    limit, taken = seconds(lambda: x.sum().item(), partial(card, x))
+    extra = (torch.cuda.max_memory_allocated() - x.nbytes) / 2**20
+    name = f"10^9 bfloat16, {torch.cuda.get_device_name()}"
+    print_row(
+        name, f"{taken * 1e3:.0f}", f"{limit * 1e3:.1f}", f"{taken / limit:.1f}×", f"{extra:.0f}"
+    )

@@ -1,0 +1,55 @@
+"""Takes the pictures in docs/images from a real JupyterLab: python scripts/screenshots.py"""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import nbformat
+from playwright.sync_api import Locator
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "tests"))
+
+from lab import Lab, Server, chromium, settle  # noqa: E402
+
+
+@contextmanager
+def example(name: str) -> Iterator[Lab]:
+    with tempfile.TemporaryDirectory() as home, chromium() as browser:
+        server = Server(Path(home))
+        try:
+            lab = Lab(browser, server, width=1060, density=1.5)
+            lab.open(Path(shutil.copy(ROOT / "examples" / name, server.root)))
+            lab.command("notebook:run-all-cells")
+            yield lab
+        finally:
+            server.stop()
+
+
+def card_of(lab: Lab, text: str) -> Locator:
+    """The live card of the first code cell that contains ``text``."""
+    cells = nbformat.read(lab.path, 4).cells
+    number = next(n for n, c in enumerate(cells) if c.cell_type == "code" and text in c.source)
+    lab.panel(f"await panel.content.scrollToItem({number}, 'center');")
+    return lab.live(number)
+
+
+def save(card: Locator, name: str) -> None:
+    settle(card)
+    card.screenshot(path=ROOT / "docs" / "images" / f"{name}.png")
+
+
+def main() -> None:
+    with example("tour.ipynb") as lab:
+        card = card_of(lab, "torch.nan")
+        card.locator(".nbt-finding").click()
+        save(card, "nan")
+        save(card_of(lab, 'name="attention"'), "attention")
+        save(card_of(lab, "%memory"), "memory")
+
+
+if __name__ == "__main__":
+    main()
