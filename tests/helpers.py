@@ -43,10 +43,12 @@ def assert_moments(stats, mean, std):
 
 
 def assert_exact(stats, flat, shape):
-    """Hold all of ``stats`` against a row-major list of Python numbers."""
+    """Hold all of ``stats`` against a row-major list of numbers, and their shape or indices."""
 
     def first(test):
         at = next((at for at, value in enumerate(flat) if test(value)), None)
+        if at is not None and isinstance(shape, list):
+            return shape[at]
         return None if at is None else tuple(map(int, np.unravel_index(at, shape)))
 
     finite = [value for value in flat if math.isfinite(value)]
@@ -116,15 +118,18 @@ class Live:
         self.html = bundle(shell, x)["text/html"]
         self.key = re.search(r"nbt-view-(\d+)", self.html)[1]
 
-    def reply(self, method, **params):
+    def reply(self, method, /, **params):
         return answer(
             {"id": 1, "view": self.key, "method": method, "params": params}, registry.find
         )
 
-    def ask(self, method, **params):
+    def ask(self, method, /, **params):
         reply = self.reply(method, **params)
         assert "error" not in reply, reply
         return reply["result"]
+
+    def child(self, key, method, **params):
+        return self.ask("child", key=key, method=method, params=params)
 
     def tile(self, start, stop, pool=None):
         return self.ask("tile", start=start, stop=stop, pool=pool or [1] * len(stop), height=[100])

@@ -51,14 +51,14 @@ def test_a_small_tensor_is_shown_as_it_was_displayed(notebook):
     live = Live(notebook, x)
     x.zero_()
     del x
-    assert not live.ask("open")["current"]
+    assert not live.ask("open")["picture"]["current"]
     assert live.tile([0, 0], [1, 2])["exact"] == ["1.0", "1.0"]
 
 
 def test_a_large_view_is_live_while_its_base_lives(notebook):
     base = torch.randn(2, 2100, 2100)
     live = Live(notebook, base[1])
-    assert live.ask("open")["current"]
+    assert live.ask("open")["picture"]["current"]
     tile = live.tile([7, 9], [8, 10])
     assert (np.float32(tile["exact"][0]), tile["drifted"]) == (base[1, 7, 9].item(), False)
     base.data[1].mul_(0.999)

@@ -16,7 +16,7 @@ from helpers import Live, bundle, run_python, scanning, words
 
 import nbtensor
 from nbtensor.live.registry import registry
-from nbtensor.scan import host, survey
+from nbtensor.scan import host, overview
 
 SMALL, LARGE = (60, 60), (2100, 2100)
 
@@ -116,14 +116,14 @@ def test_the_cache_is_bounded_and_drops_the_least_recently_used(notebook):
 def test_with_the_cache_off_a_view_follows_the_tensor(notebook):
     nbtensor.options.cache_bytes = 0
     x = torch.ones(SMALL)
-    assert Live(notebook, x).ask("open")["current"]
+    assert Live(notebook, x).ask("open")["picture"]["current"]
     assert Live(notebook, x * 2).reply("open")["error"]["kind"] == "gone"
 
 
 def test_an_unexpected_error_falls_back_when_automatic_and_raises_when_asked(
     shell, monkeypatch, caplog
 ):
-    monkeypatch.setattr(survey, "measure", lambda *_: 1 / 0)
+    monkeypatch.setattr(overview, "measure", lambda *_: 1 / 0)
     x = torch.ones(3, 4)
     with caplog.at_level(logging.WARNING, "nbtensor"):
         assert bundle(shell, x) == {"text/plain": repr(x)}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import sys
 import threading
+from collections.abc import Collection
 from typing import Any
 
-from nbtensor.core.options import check, options
+from nbtensor.core import printing
+from nbtensor.core.lists import Listed, is_listed
 from nbtensor.core.summary import Summary
-from nbtensor.core.text import full_text, summary_line
 from nbtensor.live import host
 from nbtensor.sources import describe
 from nbtensor.views.tensor import View
@@ -16,35 +17,53 @@ from nbtensor.views.tensor import View
 _output_lock = threading.RLock()
 
 
-def view(x: Any, *, name: str | None = None, message: str | None = None, **style: Any) -> View:
+def view(
+    x: Any,
+    *,
+    name: str | None = None,
+    message: str | None = None,
+    lod: Any = None,
+    lengths: Any = None,
+    **style: Any,
+) -> View:
     """A view of the whole of ``x``, with no time budget.
 
+    ``lod`` (offsets) or ``lengths`` divides its rows into sequences; a flat list is one level.
     ``detail``, ``precision``, ``max_values`` and ``colormap`` override the options of those names.
     """
-    return View(x, name=name, message=message, **style)
+    return View(x, name=name, message=message, lod=lod, lengths=lengths, **style)
 
 
 def show(x: Any, **arguments: Any) -> None:
-    """Display ``view(x, ...)`` now. Outside a notebook, print its text."""
-    shown = view(x, **arguments)
-    if not host.shows_html():
-        text = repr(shown)
+    """Display ``view(x, ...)`` now. Outside a notebook, print its text.
+
+    With a ``style``, print ``to_text(x, ...)`` wherever it runs.
+    """
+    if "style" in arguments or not host.shows_html():
+        text = to_text(x, **arguments) if "style" in arguments else repr(view(x, **arguments))
         with _output_lock:
-            sys.stdout.write(text + "\n")
+            sys.stdout.write(text.removesuffix("\n") + "\n")
             sys.stdout.flush()
         return
     from IPython.display import display
 
-    bundle = shown._repr_mimebundle_()
+    bundle = view(x, **arguments)._repr_mimebundle_()
     with _output_lock:
         display(bundle, raw=True)
 
 
-def summarize(x: Any) -> Summary:
-    """Read all of ``x`` for its exact statistics and findings."""
-    from nbtensor.scan.survey import Survey
+def _printable(x: Any, lod: Any, lengths: Any) -> printing.Printable:
+    if is_listed(x):
+        return Listed.of(x, lod=lod, lengths=lengths)
+    source = describe(x, lod=lod, lengths=lengths)
+    from nbtensor.scan.printable import PrintableSource
 
-    return Survey(describe(x)).run().reading().summary
+    return PrintableSource(source)
+
+
+def summarize(x: Any, *, lod: Any = None, lengths: Any = None) -> Summary:
+    """Read all of ``x`` for its exact statistics and findings."""
+    return _printable(x, lod, lengths).summary()
 
 
 def to_text(
@@ -53,22 +72,26 @@ def to_text(
     style: str = "full",
     name: str | None = None,
     message: str | None = None,
+    lod: Any = None,
+    lengths: Any = None,
     max_values: int | None = None,
     precision: int | None = None,
+    fields: Collection[str] | None = None,
 ) -> str:
-    """``x`` as text: a summary line (``"line"``), or that and some values (``"full"``)."""
-    from nbtensor.scan.lookup import read_excerpt
+    """``x`` as text: a summary (``"line"``), that and some values (``"full"``), or ``"paddle"``.
 
-    if style not in ("full", "line"):
-        raise ValueError(f"style must be 'full' or 'line', not {style!r}")
-    precision = options.precision if precision is None else precision
-    max_values = options.max_values if max_values is None else max_values
-    check("precision", precision)
-    check("max_values", max_values)
-    if style == "line":
-        return summary_line(summarize(x), name=name, message=message, precision=precision)
-    excerpt = read_excerpt(describe(x), max_values)
-    return full_text(summarize(x), excerpt, name=name, message=message, precision=precision)
+    ``max_values=-1`` prints all values. In Paddle's format, ``precision`` counts decimals, and
+    ``fields`` chooses among lod, shape, layout and dtype.
+    """
+    return printing.write(
+        _printable(x, lod, lengths),
+        style=style,
+        name=name,
+        message=message,
+        max_values=max_values,
+        precision=precision,
+        fields=fields,
+    )
 
 
 def to_html(x: Any, **arguments: Any) -> str:

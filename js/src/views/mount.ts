@@ -1,7 +1,7 @@
 import { type Link, LinkError, type Mounted } from "../link.ts";
 import { h } from "./dom.ts";
 import { type MemoryInfo, showMemory } from "./memory.ts";
-import type { Session } from "./session.ts";
+import type { Child, Place, Session } from "./session.ts";
 import { showTensor, type TensorInfo } from "./tensor.ts";
 
 type Info = (TensorInfo | MemoryInfo) & { card: string | null };
@@ -10,12 +10,13 @@ type Info = (TensorInfo | MemoryInfo) & { card: string | null };
 const MOUNTED = Symbol.for("nbtensor.mounted");
 
 /** Upgrades a static card in place, but only after the kernel has answered for it. */
-export function mount(card: HTMLElement & { [MOUNTED]?: Mounted }, link: Link): Mounted {
+export function mount(card: HTMLElement & { [MOUNTED]?: Mounted }, link: Link): Child {
   card[MOUNTED]?.stop();
   for (const note of card.querySelectorAll(".nbt-status")) note.remove();
   let html = card.innerHTML;
   let build: AbortController | undefined;
   let stopped = false;
+  let goTo: ((place: Place) => void) | undefined;
   const choices = new Map<string, unknown>();
   const status = h("div", {
     class: "nbt-status",
@@ -53,6 +54,15 @@ export function mount(card: HTMLElement & { [MOUNTED]?: Mounted }, link: Link): 
     }
   };
 
+  const child = (element: HTMLElement, key: string) => {
+    const mounted = mount(element, {
+      request: (method, params = {}, onSlow) =>
+        link.request("child", { key, method, params }, onSlow),
+    });
+    build?.signal.addEventListener("abort", () => mounted.stop());
+    return mounted;
+  };
+
   const reopen = async (method = "open") => {
     const info = await ask<Info>(method);
     if (!info) return;
@@ -60,15 +70,15 @@ export function mount(card: HTMLElement & { [MOUNTED]?: Mounted }, link: Link): 
     if (build || info.card) card.innerHTML = html;
     build?.abort();
     build = new AbortController();
-    const session: Session = { card, signal: build.signal, choices, ask, reopen };
+    const session: Session = { card, signal: build.signal, choices, ask, reopen, child };
     if (info.kind === "memory") showMemory(session, info);
-    else showTensor(session, info);
+    else goTo = showTensor(session, info);
     card.classList.add("nbt-live");
   };
 
-  void reopen();
+  const opened = reopen();
   card[MOUNTED] = { stop };
-  return { stop };
+  return { stop, goTo: (place) => void opened.then(() => goTo?.(place)) };
 }
 
 /** The content of a card's outer element. The kernel has escaped all user text in it. */

@@ -10,6 +10,8 @@ export interface Box {
 export interface Probe {
   index: number[] | null;
   text: string | null;
+  /** For ragged data: where the value is among the sequences. */
+  note?: string;
 }
 
 /** Writes a box, given on the axes that are read, as an index into the tensor itself. */
@@ -33,7 +35,10 @@ export class Readout {
       if (!probe || box !== this.#box) return;
       const [here, place] = [name(box), probe.index && name(boxOf(probe.index))];
       if (!place) this.#write(here, probe.text ?? "zoom in for values");
-      else this.#write(`${place} = ${probe.text}`, place === here ? "" : `stands out in ${here}`);
+      else {
+        const note = probe.note ?? (place === here ? "" : `stands out in ${here}`);
+        this.#write(`${place} = ${probe.text}`, note);
+      }
     });
   }
 

@@ -1,3 +1,15 @@
+import type { Mounted } from "../link.ts";
+
+/** An index, in the view that these children lead to. */
+export interface Place {
+  children: string[];
+  index: number[];
+}
+
+export interface Child extends Mounted {
+  goTo(place: Place): void;
+}
+
 /** What a view of any kind gets: its card, and a way to ask the kernel. */
 export interface Session {
   card: HTMLElement;
@@ -7,6 +19,8 @@ export interface Session {
   choices: Map<string, unknown>;
   /** Resolves to undefined on failure, which has then been said in the card. */
   ask<T>(method: string, params?: object): Promise<T | undefined>;
+  /** Shows in `element` a view that the kernel makes for part of this one. */
+  child(element: HTMLElement, key: string): Child;
   /** Builds the view anew from the kernel's answer to `method`. */
   reopen(method?: string): Promise<void>;
 }

@@ -5,6 +5,10 @@ class NbtensorError(Exception):
     """The base of the errors for bad files, bad LoD and exceeded limits."""
 
 
+class LodError(NbtensorError, ValueError):
+    """Offsets or lengths break a rule."""
+
+
 class DataGoneError(NbtensorError):
     """The memory behind a view has been freed."""
 

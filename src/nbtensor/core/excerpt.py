@@ -8,6 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from nbtensor.core.lod import Lod
+from nbtensor.core.numbers import format_index
+
 LINE_WIDTH = 96
 _ROW_VALUES = 10
 
@@ -40,6 +43,45 @@ class Excerpt:
     @property
     def complete(self) -> bool:
         return all(end.shown == end.size for end in self.ends)
+
+
+@dataclass(frozen=True)
+class SequenceExcerpts:
+    """Excerpts of the first and last sequences, by their indices. None stands for those between."""
+
+    items: list[tuple[tuple[int, ...], Excerpt] | None]
+
+
+Shown = Excerpt | SequenceExcerpts
+
+
+def sequence_excerpts(
+    lod: Lod, max_values: int, read: Callable[[int, int], Excerpt]
+) -> SequenceExcerpts:
+    """``read`` takes a sequence's number and the most values to give."""
+    everything = lod.levels[-1][-1] < max_values and lod.sequences <= max_values
+    (ends,) = choose_ends([lod.sequences], max(1, min(6, max_values // 4)))
+    ends = Ends(lod.sequences, lod.sequences) if everything and lod.sequences > 6 else ends
+    rows = {n: len(range(*lod.rows_of(n))) for run in ends.runs for n in range(run.start, run.stop)}
+    total = max(1, sum(rows.values()))
+    items: list[tuple[tuple[int, ...], Excerpt] | None] = [
+        (lod.path(number), read(number, max(1, max_values * length // total)))
+        for number, length in rows.items()
+    ]
+    if ends.shown < ends.size:
+        items.insert(ends.head, None)
+    return SequenceExcerpts(items)
+
+
+def values_text(shown: Shown, write: Callable[[Any], str]) -> str:
+    if isinstance(shown, Excerpt):
+        return excerpt_text(shown, write)
+    lines = []
+    for item in shown.items:
+        label = f"{format_index(item[0])} " if item else "..."
+        text = excerpt_text(item[1], write) if item else ""
+        lines.append(label + text.replace("\n", "\n" + " " * len(label)))
+    return "\n".join(lines)
 
 
 def choose_ends(shape: Sequence[int], max_values: int) -> tuple[Ends, ...]:

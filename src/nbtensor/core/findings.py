@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from nbtensor.core.lod import Lod
 from nbtensor.core.numbers import format_index, format_number, format_share, plural
 from nbtensor.core.summary import Finding, Index, Severity
 from nbtensor.core.tally import Count, Extreme, Tally
@@ -22,6 +23,33 @@ class Clues:
     outlier: Extreme | None = None
     # The value that fills the hidden part of an attention mask, finite or -inf.
     mask_fill: Any = None
+    # Whether the tally is of times, or of the magnitudes of complex numbers.
+    times: bool = False
+    magnitudes: bool = False
+
+
+def ragged_place(lod: Lod, axes_before_position: int = 0) -> Callable[[Index], str]:
+    def place(index: Index) -> str:
+        sequence = lod.sequence_at(index[: lod.depth])
+        position = index[lod.depth + axes_before_position]
+        return f"{format_index(index)}: sequence {sequence}, position {position}"
+
+    return place
+
+
+def of_gradient(own: tuple[Finding, ...], gradient: tuple[Finding, ...]) -> tuple[Finding, ...]:
+    """A tensor's findings together with those of its gradient."""
+    worrying = (finding for finding in gradient if finding.severity != "info")
+    renamed = (
+        replace(finding, kind=f"gradient_{finding.kind}", message=f"gradient: {finding.message}")
+        for finding in worrying
+    )
+    return _worst_first([*own, *renamed])
+
+
+def _worst_first(findings: list[Finding]) -> tuple[Finding, ...]:
+    order = ("error", "warning", "info")
+    return tuple(sorted(findings, key=lambda finding: order.index(finding.severity)))
 
 
 def find(
@@ -33,13 +61,12 @@ def find(
         share = format_share(tally.count, tally.count + clues.unread)
         message = f"only {share} read: the rest may hold NaN"
         found.append(Finding("partial", "warning", message))
-    order = ("error", "warning", "info")
-    return tuple(sorted(found, key=lambda finding: order.index(finding.severity)))
+    return _worst_first(found)
 
 
 def _nonfinite(tally: Tally, clues: Clues, place: Callable[[Index], str]) -> Iterator[Finding]:
     kinds: list[tuple[str, str, Count, Severity]] = [
-        ("nan", "NaN", tally.nan, "error"),
+        ("nan", "NaT" if clues.times else "NaN", tally.nan, "error"),
         ("posinf", "+inf", tally.posinf, "error"),
         ("neginf", "-inf", tally.neginf, "error"),
     ]
@@ -59,11 +86,16 @@ def _nonfinite(tally: Tally, clues: Clues, place: Callable[[Index], str]) -> Ite
 
 
 def _finite(tally: Tally, clues: Clues, place: Callable[[Index], str]) -> Iterator[Finding]:
-    if tally.low is None or tally.high is None:
+    if tally.low is None or tally.high is None or clues.times:
         return
     if clues.outlier and clues.outlier.first:
         value, index = format_number(clues.outlier.value, 4), clues.outlier.first
-        yield Finding("outlier", "warning", f"outlier {value} at {place(index)}", index)
+        yield Finding(
+            "outlier",
+            "warning",
+            f"outlier {'|x| = ' * clues.magnitudes}{value} at {place(index)}",
+            index,
+        )
     if clues.mask_fill == tally.low.value:
         message = f"masked with {format_number(clues.mask_fill, 3)}"
         yield Finding("mask", "info", message, tally.low.first)
@@ -71,6 +103,6 @@ def _finite(tally: Tally, clues: Clues, place: Callable[[Index], str]) -> Iterat
     if whole and tally.count >= FEWEST_FOR_A_PATTERN and tally.low.value == tally.high.value:
         if tally.zeros:
             yield Finding("all_zero", "warning", "all zero")
-        else:
+        elif not clues.magnitudes:
             value = format_number(tally.low.value, 7)
             yield Finding("constant", "info", f"all {plural(tally.count, 'value')} are {value}")

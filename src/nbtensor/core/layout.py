@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass
+
+_MOST_TO_ENUMERATE = 20_000
 
 
 @dataclass(frozen=True)
@@ -49,3 +52,69 @@ class Placement:
     @property
     def contiguous(self) -> bool:
         return self.is_dense_in(list(range(len(self.shape))))
+
+    @property
+    def memory_order(self) -> list[int]:
+        """The axes that move through memory, outermost first."""
+        moving = [axis for axis, size in enumerate(self.shape) if size > 1 and self.strides[axis]]
+        return sorted(moving, key=lambda axis: -abs(self.strides[axis]))
+
+    @property
+    def distinct_bytes(self) -> int:
+        """The memory in use; at most this, if elements overlap."""
+        start, stop = self.span
+        count = math.prod(self.shape[axis] for axis in self.memory_order)
+        return min(count * self.itemsize, stop - start)
+
+    def axes_with_gaps(self) -> list[int]:
+        gapped, packed = [], self.itemsize
+        for axis in reversed(self.memory_order):
+            if abs(self.strides[axis]) > packed:
+                gapped.append(axis)
+            packed = abs(self.strides[axis]) * self.shape[axis]
+        return gapped
+
+    def overlaps(self) -> bool | None:
+        """Whether elements share memory, broadcasting aside. None if too many to tell."""
+        steps = [(self.shape[axis], abs(self.strides[axis])) for axis in self.memory_order[::-1]]
+        reach, nested = self.itemsize, True
+        for size, stride in steps:
+            nested &= stride >= reach
+            reach += (size - 1) * stride
+        count = math.prod(size for size, _ in steps)
+        if nested or count * self.itemsize > reach:
+            return not nested
+        if count > _MOST_TO_ENUMERATE:
+            return None
+        ranges = (range(0, size * stride, stride) for size, stride in steps)
+        starts = sorted(map(sum, itertools.product(*ranges)))
+        return any(b - a < self.itemsize for a, b in itertools.pairwise(starts))
+
+    def mergeable_groups(self) -> list[list[int]]:
+        """Runs of axes that ``view`` can merge. Those of length 1 always can, and are left out."""
+        groups: list[list[int]] = []
+        for axis, size in enumerate(self.shape):
+            if size == 1:
+                continue
+            joins = groups and self.strides[groups[-1][-1]] == self.strides[axis] * size
+            if joins or (groups and 0 in self.shape):
+                groups[-1].append(axis)
+            else:
+                groups.append([axis])
+        return groups
+
+    def first_slots(self, count: int) -> list[tuple[tuple[int, ...], int] | None]:
+        """For each element-sized slot from the lowest in use: an index there, and how many are."""
+        limit = count * self.itemsize
+        found: dict[int, tuple[tuple[int, ...], int]] = {0: ((), 1)}
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            extended: dict[int, tuple[tuple[int, ...], int]] = {}
+            for start, (index, times) in found.items():
+                reach = min(size, (limit - start - 1) // abs(stride) + 1) if stride else 1
+                for step in range(reach):
+                    at, own = start + step * abs(stride), size - 1 - step if stride < 0 else step
+                    first, before = extended.get(at, ((*index, own), 0))
+                    extended[at] = (first, before + times * (1 if stride else size))
+            found = extended
+        start, stop = self.span
+        return [found.get(at) for at in range(0, min(limit, stop - start), self.itemsize)]

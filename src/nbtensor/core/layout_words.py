@@ -2,8 +2,66 @@
 
 from __future__ import annotations
 
+import itertools
+import math
+
 from nbtensor.core.layout import Placement
-from nbtensor.core.numbers import format_bytes, format_index
+from nbtensor.core.numbers import clip, format_bytes, format_index
+
+_WORTH_SAYING_BYTES, _WORTH_SAYING_RATIO = 2**20, 16
+
+
+def _axes(axes: list[int]) -> str:
+    return f"{'axes' if axes[1:] else 'axis'} {', '.join(map(str, axes))}"
+
+
+def traits(placement: Placement) -> dict[str, str]:
+    """Each way in which a layout is not plain, with its explanation."""
+    if placement.contiguous:
+        return {"contiguous": "packed in row-major order"}
+    shape, strides = placement.shape, placement.strides
+    found = {}
+    if repeated := [axis for axis, size in enumerate(shape) if size > 1 and not strides[axis]]:
+        times = math.prod(shape[axis] for axis in repeated)
+        found["broadcast"] = f"the same memory repeats {times:,} times along {_axes(repeated)}"
+    order = placement.memory_order
+    if backwards := sorted(axis for axis in order if strides[axis] < 0):
+        found["reversed"] = f"memory runs backwards along {_axes(backwards)}"
+    overlap = placement.overlaps()
+    if overlap is not False:
+        name = "overlapping" if overlap else "may overlap"
+        found[name] = f"several indices {'share' if overlap else 'may share'} one address"
+        return found
+    if order != sorted(order):
+        last = [axis for axis in (0, *range(2, len(shape)), 1) if axis in order]
+        if len(shape) in (4, 5) and order == last:
+            found["channels-last"] = "axis 1 is innermost in memory"
+        else:
+            found["transposed"] = (
+                f"in memory the axes run {clip(str(order)[1:-1], 60)}, outermost first"
+            )
+    if stepped := placement.axes_with_gaps():
+        found["stepped"] = f"memory is skipped between indices of {_axes(sorted(stepped))}"
+    return found
+
+
+def keeps_alive(placement: Placement, *, only_if_striking: bool) -> str | None:
+    used, stored = placement.distinct_bytes, placement.storage_bytes
+    striking = stored >= max(_WORTH_SAYING_BYTES, used * _WORTH_SAYING_RATIO)
+    if stored < 2 * used or stored == used or (only_if_striking and not striking):
+        return None
+    return f"{format_bytes(used)} view keeps {format_bytes(stored)} alive"
+
+
+def _merging(placement: Placement) -> str | None:
+    groups = placement.mergeable_groups()
+    if sum(map(len, groups)) < 2:
+        return None
+    if len(groups) == 1:
+        return "can merge any neighbouring axes"
+    free = " and ".join(f"{group[0]} to {group[-1]}" for group in groups if group[1:])
+    cuts = ", ".join(f"{a[-1]} with {b[0]}" for a, b in itertools.pairwise(groups))
+    return (f"can merge axes {free}; " if free else "") + f"merging {cuts} needs a copy"
 
 
 def layout_rows(placement: Placement) -> list[tuple[str, str]]:
@@ -11,11 +69,13 @@ def layout_rows(placement: Placement) -> list[tuple[str, str]]:
     in_elements = placement.itemsize > 0 and not any(
         value % placement.itemsize for value in (*placement.strides, placement.offset)
     )
-    unit, suffix = (placement.itemsize, "") if in_elements else (1, " bytes")
-    logical, stored = placement.logical_bytes, placement.storage_bytes
-    return [
-        ("order", "contiguous" if placement.contiguous else "not contiguous"),
-        ("strides", format_index([stride // unit for stride in placement.strides]) + suffix),
-        ("offset", f"{placement.offset // unit}{suffix}"),
-        ("bytes", f"{format_bytes(logical)} logical, {format_bytes(stored)} stored"),
+    unit, suffix = (placement.itemsize, " elements") if in_elements else (1, " bytes")
+    strides = format_index(stride // unit for stride in placement.strides)
+    logical, stored = format_bytes(placement.logical_bytes), format_bytes(placement.storage_bytes)
+    waste = keeps_alive(placement, only_if_striking=False)
+    rows = [
+        *(("format", f"{name}: {why}") for name, why in traits(placement).items()),
+        ("strides", f"{strides}, offset {placement.offset // unit}, in{suffix}"),
+        ("bytes", f"{logical} logical, {stored} stored" + (f": a {waste}" if waste else "")),
     ]
+    return rows + ([(".view", merging)] if (merging := _merging(placement)) else [])

@@ -70,10 +70,12 @@ def pill(text: str, severity: Severity, classes: str = "") -> str:
     return tag("span", escape(text), style, classes)
 
 
-def row(items: Iterable[str | None], classes: str = "", align: str = "baseline") -> str:
+def row(
+    items: Iterable[str | None], classes: str = "", align: str = "baseline", style: str = ""
+) -> str:
     """Items side by side, wrapping in a narrow pane."""
     content = " ".join(item for item in items if item)
-    style = f"display:flex;flex-wrap:wrap;align-items:{align};gap:0 12px"
+    style = f"display:flex;flex-wrap:wrap;align-items:{align};gap:0 12px;{style}".rstrip(";")
     return tag("div", content, style, classes) if content else ""
 
 
@@ -100,9 +102,10 @@ def labelled_rows(rows: Iterable[tuple[str, str]]) -> str:
     return tag("div", "".join(lines), "font-size:12px;line-height:18px")
 
 
-def section(title: str, content: str, *, is_open: bool) -> str:
+def section(title: str, content: str, classes: str = "", *, is_open: bool) -> str:
     heading = tag("summary", title, "cursor:pointer;opacity:.7;font-size:12px")
-    return f"<details{' open' * is_open} style='max-width:100%'>{heading}{content}</details>"
+    details = tag("details", heading + content, "max-width:100%", classes)
+    return details.replace("<details", "<details open", 1) if is_open else details
 
 
 def frame(content: str, classes: str = "") -> str:

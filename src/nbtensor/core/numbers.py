@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Context, Decimal
 from fractions import Fraction
 from typing import Any
@@ -26,6 +26,22 @@ def format_number(value: Any, digits: int) -> str:
     return f"{value:.0f}" if "e+" in text and abs(value) < _WHOLE_DIGITS_BELOW else text
 
 
+def format_value(value: Any, digits: int) -> str:
+    """Any element: a number, a masked cell, or text that is written already."""
+    return format_element(value, lambda real: format_number(real, digits))
+
+
+def format_element(value: Any, write: Callable[[Any], str]) -> str:
+    if value is None or isinstance(value, str):
+        return "--" if value is None else value
+    if isinstance(value, tuple):
+        return f"({', '.join(value)})"
+    if hasattr(value, "as_integer_ratio"):
+        return write(value)
+    real, imaginary = write(value.real), write(value.imag)
+    return f"{real}{'' if imaginary.startswith('-') else '+'}{imaginary}j"
+
+
 def _format_wide(value: Any, digits: int) -> str:
     """A Fraction or long double, which may lie beyond the range of a float."""
     if value != value or value == 0 or abs(value) == math.inf:
@@ -40,6 +56,10 @@ def _format_wide(value: Any, digits: int) -> str:
 
 def format_exact(value: Any, *, single: bool) -> str:
     """The shortest text that reads back as ``value``, in float32 if ``single``."""
+    return format_element(value, lambda real: _shortest(real, single=single))
+
+
+def _shortest(value: Any, *, single: bool) -> str:
     if not isinstance(value, float):
         return str(value)
     if single and math.isfinite(value):

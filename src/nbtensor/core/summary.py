@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from nbtensor.core.layout import Placement
+from nbtensor.core.lod import Lod
 
 Index = tuple[int, ...]
 Severity = Literal["error", "warning", "info"]
@@ -53,6 +54,10 @@ class Metadata:
     subclass: str | None = None
     # Why the values can't be read.
     unreadable: str | None = None
+    # Facts of its kind, such as a scale or a density.
+    details: tuple[str, ...] = ()
+    # The names of a record's fields.
+    fields: tuple[str, ...] = field(default=(), repr=False)
     placement: Placement | None = field(default=None, repr=False)
 
 
@@ -65,6 +70,16 @@ class Summary(Metadata):
     findings: tuple[Finding, ...] = ()
     # Values that a time budget left out of the statistics.
     unread: int = 0
+    gradient: Summary | None = None
+    # For complex data, the statistics of |x|.
+    magnitude: Stats | None = None
+    # For times, whose statistics are in ticks: the earliest and the latest.
+    time_range: tuple[str, ...] | None = None
+
+    def nested(self, lod: Lod | None) -> Summary:
+        if lod is None:
+            return self
+        return replace(self, lod=tuple(map(tuple, lod.levels)), details=lod.words + self.details)
 
     def __str__(self) -> str:
         from nbtensor.core.text import summary_line

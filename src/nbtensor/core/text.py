@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from nbtensor.core.excerpt import Excerpt, excerpt_line, excerpt_text
+from nbtensor.core.excerpt import Excerpt, Shown, excerpt_line, values_text
+from nbtensor.core.layout_words import keeps_alive
 from nbtensor.core.numbers import (
     clip,
     digits_to_tell_apart,
@@ -14,6 +15,7 @@ from nbtensor.core.numbers import (
     format_index,
     format_number,
     format_share,
+    format_value,
 )
 from nbtensor.core.options import options
 from nbtensor.core.summary import Summary
@@ -37,6 +39,7 @@ def metadata_words(summary: Summary, *, size: bool = True) -> list[str]:
         summary.device,
         format_bytes(summary.nbytes) if size and summary.nbytes is not None else None,
         summary.autograd and clip(summary.autograd, 60),
+        keeps_alive(summary.placement, only_if_striking=True) if summary.placement else None,
     ]
     return [word for word in words if word]
 
@@ -48,7 +51,7 @@ def value_digits(summary: Summary, precision: int) -> int:
 
 def value_writer(summary: Summary, precision: int) -> Callable[[Any], str]:
     digits = value_digits(summary, precision)
-    return lambda value: format_number(value, digits)
+    return lambda value: format_value(value, digits)
 
 
 def stat_pairs(summary: Summary, precision: int) -> list[tuple[str, str]]:
@@ -56,19 +59,23 @@ def stat_pairs(summary: Summary, precision: int) -> list[tuple[str, str]]:
     stats = summary.stats
     if stats is None or stats.mean is None:
         return []
+    if summary.time_range:
+        return list(zip(("min", "max"), summary.time_range, strict=True))
     write = value_writer(summary, precision)
+    # Adding 0 turns -0.0 into 0.0.
+    ordered, of = (summary.magnitude, " |x|") if summary.magnitude else (stats, "")
     return [
-        ("min", write(stats.min)),
-        ("max", write(stats.max)),
+        (f"min{of}", write(ordered.min + 0)),
+        (f"max{of}", write(ordered.max + 0)),
         ("mean", write(stats.mean)),
         ("std", format_number(stats.std, precision)),
         ("zeros", format_share(stats.zeros, stats.count)),
     ]
 
 
-def tiny_values(summary: Summary, excerpt: Excerpt | None, precision: int) -> str | None:
+def tiny_values(summary: Summary, excerpt: Shown | None, precision: int) -> str | None:
     """All the values on one line, if there are so few that they say it all."""
-    if excerpt is None or not excerpt.complete:
+    if not isinstance(excerpt, Excerpt) or not excerpt.complete or summary.fields:
         return None
     if math.prod(end.size for end in excerpt.ends) > TINY_VALUES:
         return None
@@ -76,11 +83,20 @@ def tiny_values(summary: Summary, excerpt: Excerpt | None, precision: int) -> st
     return line if len(line) <= _TINY_WIDTH else None
 
 
-def _join(summary: Summary, name: str | None, message: str | None, *parts: str | None) -> str:
+def _stats_text(summary: Summary, precision: int) -> str:
+    return ", ".join(f"{label} {value}" for label, value in stat_pairs(summary, precision))
+
+
+def _join(
+    summary: Summary, precision: int, name: str | None, message: str | None, *parts: str | None
+) -> str:
     findings = [finding.message for finding in summary.findings]
     reason = summary.unreadable and f"({summary.unreadable})"
     line = "  ".join(part for part in (name, *parts, reason) if part)
-    return " | ".join([line, *findings, *([message] if message else [])])
+    details = [", ".join(summary.details)] if summary.details else []
+    if summary.gradient and (pairs := _stats_text(summary.gradient, precision)):
+        details.append(f"gradient {pairs}")
+    return " | ".join([line, *findings, *details, *([message] if message else [])])
 
 
 def summary_line(
@@ -91,15 +107,14 @@ def summary_line(
     precision: int | None = None,
 ) -> str:
     """Type, metadata, statistics and findings on one line."""
-    pairs = stat_pairs(summary, precision or options.precision)
-    stats = ", ".join(f"{label} {value}" for label, value in pairs)
-    metadata = ", ".join(metadata_words(summary))
-    return _join(summary, name, message, type_text(summary), metadata, stats)
+    precision = precision or options.precision
+    metadata, stats = ", ".join(metadata_words(summary)), _stats_text(summary, precision)
+    return _join(summary, precision, name, message, type_text(summary), metadata, stats)
 
 
 def full_text(
     summary: Summary,
-    excerpt: Excerpt | None,
+    excerpt: Shown | None,
     *,
     name: str | None,
     message: str | None,
@@ -108,8 +123,8 @@ def full_text(
     """The summary line and the values; for a tiny tensor, one line in all."""
     if tiny := tiny_values(summary, excerpt, precision):
         metadata = ", ".join(metadata_words(summary, size=False))
-        return _join(summary, name, message, tiny, type_text(summary), metadata)
+        return _join(summary, precision, name, message, tiny, type_text(summary), metadata)
     line = summary_line(summary, name=name, message=message, precision=precision)
     if excerpt is None:
         return line
-    return f"{line}\n{excerpt_text(excerpt, value_writer(summary, precision))}"
+    return f"{line}\n{values_text(excerpt, value_writer(summary, precision))}"

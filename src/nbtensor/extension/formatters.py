@@ -19,7 +19,12 @@ from nbtensor.views.output import Bundle
 from nbtensor.views.tensor import View
 
 # By name, so that loading the extension imports none of these libraries.
-_ARRAYS = (("torch", "Tensor"), ("numpy", "ndarray"))
+_ARRAYS = (
+    ("torch", "Tensor"),
+    ("torch.nn.utils.rnn", "PackedSequence"),
+    ("numpy", "ndarray"),
+    ("scipy.sparse._base", "_spbase"),
+)
 _CONTAINERS = (
     *(("builtins", name) for name in ("list", "tuple", "dict", "set", "frozenset")),
     *(("builtins", name) for name in ("dict_values", "dict_items")),

@@ -13,7 +13,7 @@ from nbtensor.core.numbers import plural
 from nbtensor.pictures import palette, shading, strokes
 from nbtensor.scan.spread import Spread
 from nbtensor.scan.tile import Tile
-from nbtensor.sources.base import Array
+from nbtensor.sources.values import Array
 
 # Odd, so that zero is white on a diverging map. The last leaves room for marks in 4 bits.
 _LEVELS = (127, 31, 11)
@@ -25,14 +25,13 @@ def draw(
     spread: Spread,
     axes: Axes,
     *,
-    masked: bool,
     colormap: str,
     most_bytes: int,
 ) -> Figure:
     """Give up colours, and then resolution, until the PNG fits."""
     while True:
         low, high, usable = spread.extremes(tile)
-        marks = shading.mark(tile, spread, usable, masked=masked)
+        marks = shading.mark(tile, spread, usable)
         pooled = math.prod(mosaic.pool) > 1
         position, scale = shading.shade(low, high, usable, spread, pooled=pooled, colormap=colormap)
         for levels in (scale.levels,) if scale.levels else _LEVELS:
@@ -91,7 +90,7 @@ def _paint(codes: Array, marks: shading.Marks, mosaic: Mosaic) -> Array:
 
 def pooling_words(pool: tuple[int, ...], pooling: str) -> str:
     if math.prod(pool) == 1:
-        return "one cell for each value"
+        return f"one cell for each {pooling or 'value'}"
     shown = pool if math.prod(pool[:-2]) > 1 else pool[-2:]
     block = "×".join(f"{size:,}" for size in shown)
     if len(shown) > 5:

@@ -13,7 +13,7 @@ from nbtensor.core.mosaic import LINE_HEIGHT, WIDTH
 from nbtensor.pictures import palette, shading, strokes
 from nbtensor.scan.spread import Spread
 from nbtensor.scan.tile import Tile
-from nbtensor.sources.base import Array
+from nbtensor.sources.values import Array
 
 # Drawn at twice the size: the page's downscaling is the anti-aliasing.
 _DENSITY = 2
@@ -24,6 +24,10 @@ _WIDEST_STEP = 24
 def heights(tile: Tile, spread: Spread) -> tuple[Array, Array, Array, tuple[str, str]]:
     """Each cell's low and high from 0 to 1, the cells that have them, and the axis's labels."""
     low, high, usable = spread.extremes(tile)
+    if spread.sparse:
+        # A line has no colour for what is not stored, so it shows those zeros.
+        low, high = np.where(usable, low, 0), np.where(usable, high, 0)
+        usable = (tile.flags == 0) | usable
     if not usable.any():
         return np.full(low.shape, 0.5), np.full(low.shape, 0.5), usable, ("", "")
     bottom, top = float(low[usable].min()), float(high[usable].max())
@@ -42,9 +46,9 @@ def line_width(cells: int, pool: int) -> int:
     return min(WIDTH, cells * _WIDEST_STEP) if pool == 1 else WIDTH
 
 
-def draw(tile: Tile, pool: int, spread: Spread, *, masked: bool) -> Figure:
+def draw(tile: Tile, pool: int, spread: Spread) -> Figure:
     low, high, usable, (bottom, top) = heights(tile, spread)
-    marks = shading.mark(tile, spread, usable, masked=masked)
+    marks = shading.mark(tile, spread, usable)
     height, width = LINE_HEIGHT * _DENSITY, line_width(low.size, pool) * _DENSITY
     step, margin = width / low.size, _MARGIN * _DENSITY
     xs = (np.arange(low.size) + 0.5) * step

@@ -17,20 +17,20 @@ _LEVELS = 127
 
 
 def tile_message(
-    tile: Tile, pool: tuple[int, ...], spread: Spread, *, masked: bool, colormap: str, height: int
+    tile: Tile, pool: tuple[int, ...], spread: Spread, *, colormap: str, height: int
 ) -> dict[str, Any]:
     """``tile`` has rank 1 for a line and rank 2 for a heatmap, which gets a pixel for each cell."""
     message: dict[str, Any] = {}
     if len(pool) == 1:
         low, high, usable, (bottom, top) = line.heights(tile, spread)
-        marks = shading.mark(tile, spread, usable, masked=masked)
+        marks = shading.mark(tile, spread, usable)
         for key, ends in (("low", low), ("high", high)):
             message[key] = np.where(usable, ends.round(4), -1).tolist()
         codes = np.where(marks.codes == palette.RAMP, palette.CLEAR, marks.codes)[None]
         image, bar, caption = palette.encode(codes, fast=True), None, line.pooling_words(pool[0])
     else:
         low, high, usable = spread.extremes(tile)
-        marks = shading.mark(tile, spread, usable, masked=masked)
+        marks = shading.mark(tile, spread, usable)
         pooled = math.prod(pool) > 1
         position, scale = shading.shade(low, high, usable, spread, pooled=pooled, colormap=colormap)
         levels = scale.levels or _LEVELS

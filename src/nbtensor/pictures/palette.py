@@ -10,23 +10,30 @@ import PIL.Image
 
 from nbtensor.core.markup import Image
 from nbtensor.core.options import suggest
-from nbtensor.sources.base import Array
+from nbtensor.sources.values import Array
 
 # The codes of a picture's pixels. Those from RAMP on are the steps of its colour map.
-CLEAR, NAN, POSINF, NEGINF, MASKED, HATCH, OUTLIER, HALO, INK, RAMP = range(10)
+CLEAR, NAN, POSINF, NEGINF, MASKED, UNSTORED, HATCH, OUTLIER, HALO, INK, RAMP = range(11)
 COLOURS = {
     CLEAR: "#ffffff",
     NAN: "#f0047f",
     POSINF: "#ff8c00",
     NEGINF: "#8b3dff",
     MASKED: "#c2c5c9",
+    UNSTORED: "#ececec",
     HATCH: "#999999",
     OUTLIER: "#d99a00",
     HALO: "#ffffff",
     INK: "#5b8fc9",
 }
 # The pale end of the default maps is trimmed, so that a panel of zeros shows on a white page.
-_TRIMMED = {"Blues": (0.05, 1.0), "Blues_r": (0.0, 0.95)}
+# A sparse pattern's is trimmed more, so that even the smallest stored value shows.
+_TRIMMED = {
+    "Blues": ("Blues", 0.05, 1.0),
+    "Blues_r": ("Blues", 1.0, 0.05),
+    "pattern": ("Blues", 0.45, 1.0),
+    "pattern_r": ("Blues", 1.0, 0.45),
+}
 _FIXED = np.array([list(bytes.fromhex(COLOURS[code][1:])) for code in range(RAMP)], np.uint8)
 
 
@@ -35,10 +42,11 @@ def ramp(colormap: str, levels: int) -> Array:
     """The RGB steps of a matplotlib colour map."""
     import matplotlib
 
+    colormap, start, stop = _TRIMMED.get(colormap, (colormap, 0.0, 1.0))
     if colormap not in matplotlib.colormaps:
         hint = suggest(colormap, list(matplotlib.colormaps))
         raise ValueError(f"matplotlib has no colour map {colormap!r}. {hint}")
-    positions = np.linspace(*_TRIMMED.get(colormap, (0, 1)), levels)
+    positions = np.linspace(start, stop, levels)
     return np.asarray(matplotlib.colormaps[colormap](positions, bytes=True))[:, :3]
 
 

@@ -9,12 +9,17 @@ import numpy as np
 from nbtensor.core.numbers import digits_to_tell_apart, format_number
 from nbtensor.pictures import palette
 from nbtensor.scan import tile as tiles
+from nbtensor.scan.overview import OUTLIER_RATIO
 from nbtensor.scan.spread import Spread, usual_range
-from nbtensor.scan.survey import OUTLIER_RATIO
 from nbtensor.scan.tile import Tile
-from nbtensor.sources.base import Array
+from nbtensor.sources.values import Array
 
 _MOST_RINGS = 12
+_WITHOUT_VALUE = (
+    (palette.MASKED, "masked"),
+    (palette.UNSTORED, "not stored"),
+    (palette.HATCH, "hatched: not read"),
+)
 _NONFINITE = (
     (tiles.NEGINF, palette.NEGINF, "-inf"),
     (tiles.POSINF, palette.POSINF, "+inf"),
@@ -38,20 +43,20 @@ class Scale:
     colormap: str
     top: str
     bottom: str
-    # What a cell stands for, if it holds several values.
-    pooling: str = "largest |x|"
+    # What a cell stands for, unless that is simply its value.
+    pooling: str
     # The number of colours, where the values are so few that each gets its own.
     levels: int | None = None
 
 
-def mark(tile: Tile, spread: Spread, usable: Array, *, masked: bool) -> Marks:
-    """With ``masked``, -inf is the fill of a mask, and is drawn quietly."""
-    codes = np.where(usable, palette.RAMP, palette.MASKED).astype(np.uint8)
+def mark(tile: Tile, spread: Spread, usable: Array, *, standouts: bool = True) -> Marks:
+    empty = palette.UNSTORED if spread.sparse else palette.MASKED
+    codes = np.where(usable, palette.RAMP, empty).astype(np.uint8)
     codes[tile.flags & tiles.UNREAD > 0] = palette.HATCH
     rings: list[tuple[int, int]] = []
     legend: list[tuple[str, str]] = []
     if tile.flags.any():
-        for flag, code, name in _NONFINITE[masked:]:
+        for flag, code, name in _NONFINITE[spread.masked :]:
             cells = np.flatnonzero(tile.flags & flag)
             if cells.size:
                 codes.flat[cells] = code
@@ -59,11 +64,11 @@ def mark(tile: Tile, spread: Spread, usable: Array, *, masked: bool) -> Marks:
             if cells.size <= _MOST_RINGS:
                 rings += [(cell, code) for cell in cells.tolist()]
     # Among hundreds of small cells, colour alone doesn't make one plain to see.
-    standouts, _ = spread.standouts(tile, 2 if codes.size > 256 else OUTLIER_RATIO)
-    if standouts:
-        rings = [(cell, palette.OUTLIER) for cell in standouts] + rings
+    ratio = 2 if codes.size > 256 else OUTLIER_RATIO
+    if standouts and (far := spread.standouts(tile, ratio)[0]):
+        rings = [(cell, palette.OUTLIER) for cell in far] + rings
         legend.append((palette.COLOURS[palette.OUTLIER], "ring: far from the rest"))
-    for code, name in ((palette.MASKED, "masked"), (palette.HATCH, "hatched: not read")):
+    for code, name in _WITHOUT_VALUE:
         if np.any(codes == code):
             legend.append((palette.COLOURS[code], name))
     return Marks(codes, rings, tuple(legend))
@@ -74,8 +79,8 @@ def shade(
 ) -> tuple[Array, Scale]:
     """Each cell's position from 0 to 1, and the scale that it is on."""
     signed = spread.low < 0 < spread.high
-    levels, pooling = None, "largest |x|"
-    if pooled:
+    levels, pooling = None, ""
+    if pooled or spread.sparse:
         negative = spread.high <= 0 and spread.low < 0
         shown = np.maximum(high, -low) if signed else low if negative else high
         pooling = "largest |x|" if signed else "minimum" if negative else "maximum"
@@ -84,7 +89,8 @@ def shade(
         bottom, top = usual_range(ordered, least, most)
         if bottom == top:
             bottom, top = (0.0, top) if signed else (spread.low, spread.high)
-        default = "Blues_r" if negative else "Blues"
+        default = ("pattern" if spread.sparse else "Blues") + "_r" * negative
+        pooling = pooling if pooled else "|x|" * signed
     else:
         shown, least, most = high, spread.low, spread.high
         bottom, top = spread.usual_low, spread.usual_high
@@ -112,7 +118,9 @@ def shade(
 
 def labels(spread: Spread, bottom: float, top: float) -> tuple[str, str]:
     """The text at the two ends of a scale."""
-    exact = {-spread.low: -spread.ends[0], spread.low: spread.ends[0], spread.high: spread.ends[1]}
+    exact = {}
+    if ends := spread.ends:
+        exact = {-spread.low: -ends[0], spread.low: ends[0], spread.high: ends[1]}
     low, high = (exact.get(end, spread.units.value(end)) for end in (bottom, top))
     digits = digits_to_tell_apart(low, high, 3)
     return format_number(low + 0, digits), format_number(high + 0, digits)

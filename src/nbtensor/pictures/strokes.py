@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from nbtensor.pictures import palette
-from nbtensor.sources.base import Array
+from nbtensor.sources.values import Array
 
 
 def ring(pixels: Array, y: float, x: float, radius: float, width: float, code: int) -> None:

@@ -19,8 +19,8 @@ from nbtensor.core.summary import Index
 from nbtensor.scan.blocks import Blocks
 from nbtensor.scan.reducer import BlockResult, BlockStats
 from nbtensor.scan.tile import NAN, NEGINF, POSINF
-from nbtensor.sources.base import Array, Values
 from nbtensor.sources.torch_memory import as_bytes, unobserved
+from nbtensor.sources.values import Array, Values
 
 BLOCK_VALUES = 2**22
 # Pairs of exponents: past which magnitude to scale, and by what power of two, so that squares

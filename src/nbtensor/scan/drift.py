@@ -10,10 +10,10 @@ import math
 import numpy as np
 
 from nbtensor.core.axes import Box, box_shape, ceil_div
-from nbtensor.scan.run import Scan
-from nbtensor.scan.survey import Overview
+from nbtensor.scan.overview import Overview
+from nbtensor.scan.sparse import start_scan
 from nbtensor.scan.tile import UNREAD, Tile
-from nbtensor.sources.base import Values, Window
+from nbtensor.sources.values import Values
 
 # What may be read again beyond twice the tile itself.
 _SPARE_VALUES = 2**23
@@ -33,8 +33,9 @@ def has_drifted(
         for part, step, size in zip(cells, pool, values.shape, strict=True)
     )
     before = overview.tile[cells]
-    if math.prod(box_shape(around)) <= 2 * math.prod(box_shape(box)) + _SPARE_VALUES:
-        now = Scan(Window(values, around), pool, stats=False).run(seconds).tile()
+    affordable = math.prod(box_shape(around)) <= 2 * math.prod(box_shape(box)) + _SPARE_VALUES
+    if affordable or overview.spread.sparse:
+        now = start_scan(values.window(around), pool, stats=False).run(seconds).tile()
         differs = (now.low != before.low) | (now.high != before.high)
         differs |= (now.flags > 0) != (before.flags > 0)
         return bool(differs[((now.flags | before.flags) & UNREAD) == 0].any())

@@ -17,7 +17,7 @@ from nbtensor.scan.pooling import pool
 from nbtensor.scan.reducer import BlockResult, BlockStats, sample_positions
 from nbtensor.scan.sums import block_sums, plain_sums
 from nbtensor.scan.tile import NAN, NEGINF, POSINF, limits
-from nbtensor.sources.base import Array, Values
+from nbtensor.sources.values import Array, Values
 
 # Small enough for the last-level cache, and large enough that threads seldom meet at the GIL.
 BLOCK_BYTES = 6 * 2**20

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nbtensor.sources.base import Array
+from nbtensor.sources.values import Array
 
 # numpy pays about 20 ns each time it starts its innermost loop, so that loop must be long.
 _LONG_LOOP = 48
@@ -42,7 +42,6 @@ def _pool_middle(operation: np.ufunc, lines: Array, factor: int) -> Array:
 def _reduce_runs(operation: np.ufunc, runs: Array) -> Array:
     """Reduce axis 2 of (outer, cells, run, inner)."""
     outer, cells, run, inner = runs.shape
-    result: Array
     if (inner if inner > 1 else run) >= _LONG_LOOP:
         result = operation.reduce(runs, axis=2)
     elif run * inner >= 4 * _FOLDED_LOOP:
@@ -53,4 +52,4 @@ def _reduce_runs(operation: np.ufunc, runs: Array) -> Array:
         result = operation.reduce(np.concatenate(rest, axis=2), axis=2)
     else:
         result = operation.reduce(np.ascontiguousarray(runs.transpose(2, 0, 1, 3)), axis=0)
-    return result
+    return np.asarray(result)

@@ -12,7 +12,7 @@ from nbtensor.core.axes import Box
 from nbtensor.core.moments import Sums
 from nbtensor.core.summary import Index
 from nbtensor.scan.blocks import Blocks
-from nbtensor.sources.base import Array
+from nbtensor.sources.values import Array
 
 _GOLDEN = 0.6180339887498949
 

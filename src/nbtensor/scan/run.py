@@ -18,7 +18,7 @@ from nbtensor.scan.blocks import Blocks
 from nbtensor.scan.host import HostReducer
 from nbtensor.scan.reducer import BlockResult, BlockStats, Reducer
 from nbtensor.scan.tile import UNREAD, Tile, reduced_dtype
-from nbtensor.sources.base import Array, Values
+from nbtensor.sources.values import Array, Values
 
 SAMPLE_SIZE = 2**16
 _NONFINITE = (math.nan, math.inf, -math.inf)
@@ -96,35 +96,45 @@ class Scan:
         return self._repeats * sum(math.prod(box_shape(box)) for box in boxes)
 
     @property
+    def share_read(self) -> float:
+        return self._next / self._blocks.count
+
+    @property
+    def progress(self) -> int:
+        """How far it has come, for another scan of the same shape to run ``until``."""
+        return self._next
+
+    @property
     def sampled(self) -> bool:
         return self._distinct > SAMPLE_SIZE
 
-    def run(self, seconds: float | None = None) -> Scan:
+    def run(self, seconds: float | None = None, *, until: int | None = None) -> Scan:
         """Read on for about ``seconds``, and always a little. After an error, discard the scan."""
         deadline = math.inf if seconds is None else time.monotonic() + seconds
         stop = threading.Event()
-        left = self._blocks.count - self._next
+        last = self._blocks.count if until is None else until
+        left = last - self._next
         helpers = min(self._reducer.threads, left // 2) - 1 if left >= 4 else 0
         if not helpers:
-            self._work(deadline, stop)
+            self._work(deadline, last, stop)
             return self
         # Threads that last only as long as the scan leave nothing for a fork to break.
         with ThreadPoolExecutor(helpers, "nbtensor-scan") as executor:
             try:
-                jobs = [executor.submit(self._work, deadline, stop) for _ in range(helpers)]
+                jobs = [executor.submit(self._work, deadline, last, stop) for _ in range(helpers)]
                 # The calling thread works too, so it is there to take an interrupt.
-                self._work(deadline, stop)
+                self._work(deadline, last, stop)
             finally:
                 stop.set()
         for job in jobs:
             job.result()
         return self
 
-    def _work(self, deadline: float, stop: threading.Event) -> None:
+    def _work(self, deadline: float, last: int, stop: threading.Event) -> None:
         with np.errstate(all="ignore"):
             while not stop.is_set():
                 with self._lock:
-                    end = min(self._next + self._reducer.batch, self._blocks.count)
+                    end = min(self._next + self._reducer.batch, last)
                     numbers, self._next = range(self._next, end), end
                 if not numbers:
                     return

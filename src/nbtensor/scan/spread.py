@@ -10,7 +10,7 @@ import numpy as np
 
 from nbtensor.core.tally import Tally
 from nbtensor.scan.tile import Tile
-from nbtensor.sources.base import Array
+from nbtensor.sources.values import Array
 
 # An attention mask's fill is at least this far below zero, and this many times the rest.
 _SMALLEST_FILL, _FILL_RATIO = 9e3, 100
@@ -65,7 +65,10 @@ class Spread:
     # Values below this are the fill of an attention mask.
     fill_below: float = -np.inf
     # The true extremes, for labels that must keep every digit.
-    ends: tuple[Any, Any] = (0, 0)
+    ends: tuple[Any, Any] | None = None
+    # Whether -inf is the fill of a mask; and whether empty cells are zeros that are not stored.
+    masked: bool = False
+    sparse: bool = False
 
     def extremes(self, tile: Tile) -> tuple[Array, Array, Array]:
         """Each cell's low and high, and which cells have any value but the fill."""

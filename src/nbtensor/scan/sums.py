@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbtensor.core.moments import Sums
-from nbtensor.sources.base import Array
+from nbtensor.sources.values import Array
 
 # One float32 dot over a whole block is off by 2e-4 on a mask; rows this short stay below 1e-6.
 # They are also too short for BLAS to start threads, and many enough for numpy to drop the GIL.

@@ -1,41 +1,32 @@
-"""Everything that one pass over a source tells: its summary, and an overview to draw."""
+"""Everything that one pass over a source tells: its summary, and overviews to draw."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+import time
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from nbtensor.core import mosaic
-from nbtensor.core.findings import Clues, find
-from nbtensor.core.mosaic import Mosaic
-from nbtensor.core.summary import Index, Stats, Summary
+from nbtensor.core.findings import Clues, find, of_gradient, ragged_place
+from nbtensor.core.moments import square_root
+from nbtensor.core.numbers import format_index, format_number
+from nbtensor.core.summary import Stats, Summary
 from nbtensor.core.tally import Extreme, Tally
-from nbtensor.scan.run import Scan
-from nbtensor.scan.spread import Spread, measure
-from nbtensor.scan.tile import Tile
-from nbtensor.sources.base import Array, Source, Values
-
-OUTLIER_RATIO = 10
-_HISTOGRAM_BINS = 32
-
-
-@dataclass(frozen=True)
-class Overview:
-    mosaic: Mosaic
-    tile: Tile
-    spread: Spread
-    # Counts in equal bins from the minimum to the maximum; empty if those are equal.
-    histogram: tuple[int, ...]
-    sampled: bool
+from nbtensor.scan.overview import Overview, overview_of
+from nbtensor.scan.sparse import start_scan
+from nbtensor.sources.base import Source
 
 
 @dataclass(frozen=True)
 class Reading:
     summary: Summary
     overview: Overview | None = None
+    # The readings of a complex tensor's parts, and of the gradient.
+    others: dict[str, Reading] = field(default_factory=dict)
 
 
 class Survey:
@@ -46,76 +37,101 @@ class Survey:
         self._scan = None
         if source.values and source.values.size:
             self._mosaic = mosaic.plan(source.values.shape)
-            self._scan = Scan(source.values, self._mosaic.pool)
+            self._scan = start_scan(source.values, self._mosaic.pool)
+        self._parts = {name: Survey(source.part(name)) for name in source.parts}
+        self._gradient = Survey(source.gradient) if source.gradient else None
 
     def run(self, seconds: float | None = None) -> Survey:
+        started = time.monotonic()
         if self._scan:
-            self._scan.run(seconds)
+            share = (1 + len(self._parts)) * (2 if self._gradient else 1)
+            self._scan.run(None if seconds is None else seconds / share)
+            # In step, so that all the statistics are of the same values.
+            for part in self._parts.values():
+                assert part._scan
+                part._scan.run(until=self._scan.progress)
+        if self._gradient:
+            self._gradient.run(None if seconds is None else seconds + started - time.monotonic())
         return self
 
     @property
-    def unread(self) -> int:
-        return self._scan.unread if self._scan else 0
+    def done(self) -> bool:
+        return (not self._scan or self._scan.done) and (not self._gradient or self._gradient.done)
+
+    @property
+    def share_read(self) -> float:
+        own = self._scan.share_read if self._scan else 1.0
+        return (own + self._gradient.share_read) / 2 if self._gradient else own
 
     def reading(self) -> Reading:
+        reading = self._own_reading()[0]
+        summary = reading.summary.nested(self._source.lod)
+        if self._gradient is None:
+            return replace(reading, summary=summary)
+        gradient = self._gradient.reading()
+        findings = of_gradient(summary.findings, gradient.summary.findings)
+        summary = replace(summary, gradient=gradient.summary, findings=findings)
+        return Reading(summary, reading.overview, reading.others | {"gradient": gradient})
+
+    def _own_reading(self) -> tuple[Reading, Tally]:
         source, scan = self._source, self._scan
         summary = Summary(**vars(source.metadata))
-        if source.values is None:
-            return Reading(summary)
-        if scan is None:
-            return Reading(replace(summary, stats=Stats(0)))
-        tally, tile, sample = scan.tally(), scan.tile(), scan.sample()
-        spread = measure(tally, sample)
-        mask_fill = _mask_fill(source.values, tally, spread)
-        histogram = _histogram(tally, spread, sample)
-        tally = tally.reindexed(source.axes.expand)
-        clues = Clues(scan.unread, _outlier(tally, tile, spread), mask_fill)
-        summary = replace(
-            summary, stats=tally.stats(), findings=find(tally, clues), unread=scan.unread
+        if source.values is None or scan is None:
+            return Reading(replace(summary, stats=Stats(0) if source.values else None)), Tally()
+        tally = scan.tally()
+        overview = overview_of(source.values, self._mosaic, scan, tally)
+        parts = {name: part._own_reading() for name, part in self._parts.items()}
+        clues = Clues(scan.unread, self._public(overview.outlier), overview.mask_fill)
+        if "NaT" in parts:
+            tally = replace(tally, nan=parts.pop("NaT")[1].nan)
+            summary = replace(summary, time_range=self._time_range(tally))
+            clues = Clues(scan.unread, times=True)
+        public = tally.reindexed(source.public_index)
+        stats = public.stats(_real)
+        if parts:
+            summary = replace(summary, magnitude=stats)
+            stats = _complex_stats(stats, parts["real"][1], parts["imaginary"][1])
+            clues = replace(clues, magnitudes=True)
+        if hidden := source.values.size - scan.unread - tally.count:
+            summary = replace(
+                summary, details=(*summary.details, f"{hidden:,} masked, not counted")
+            )
+        place = (
+            ragged_place(source.lod, source.axes_before_position) if source.lod else format_index
         )
-        return Reading(summary, Overview(self._mosaic, tile, spread, histogram, scan.sampled))
+        summary = replace(
+            summary, stats=stats, findings=find(public, clues, place), unread=scan.unread
+        )
+        others = {name: reading for name, (reading, _) in parts.items()}
+        return Reading(summary, None if clues.times else overview, others), tally
+
+    def _public(self, extreme: Extreme | None) -> Extreme | None:
+        if extreme is None or extreme.first is None:
+            return None
+        return extreme._replace(first=self._source.public_index(extreme.first))
+
+    def _time_range(self, tally: Tally) -> tuple[str, ...]:
+        if tally.low is None or tally.high is None:
+            return ("NaT", "NaT")
+        ticks = np.array([tally.low.value, tally.high.value], np.int64)
+        return tuple(map(str, ticks.view(np.dtype(self._source.metadata.dtype).newbyteorder("="))))
 
 
-def _outlier(tally: Tally, tile: Tile, spread: Spread) -> Extreme | None:
-    cells, others = spread.standouts(tile, OUTLIER_RATIO)
-    # Where all the rest are equal, as in a one-hot vector, standing out is the point.
-    if not cells or not others:
-        return None
-    if spread.high - spread.centre >= OUTLIER_RATIO * others:
-        below = spread.centre - spread.low > spread.high - spread.centre
-        return tally.low if below and spread.fill_below == -math.inf else tally.high
-    return tally.low if spread.fill_below == -math.inf else None
+def _real(value: Fraction) -> Any:
+    """A float, or a long double for what lies beyond the range of one."""
+    try:
+        return float(value)
+    except OverflowError:
+        with np.errstate(over="ignore"):
+            wide = np.finfo(np.longdouble).maxexp > 1024
+            return np.longdouble(format_number(value, 25)) if wide else math.inf
 
 
-def _mask_fill(values: Values, tally: Tally, spread: Spread) -> Any:
-    if tally.low and spread.fill_below > -math.inf:
-        return tally.low.value
-    total, first = tally.neginf
-    common = total >= max(2, tally.count / 100) and tally.low is not None
-    return -math.inf if common and first and _rows_are_masked(values, first) else None
-
-
-def _rows_are_masked(values: Values, first: Index) -> bool:
-    """Whether -inf only trims the ends of the rows near ``first``, as masks do and faults don't."""
-    box = [slice(start, start + 1) for start in first]
-    box[-1] = slice(0, min(values.shape[-1], 2**14))
-    if len(box) > 1:
-        box[-2] = slice(first[-2], min(values.shape[-2], first[-2] + 32))
-    rows = np.ma.getdata(values.read(tuple(box)))
-    visible = rows.reshape(-1, rows.shape[-1]) != -np.inf
-    runs = visible[:, 0] + np.count_nonzero(visible[:, 1:] > visible[:, :-1], axis=1)
-    return bool(runs.max() <= 1)
-
-
-def _histogram(tally: Tally, spread: Spread, sample: Array) -> tuple[int, ...]:
-    if tally.low is None or tally.high is None:
-        return ()
-    low, high = (float(spread.units.scaled(end.value)) for end in (tally.low, tally.high))
-    if low == high:
-        return ()
-    bins = int(min(_HISTOGRAM_BINS, high - low + 1)) if spread.units.whole else _HISTOGRAM_BINS
-    position = (spread.units.scaled(sample) - low) / (high - low) * bins
-    counts = np.bincount(position.astype(np.intp).clip(0, bins - 1), minlength=bins)
-    # A sample may miss the extremes, but they are known to be there.
-    counts[[0, -1]] = np.maximum(counts[[0, -1]], 1)
-    return tuple(counts.tolist())
+def _complex_stats(magnitude: Stats, real: Tally, imaginary: Tally) -> Stats:
+    """Complex numbers have no order, and so no extremes."""
+    stats = replace(magnitude, min=None, max=None, argmin=None, argmax=None)
+    if not (real.moments.count and imaginary.moments.count):
+        return stats
+    mean = _real(real.moments.mean) + 1j * _real(imaginary.moments.mean)
+    variance = real.moments.variance + imaginary.moments.variance
+    return replace(stats, mean=mean, std=_real(square_root(variance)))

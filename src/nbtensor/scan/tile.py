@@ -9,7 +9,7 @@ import numpy as np
 
 from nbtensor.core.axes import Box
 from nbtensor.scan.pooling import pool
-from nbtensor.sources.base import Array
+from nbtensor.sources.values import Array
 
 NAN, POSINF, NEGINF, UNREAD = 1, 2, 4, 8
 

@@ -1,118 +1,125 @@
-"""The protocol between array libraries and the scan: describe yourself, give me this block."""
+"""An array of any library, as the scan and the views see it."""
 
 from __future__ import annotations
 
-import math
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-import numpy as np
-
-from nbtensor.core.axes import Axes, Box, box_shape
-from nbtensor.core.summary import Metadata
-
-if TYPE_CHECKING:
-    import torch
-
-Array = np.ndarray[Any, np.dtype[Any]]
-
-
-class Values(ABC):
-    """A dense grid that is read a box at a time, with the axes of length 1 dropped."""
-
-    shape: tuple[int, ...]
-    # Only their order and their zeros matter: a stride of 0 repeats the same values.
-    strides: tuple[int, ...]
-    # What `read` returns.
-    dtype: np.dtype[Any]
-
-    @abstractmethod
-    def read(self, box: Box) -> Array:
-        """The values in ``box``, on the host. Cells that hold no value are masked."""
-
-    @property
-    @abstractmethod
-    def copy_bytes(self) -> int:
-        """The size of a host copy."""
-
-    @abstractmethod
-    def retain(self, *, copy: bool) -> Values:
-        """The same values without a hold on the original: a host copy, or a weak reference."""
-
-    @property
-    def on_device(self) -> bool:
-        """Whether reductions should run where the data is, through `read_on_device`."""
-        return False
-
-    def read_on_device(self, box: Box) -> torch.Tensor:
-        raise NotImplementedError
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def distinct_shape(self) -> tuple[int, ...]:
-        """The shape with broadcast axes collapsed."""
-        pairs = zip(self.shape, self.strides, strict=True)
-        return tuple(size if stride else min(size, 1) for size, stride in pairs)
-
-
-class Derived(Values):
-    """Values computed from other values of the same shape."""
-
-    def __init__(self, inner: Values) -> None:
-        self.inner = inner
-        self.shape, self.strides, self.dtype = inner.shape, inner.strides, inner.dtype
-
-    @property
-    def copy_bytes(self) -> int:
-        return self.inner.copy_bytes
-
-    def retain(self, *, copy: bool) -> Values:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), inner=self.inner.retain(copy=copy))
-        return twin
-
-
-class Window(Derived):
-    """A box of other values."""
-
-    def __init__(self, inner: Values, box: Box) -> None:
-        super().__init__(inner)
-        self.shape = box_shape(box)
-        self.corner = tuple(part.start for part in box)
-
-    def _shift(self, box: Box) -> Box:
-        pairs = zip(box, self.corner, strict=True)
-        return tuple(slice(part.start + start, part.stop + start) for part, start in pairs)
-
-    def read(self, box: Box) -> Array:
-        return self.inner.read(self._shift(box))
-
-    @property
-    def on_device(self) -> bool:
-        return self.inner.on_device
-
-    def read_on_device(self, box: Box) -> torch.Tensor:
-        return self.inner.read_on_device(self._shift(box))
+from nbtensor.core.axes import Axes, whole_box
+from nbtensor.core.errors import LodError
+from nbtensor.core.lod import Lod, ragged_shape
+from nbtensor.core.summary import Index, Metadata
+from nbtensor.sources.values import Memory, Values
 
 
 @dataclass(frozen=True)
 class Source:
-    """An array of any library."""
+    """All its `Values` have the shape ``grid``, less the axes of length 1."""
 
     metadata: Metadata
+    # The tensor's shape; for ragged data that of its rows, and for a shard that of the shard.
+    grid: tuple[int, ...] = ()
+    # The real numbers to scan and draw: for complex data, the magnitudes.
     values: Values | None = None
+    # What to print, where that is not `values`.
+    elements: Values | None = None
+    # Further real numbers for each element, by name: "real", "imaginary", "phase"; "NaT".
+    parts: Mapping[str, Values] = field(default_factory=dict)
+    # A quantized tensor's stored integers.
+    codes: Values | None = None
+    gradient: Source | None = None
+    lod: Lod | None = None
+    # How many of the other axes come before the position in a sequence.
+    axes_before_position: int = 0
+    # Values to an element, side by side along the last axis.
+    packed: int = 1
 
     @property
     def axes(self) -> Axes:
-        return Axes.of([size or 0 for size in self.metadata.shape or ()])
+        return Axes.of(self.grid)
+
+    @property
+    def printable(self) -> Values | None:
+        return self.elements or self.values
+
+    def public_index(self, index: Index) -> Index:
+        """An index into the tensor itself, from one on the axes that are read."""
+        full = self.axes.expand(index)
+        if self.lod:
+            sequence, position = self.lod.locate(full[0])
+            split = 1 + self.axes_before_position
+            return (*self.lod.path(sequence), *full[1:split], position, *full[split:])
+        return (*full[:-1], full[-1] // self.packed) if self.packed > 1 else full
+
+    def in_sequence(self, index: Index) -> tuple[int, Index]:
+        """For a public index of ragged data: the sequence's number, and the index within it."""
+        assert self.lod
+        depth, rest = self.lod.depth, list(index[self.lod.depth :])
+        return self.lod.sequence_at(index[:depth]), (rest.pop(self.axes_before_position), *rest)
+
+    def transformed(self, change: Callable[[Values], Values]) -> Source:
+        """The same change to all its values, but not to the gradient's."""
+        return replace(
+            self,
+            values=self.values and change(self.values),
+            elements=self.elements and change(self.elements),
+            codes=self.codes and change(self.codes),
+            parts={name: change(part) for name, part in self.parts.items()},
+        )
+
+    def nested(self, *, lod: Any, lengths: Any) -> Source:
+        """With its rows divided into sequences, if either argument is given."""
+        if lod is None and lengths is None:
+            return self
+        if self.lod:
+            raise LodError("this tensor is ragged already, so it takes neither lod nor lengths")
+        grid = self.grid or tuple(size or 0 for size in self.metadata.shape or ())
+        nesting = Lod.parse(lod=lod, lengths=lengths, shape=grid)
+        metadata = replace(self.metadata, shape=ragged_shape(nesting, grid))
+        gradient = self.gradient and self.gradient.nested(lod=nesting.levels, lengths=None)
+        return replace(self, metadata=metadata, grid=grid, lod=nesting, gradient=gradient)
+
+    def sequence(self, number: int) -> Source:
+        """One sequence of ragged data, as a tensor of its own."""
+        assert self.lod
+        start, stop = self.lod.rows_of(number)
+        box, grid = (slice(start, stop), *whole_box(self.grid[1:])), (stop - start, *self.grid[1:])
+        rows = self.transformed(lambda values: values.reshaped(self.grid).window(box).squeezed())
+        metadata = Metadata(shape=grid, dtype=self.metadata.dtype, device=self.metadata.device)
+        return replace(rows, metadata=metadata, grid=grid, lod=None, gradient=None)
+
+    def part(self, name: str) -> Source:
+        """One of ``parts``, as a tensor of its own."""
+        values = self.parts[name]
+        metadata = Metadata(shape=self.grid, dtype=values.dtype.name, device=self.metadata.device)
+        return Source(metadata, self.grid, values)
+
+    def _memories(self) -> Iterator[Memory]:
+        for values in (self.values, self.elements, self.codes, *self.parts.values()):
+            yield from values.memories() if values else ()
+        yield from self.gradient._memories() if self.gradient else ()
 
     @property
     def copy_bytes(self) -> int:
-        return self.values.copy_bytes if self.values else 0
+        return sum({id(memory): memory.copy_bytes for memory in self._memories()}.values())
 
     def retain(self, *, copy: bool) -> Source:
-        return replace(self, values=self.values and self.values.retain(copy=copy))
+        """The same source without a hold on the tensor: on a host copy, or weak references."""
+        memories = {id(memory): memory for memory in self._memories()}
+        kept = {key: each.copied() if copy else each.followed() for key, each in memories.items()}
+
+        def move(source: Source) -> Source:
+            moved = source.transformed(lambda values: values.reading_from(kept))
+            return replace(moved, gradient=source.gradient and move(source.gradient))
+
+        return move(self)
+
+
+def unreadable(metadata: Metadata, reason: str) -> Source:
+    return Source(replace(metadata, unreadable=reason))
+
+
+def with_details(source: Source, *details: str) -> Source:
+    metadata = replace(source.metadata, details=(*source.metadata.details, *details))
+    return replace(source, metadata=metadata)

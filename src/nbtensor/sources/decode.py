@@ -1,44 +1,21 @@
-"""Turns stored elements into numbers that numpy reduces quickly."""
+"""Turns stored elements of any dtype into numbers that numpy reduces quickly."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nbtensor.core.axes import Box
-from nbtensor.sources.base import Array, Derived, Values
+from nbtensor.core.summary import Metadata
+from nbtensor.sources.base import Source
+from nbtensor.sources.values import Array, Values
 
-if TYPE_CHECKING:
-    import torch
+_HALF_OF = {"complex32": "float16", "bcomplex32": "bfloat16"}
 
 
-class Mapped(Derived):
-    """An elementwise function of other values."""
-
-    def __init__(
-        self,
-        inner: Values,
-        function: Callable[[Array], Array],
-        device_function: Callable[[torch.Tensor], torch.Tensor] | None = None,
-    ) -> None:
-        super().__init__(inner)
-        self._function, self._device_function = function, device_function
-        self.dtype = function(np.zeros(1, inner.dtype)).dtype
-
-    def read(self, box: Box) -> Array:
-        with np.errstate(all="ignore"):
-            return self._function(self.inner.read(box))
-
-    @property
-    def on_device(self) -> bool:
-        return self._device_function is not None and self.inner.on_device
-
-    def read_on_device(self, box: Box) -> torch.Tensor:
-        assert self._device_function
-        return self._device_function(self.inner.read_on_device(box))
+def is_numeric(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biufc" or dtype.type.__module__ == "ml_dtypes"
 
 
 @cache
@@ -62,14 +39,49 @@ def _widen_bfloat16(block: Array) -> Array:
     return wide.view(np.float32)
 
 
+def widen_complex(block: Array, half: str = "float16") -> Array:
+    pairs = np.ascontiguousarray(block)[..., None].view(half)
+    return pairs.astype(np.float32).view(np.complex64)[..., 0]
+
+
 def decoded(stored: Values) -> Values:
-    """Real numbers as bool, a native integer, or float32 or wider."""
+    """Numbers as bool, a native integer, or a float or complex of 32 bits a part or more."""
     dtype = stored.dtype
     if not dtype.isnative:
         native = dtype.newbyteorder("=")
-        return decoded(Mapped(stored, lambda block: block.astype(native)))
+        return decoded(stored.mapped(lambda block: block.astype(native)))
     if dtype.name == "bfloat16":
-        return Mapped(stored, _widen_bfloat16, lambda block: block.float())
+        return stored.mapped(_widen_bfloat16, lambda block: block.float())
+    if dtype.name in _HALF_OF:
+        return stored.mapped(lambda block: widen_complex(block, _HALF_OF[dtype.name]))
     if dtype.name.startswith("float") and dtype.itemsize <= 2:
-        return Mapped(stored, _look_up, lambda block: block.float())
+        return stored.mapped(_look_up, lambda block: block.float())
+    if dtype.type.__module__ == "ml_dtypes":
+        return stored.mapped(lambda block: block.astype(np.int8))
     return stored
+
+
+def _magnitude(block: Array) -> Array:
+    """NaN or infinite just where the number is, and -inf where its real part is."""
+    size: Array = np.abs(block)
+    if not np.isfinite(size).all():
+        size = np.where(np.isfinite(block), np.minimum(size, np.finfo(size.dtype).max), size)
+        size[block.real == -np.inf] = -np.inf
+        size[np.isnan(block)] = np.nan
+    return size
+
+
+def _where_finite(block: Array, part: Array) -> Array:
+    return np.where(np.isfinite(block), part, part.dtype.type(np.nan))
+
+
+def numbers(metadata: Metadata, grid: tuple[int, ...], values: Values) -> Source:
+    """A source of decoded numbers, real or complex."""
+    if values.dtype.kind != "c":
+        return Source(metadata, grid, values)
+    parts = {
+        "phase": values.mapped(lambda block: _where_finite(block, np.angle(block))),
+        "real": values.mapped(lambda block: _where_finite(block, block.real)),
+        "imaginary": values.mapped(lambda block: _where_finite(block, block.imag)),
+    }
+    return Source(metadata, grid, values.mapped(_magnitude), values, parts)

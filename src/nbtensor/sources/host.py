@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import copy
 import weakref
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from nbtensor.core.axes import Axes, Box, whole_box
+from nbtensor.core.axes import Axes, Box
 from nbtensor.core.errors import DataGoneError
 from nbtensor.core.layout import Placement
-from nbtensor.sources.base import Array, Values
+from nbtensor.sources.values import Array, Memory, Values
 
 # The address and size of the memory that an object owns.
 Locate = Callable[[Any], tuple[int, int]]
 
 
-class Strided(Values):
+class Strided(Memory):
     """Values at a known place in memory that some object owns."""
 
     def __init__(self, owner: Any, placement: Placement, dtype: np.dtype[Any]) -> None:
@@ -38,16 +38,9 @@ class Strided(Values):
             raise DataGoneError("the tensor's memory has been freed")
         return owner
 
-    @property
-    def copy_bytes(self) -> int:
-        return math.prod(self.distinct_shape) * self.dtype.itemsize
-
-    def retain(self, *, copy: bool) -> Values:
-        if copy:
-            distinct = self.read(whole_box(self.distinct_shape)).copy(order="K")
-            return Copy(np.broadcast_to(distinct, self.shape))
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _owner=weakref.ref(self._owner()))
+    def followed(self) -> Values:
+        twin = copy.copy(self)
+        twin._owner = weakref.ref(self._owner())
         return twin
 
 
@@ -73,21 +66,3 @@ class HostMemory(Strided):
         }
         raw = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
         return raw.view(self.dtype)[box]
-
-
-class Copy(Values):
-    """An array that belongs to nbtensor."""
-
-    def __init__(self, array: Array) -> None:
-        self.array = array
-        self.shape, self.strides, self.dtype = array.shape, array.strides, array.dtype
-
-    def read(self, box: Box) -> Array:
-        return self.array[box]
-
-    @property
-    def copy_bytes(self) -> int:
-        return math.prod(self.distinct_shape) * self.dtype.itemsize
-
-    def retain(self, *, copy: bool) -> Values:
-        return self

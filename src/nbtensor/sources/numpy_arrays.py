@@ -1,4 +1,4 @@
-"""numpy arrays."""
+"""numpy arrays, masked ones and ml_dtypes included."""
 
 from __future__ import annotations
 
@@ -7,11 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from nbtensor.core.axes import Axes
 from nbtensor.core.layout import Placement
+from nbtensor.core.lists import Listed
 from nbtensor.core.summary import Metadata
-from nbtensor.sources.base import Array, Source
-from nbtensor.sources.decode import decoded
+from nbtensor.sources.base import Source, unreadable
+from nbtensor.sources.decode import decoded, is_numeric, numbers
+from nbtensor.sources.derived import Masked
 from nbtensor.sources.host import HostMemory
+from nbtensor.sources.labels import as_labels
+from nbtensor.sources.values import Array, Owned, Values
 
 
 def owner_of(array: Array) -> Array:
@@ -27,7 +32,7 @@ def owner_of(array: Array) -> Array:
 
 
 def _address(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
+    return int(array.ctypes.data)
 
 
 def extent_of(owner: Array) -> tuple[int, int]:
@@ -37,23 +42,71 @@ def extent_of(owner: Array) -> tuple[int, int]:
     return start, stop - start
 
 
-def describe(x: Any) -> Source:
+def _placement_of(x: Array) -> Placement:
     array = np.ndarray.view(x, np.ndarray)
-    owner = owner_of(x)
-    start, nbytes = extent_of(owner)
-    placement = Placement(
-        array.shape, array.strides, _address(array) - start, array.itemsize, nbytes
-    )
+    start, nbytes = extent_of(owner_of(x))
+    return Placement(array.shape, array.strides, _address(array) - start, array.itemsize, nbytes)
+
+
+def stored_values(x: Array, placement: Placement | None = None) -> Values:
+    return HostMemory(owner_of(x), extent_of, placement or _placement_of(x), x.dtype)
+
+
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    return "record" if dtype.names else dtype.name if is_numeric(dtype) else str(dtype)
+
+
+def describe_list(x: Any) -> Source:
+    listed = Listed.of(x)
+    array = np.array(listed.flat, listed.metadata.dtype).reshape(listed.grid)
+    return Source(listed.metadata, listed.grid, stored_values(array), lod=listed.lod)
+
+
+def describe(x: Any) -> Source:
+    x = np.asanyarray(x)
+    array, placement = np.ndarray.view(x, np.ndarray), _placement_of(x)
     metadata = Metadata(
         shape=array.shape,
-        dtype=array.dtype.name if array.dtype.kind in "biufc" else str(array.dtype),
+        dtype=dtype_name(array.dtype),
         nbytes=array.nbytes,
         subclass=None if type(x) is np.ndarray else type(x).__name__,
         placement=placement,
+        fields=array.dtype.names or (),
     )
-    everyday = array.dtype.name == "bfloat16" or (array.dtype.kind in "biuf" and x.itemsize <= 8)
-    if isinstance(x, np.ma.MaskedArray) or not everyday:
-        return Source(replace(metadata, unreadable="values of this kind are not read"))
     if not placement.fits:
-        return Source(replace(metadata, unreadable="its strides reach outside its memory"))
-    return Source(metadata, decoded(HostMemory(owner, extent_of, placement, array.dtype)))
+        return unreadable(metadata, "its strides reach outside its memory")
+    if is_numeric(array.dtype):
+        source = numbers(metadata, array.shape, decoded(stored_values(x, placement)))
+    else:
+        source = _labelled(metadata, array)
+    return _masked(source, x) if isinstance(x, np.ma.MaskedArray) else source
+
+
+def _labelled(metadata: Metadata, array: Array) -> Source:
+    """Strings, objects and records are only printed. Times also get statistics, in ticks."""
+    elements = Owned(array.reshape(Axes.of(array.shape).squeeze(array.shape, scalar=1)))
+    source = Source(metadata, array.shape, elements=elements.mapped(as_labels))
+    if array.dtype.kind not in "mM":
+        return source
+    native = array.dtype.newbyteorder("=")
+    ticks = elements.mapped(lambda block: block.astype(native).view(np.int64))
+    missing = elements.mapped(lambda block: np.where(np.isnat(block), np.nan, 0.0))
+    return replace(source, values=Masked(ticks, elements.mapped(np.isnat)), parts={"NaT": missing})
+
+
+def _any_field(mask: Array) -> Array:
+    return np.asarray(np.ascontiguousarray(mask)[..., None].view("?").any(-1))
+
+
+def _masked(source: Source, x: Any) -> Source:
+    mask = np.ma.getmask(x)
+    if mask is np.ma.nomask:
+        return source
+    if x.dtype.names:
+        # A record counts as masked if any of its fields is.
+        assert source.elements
+        flags = Owned(np.asarray(mask).reshape(source.elements.shape))
+        hidden = flags.mapped(_any_field)
+    else:
+        hidden = stored_values(np.asanyarray(mask))
+    return source.transformed(lambda values: Masked(values, hidden))

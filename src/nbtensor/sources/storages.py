@@ -45,8 +45,7 @@ def _allocation(storage: Any) -> Iterator[Allocation]:
 def _tensor_holding(x: Any) -> Holding:
     import torch
 
-    from nbtensor.sources.torch_memory import dtype_name, unobserved
-    from nbtensor.sources.torch_tensors import own_storage, sparse_parts
+    from nbtensor.sources.torch_memory import dtype_name, own_storage, sparse_parts, unobserved
 
     # Through the base class, since a subclass may override any of these.
     base: Any = torch._C.TensorBase

@@ -12,14 +12,20 @@ import torch
 
 from nbtensor.core.axes import Box, box_shape
 from nbtensor.core.layout import Placement
-from nbtensor.sources.base import Array, Values
 from nbtensor.sources.host import HostMemory, Strided
+from nbtensor.sources.values import Array, Values
 
 # Device types whose memory the host can address.
 HOST_DEVICES = {"cpu"}
 _NO_FLOAT64 = {"mps"}
 _NEEDS_FLOAT64 = {torch.int32, torch.int64}
 _FEW_KERNELS = {torch.uint16, torch.uint32, torch.uint64}
+_CODES = {"qint8": "int8", "qint32": "int32"}
+_IN_NUMPY = {"bool", "float16", "float32", "float64", "complex64", "complex128"} | {
+    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+# Quantized types with several codes to a byte.
+PACKED_BITS = {"quint4x2": 4, "quint2x4": 2}
 
 
 @contextmanager
@@ -49,9 +55,39 @@ def placement_of(x: torch.Tensor) -> Placement:
     )
 
 
-def _host_dtype(dtype: torch.dtype) -> np.dtype[Any]:
+def own_storage(x: torch.Tensor) -> torch.UntypedStorage | None:
+    """A tensor's storage. None for sparse, fake, meta and wrapper tensors, which own none."""
+    try:
+        storage: torch.UntypedStorage = torch._C.TensorBase.untyped_storage(x)
+        if storage.device.type == "meta" or (storage.nbytes() and not storage.data_ptr()):
+            return None
+    except RuntimeError:
+        return None
+    return storage
+
+
+def sparse_parts(x: torch.Tensor) -> list[torch.Tensor]:
+    """The index tensors of a sparse tensor, and last its values. Empty for other layouts."""
+    base: Any = torch._C.TensorBase
+    layout = base.layout.__get__(x)
+    if layout == torch.sparse_coo:
+        return [base._indices(x), base._values(x)]
+    if layout in (torch.sparse_csr, torch.sparse_bsr):
+        return [base.crow_indices(x), base.col_indices(x), base.values(x)]
+    if layout in (torch.sparse_csc, torch.sparse_bsc):
+        return [base.ccol_indices(x), base.row_indices(x), base.values(x)]
+    return []
+
+
+def host_dtype(dtype: torch.dtype) -> np.dtype[Any]:
+    """The same type in numpy; for a quantized one its codes; and otherwise its bits."""
     name = dtype_name(dtype)
-    return np.dtype(getattr(ml_dtypes, name, name))
+    if name in _CODES:
+        return np.dtype(_CODES[name])
+    if name.startswith(("float8", "bfloat")):
+        narrow: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+        return narrow
+    return np.dtype(name if name in _IN_NUMPY else f"u{dtype.itemsize}")
 
 
 def _locate(storage: torch.UntypedStorage) -> tuple[int, int]:
@@ -61,15 +97,15 @@ def _locate(storage: torch.UntypedStorage) -> tuple[int, int]:
 class DeviceMemory(Strided):
     """Memory on an accelerator. It holds the storage alone, never the tensor or its graph."""
 
-    def __init__(self, x: torch.Tensor) -> None:
-        super().__init__(x.untyped_storage(), placement_of(x), _host_dtype(x.dtype))
-        self._torch_dtype, self._device = x.dtype, x.device
+    def __init__(self, x: torch.Tensor, placement: Placement) -> None:
+        super().__init__(x.untyped_storage(), placement, host_dtype(x.dtype))
+        self._torch_dtype, self._device = getattr(torch, self.dtype.name), x.device
 
     @property
     def on_device(self) -> bool:
         if self._torch_dtype in _NEEDS_FLOAT64:
             return self._device.type not in _NO_FLOAT64
-        return self._torch_dtype not in _FEW_KERNELS
+        return self._torch_dtype not in _FEW_KERNELS and self.dtype.kind != "c"
 
     def read_on_device(self, box: Box) -> torch.Tensor:
         storage = self.owner(torch.UntypedStorage.nbytes)
@@ -86,13 +122,22 @@ class DeviceMemory(Strided):
     def read(self, box: Box) -> Array:
         if 0 in box_shape(box):
             return np.empty(box_shape(box), self.dtype)
+        return self._to_host(self.read_on_device(box))
+
+    def gather(self, rows: Array, rest: Box) -> Array:
         with unobserved():
-            block = self.read_on_device(box).to("cpu", copy=True)
-            return as_bytes(block).numpy().view(self.dtype).reshape(box_shape(box))
+            block = self.read_on_device((slice(0, self.shape[0]), *rest))
+            return self._to_host(block[torch.from_numpy(rows).to(self._device)])
+
+    def _to_host(self, block: torch.Tensor) -> Array:
+        with unobserved():
+            raw = as_bytes(block.to("cpu", copy=True)).numpy()
+            return raw.view(self.dtype).reshape(block.shape)
 
 
-def stored_values(x: torch.Tensor) -> Values:
+def stored_values(x: torch.Tensor, placement: Placement | None = None) -> Values:
     """The elements of a strided tensor, as they lie in its storage."""
+    placement = placement or placement_of(x)
     if x.device.type in HOST_DEVICES:
-        return HostMemory(x.untyped_storage(), _locate, placement_of(x), _host_dtype(x.dtype))
-    return DeviceMemory(x)
+        return HostMemory(x.untyped_storage(), _locate, placement, host_dtype(x.dtype))
+    return DeviceMemory(x, placement)

@@ -1,4 +1,4 @@
-"""torch tensors."""
+"""torch tensors: their metadata, whether they are safe to read, and which kind each is."""
 
 from __future__ import annotations
 
@@ -8,53 +8,42 @@ from typing import Any
 import numpy as np
 import torch
 
-from nbtensor.core.numbers import format_bytes
+from nbtensor.core.numbers import format_bytes, format_index
 from nbtensor.core.summary import Metadata
-from nbtensor.sources.base import Source
-from nbtensor.sources.decode import Mapped, decoded
-from nbtensor.sources.torch_memory import dtype_name, placement_of, stored_values, unobserved
-
-_EVERYDAY = {"bool", "float16", "bfloat16", "float32", "float64"} | {
-    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
-}
-
-
-def own_storage(x: torch.Tensor) -> torch.UntypedStorage | None:
-    """The storage of a strided tensor. None for fake, meta and wrapper tensors, which own none."""
-    try:
-        storage: torch.UntypedStorage = torch._C.TensorBase.untyped_storage(x)
-        if storage.device.type == "meta" or (storage.nbytes() and not storage.data_ptr()):
-            return None
-    except RuntimeError:
-        return None
-    return storage
+from nbtensor.sources import is_a, torch_kinds, torch_ragged
+from nbtensor.sources.base import Source, unreadable, with_details
+from nbtensor.sources.derived import Masked
+from nbtensor.sources.torch_memory import (
+    PACKED_BITS,
+    dtype_name,
+    own_storage,
+    placement_of,
+    sparse_parts,
+    stored_values,
+    unobserved,
+)
 
 
-def sparse_parts(x: torch.Tensor) -> list[torch.Tensor]:
-    """The index tensors of a sparse tensor, and last its values. Empty for other layouts."""
-    base: Any = torch._C.TensorBase
-    layout = base.layout.__get__(x)
-    if layout == torch.sparse_coo:
-        return [base._indices(x), base._values(x)]
-    if layout in (torch.sparse_csr, torch.sparse_bsr):
-        return [base.crow_indices(x), base.col_indices(x), base.values(x)]
-    if layout in (torch.sparse_csc, torch.sparse_bsc):
-        return [base.ccol_indices(x), base.row_indices(x), base.values(x)]
-    return []
-
-
-def storage_fault(x: torch.Tensor) -> str | None:
+def storage_fault(x: torch.Tensor, depth: int = 3) -> str | None:
     """Why reading ``x``, even by torch's own repr, would run outside its memory."""
     with unobserved():
-        if x.is_nested or own_storage(x) is None or x.is_quantized:
-            return None
-        placement = placement_of(x)
-    if placement.fits:
+        storage = own_storage(x)
+        if storage is None or x.layout != torch.strided:
+            # A wrapper or a sparse tensor is as safe as the tensors that it is made of.
+            inner = [*sparse_parts(x), *vars(x).values()] if depth else []
+            faults = (storage_fault(t, depth - 1) for t in inner if is_a(t, "torch", "Tensor"))
+            return next(filter(None, faults), None)
+        bits = PACKED_BITS.get(dtype_name(x.dtype))
+        if x.is_nested or bits:
+            needed = x.numel() * (bits or 8 * x.element_size()) // 8
+        else:
+            needed = placement_of(x).span[1] if x.numel() else 0
+    if storage.nbytes() >= needed:
         return None
-    if not placement.storage_bytes:
+    if not storage.nbytes():
         return "its storage has been freed"
-    has, needs = format_bytes(placement.storage_bytes), format_bytes(placement.span[1])
-    return f"its storage has {has}, and its shape needs {needs}"
+    has = format_bytes(storage.nbytes())
+    return f"its storage has {has}, and its shape needs {format_bytes(needed)}"
 
 
 def _autograd(x: torch.Tensor) -> str | None:
@@ -69,27 +58,77 @@ def _autograd(x: torch.Tensor) -> str | None:
 
 
 def _metadata(x: torch.Tensor) -> Metadata:
-    plain = not (x.is_nested or torch.nn.parameter.is_lazy(x))
+    shape = None
+    if not (x.is_nested or torch.nn.parameter.is_lazy(x)):
+        # A fake tensor's sizes may be symbols, and looking at their values would fix them.
+        shape = tuple(size if isinstance(size, int) else None for size in x.shape)
+    sized = shape is not None and None not in shape and x.layout == torch.strided
     return Metadata(
-        shape=tuple(x.shape) if plain else None,
+        shape=shape,
         dtype=dtype_name(x.dtype),
-        device=str(x.device),
-        layout=str(x.layout).removeprefix("torch."),
-        nbytes=x.numel() * x.element_size() if plain and x.layout == torch.strided else None,
+        device=str(vars(x).get("fake_device") or x.device),
+        layout=str(x.layout).removeprefix("torch.").lstrip("_"),
+        nbytes=x.numel() * x.element_size() if sized else None,
         autograd=_autograd(x),
         subclass=None if type(x) is torch.Tensor else type(x).__name__,
     )
 
 
+def _why_no_data(x: torch.Tensor) -> str:
+    if is_a(x, "torch._subclasses.fake_tensor", "FakeTensor"):
+        return "a fake tensor has no data"
+    if x.is_meta:
+        return "a meta tensor has no data"
+    if torch._C._functorch.is_functorch_wrapped_tensor(x):
+        return "a tensor of vmap or grad has no data of its own"
+    return "it wraps other tensors, and has no data of its own"
+
+
 def describe(x: torch.Tensor) -> Source:
     with unobserved():
-        metadata = _metadata(x)
-        if metadata.shape is None or x.layout != torch.strided or metadata.dtype not in _EVERYDAY:
-            return Source(replace(metadata, unreadable="values of this kind are not read"))
-        if own_storage(x) is None:
-            return Source(replace(metadata, unreadable="it has no data of its own"))
-        metadata = replace(metadata, placement=placement_of(x), unreadable=storage_fault(x))
-        if metadata.unreadable:
-            return Source(metadata)
-        values = decoded(stored_values(x))
-        return Source(metadata, Mapped(values, np.negative, torch.neg) if x.is_neg() else values)
+        source = _describe(x)
+        # Asking any other tensor for its gradient warns.
+        gradient = x.grad if x.is_leaf or x.retains_grad else None
+        return source if gradient is None else replace(source, gradient=_describe(gradient))
+
+
+def describe_packed(x: Any) -> Source:
+    with unobserved():
+        data = _describe(x.data)
+        return torch_ragged.packed(_metadata(x.data), x) if data.values else data
+
+
+def _describe(x: Any) -> Source:
+    metadata = _metadata(x)
+    if torch.nn.parameter.is_lazy(x):
+        return unreadable(metadata, "it has not been initialized yet")
+    if fault := storage_fault(x):
+        return unreadable(metadata, fault)
+    if is_a(x, "torch.distributed.tensor", "DTensor"):
+        return _local_shard(metadata, x)
+    if is_a(x, "torch.masked", "MaskedTensor") and x.layout == torch.strided:
+        hidden = stored_values(x._masked_mask).mapped(np.logical_not)
+        source = replace(_describe(x._masked_data), metadata=metadata)
+        return source.transformed(lambda values: Masked(values, hidden))
+    if x.is_mkldnn:
+        return torch_kinds.strided(metadata, x.to_dense())
+    parts = [x._values] if x.layout == torch.jagged else sparse_parts(x) or [x]
+    if any(own_storage(part) is None for part in parts):
+        return unreadable(metadata, _why_no_data(x))
+    if x.layout == torch.jagged:
+        return torch_ragged.jagged(replace(metadata, subclass=None), x)
+    if x.is_nested:
+        return torch_ragged.nested_strided(metadata, x)
+    if x.layout != torch.strided:
+        return torch_kinds.sparse(metadata, x)
+    metadata = replace(metadata, placement=placement_of(x))
+    return (torch_kinds.quantized if x.is_quantized else torch_kinds.strided)(metadata, x)
+
+
+def _local_shard(metadata: Metadata, x: Any) -> Source:
+    """Only what this rank holds: anything more would be a collective."""
+    local = _describe(x._local_tensor)
+    metadata = replace(metadata, nbytes=local.metadata.nbytes, unreadable=local.metadata.unreadable)
+    shard = f"values and indices of the local shard {format_index(x._local_tensor.shape)} only"
+    placements = ", ".join(map(repr, x._spec.placements))
+    return with_details(replace(local, metadata=metadata), shard, placements)

@@ -26,6 +26,8 @@ class View:
         *,
         name: str | None = None,
         message: str | None = None,
+        lod: Any = None,
+        lengths: Any = None,
         detail: str | None = None,
         precision: int | None = None,
         max_values: int | None = None,
@@ -42,20 +44,23 @@ class View:
         self._given: dict[str, Any] = {k: v for k, v in given.items() if v is not None}
         for option, value in self._given.items():
             check(option, value)
-        # What is no tensor is refused here, not when the view is displayed.
-        describe(x)
+        # What is no tensor, or no valid LoD, is refused here and not when the view is displayed.
+        self._lod = None
+        source = describe(x, lod=lod, lengths=lengths)
+        if source.lod and not (lod is None and lengths is None):
+            self._lod = source.lod.levels
 
     def widget(self) -> AnyWidget:
         """The live view as an anywidget. It keeps the tensor's memory until it is closed."""
         from nbtensor.live.widgets import card_widget
         from nbtensor.scan.survey import Survey
         from nbtensor.views.tensor_card import picture_card
-        from nbtensor.views.tensor_live import TensorResponder
+        from nbtensor.views.tensor_live import TensorResponder, can_live
 
-        source, style = describe(self._x), self._style()
+        source, style = describe(self._x, lod=self._lod), self._style()
         reading = Survey(source).run().reading()
         card = picture_card(source, reading, style)
-        if card.figure is None:
+        if not can_live(card):
             return card_widget(card_html(card), lambda: None)
         responder = TensorResponder(source, reading, card, style, is_copy=False)
         return card_widget(card_html(card, CAN_LIVE), lambda: responder)
@@ -79,14 +84,14 @@ class View:
         from nbtensor.live.registry import registry
         from nbtensor.scan.survey import Survey
         from nbtensor.views.tensor_card import card_text, picture_card, text_card
-        from nbtensor.views.tensor_live import TensorResponder
+        from nbtensor.views.tensor_live import TensorResponder, can_live
 
-        source, style = describe(self._x), self._style()
+        source, style = describe(self._x, lod=self._lod), self._style()
         reading = Survey(source).run(seconds).reading()
         if not html:
             return {"text/plain": card_text(text_card(source, reading.summary, style)[0])}
-        card = picture_card(source, reading, style)
-        if transport == "none" or card.figure is None:
+        card = picture_card(source, reading, style, seconds and seconds / 4)
+        if transport == "none" or not can_live(card):
             return {"text/plain": card_text(card), "text/html": card_html(card)}
         copy = registry.has_room_for_copy(source.copy_bytes)
         responder = TensorResponder(source.retain(copy=copy), reading, card, style, is_copy=copy)

@@ -5,21 +5,27 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, replace
 
-from nbtensor.core.card import Card, card_html
-from nbtensor.core.figure import Figure
+from nbtensor.core import markup
+from nbtensor.core.card import Card, Section, card_html, labelled_stats
+from nbtensor.core.excerpt import excerpt_text
+from nbtensor.core.figure import Figure, figure_html
 from nbtensor.core.numbers import clip
 from nbtensor.core.summary import Summary
+from nbtensor.core.table import MOST_ROWS
 from nbtensor.core.text import full_text, summary_line, tiny_values
 from nbtensor.pictures import heatmap, histogram, line
-from nbtensor.scan.lookup import read_excerpt
-from nbtensor.scan.survey import Overview, Reading
+from nbtensor.scan.lookup import excerpt_of, read_excerpt
+from nbtensor.scan.overview import Overview
+from nbtensor.scan.survey import Reading
 from nbtensor.sources.base import Source
+from nbtensor.views import sequences
 
 # The text and the HTML together, as a notebook file stores them.
 MOST_BYTES = 32_000
 _MOST_BYTES_WITHOUT_PICTURE = 18_000
 # The colour bar, labels, caption and a transport's classes.
 _AROUND_THE_PICTURE = 4_000
+_SIDE_PICTURE_BYTES = 2_000
 _LONGEST_NAME, _LONGEST_MESSAGE = 120, 600
 
 
@@ -33,10 +39,6 @@ class Style:
     precision: int
     max_values: int
     colormap: str
-
-
-def is_masked(summary: Summary) -> bool:
-    return any(finding.kind == "mask" for finding in summary.findings)
 
 
 def card_text(card: Card) -> str:
@@ -61,17 +63,26 @@ def text_card(source: Source, summary: Summary, style: Style) -> tuple[Card, int
         style.detail,
         style.precision,
     )
-    # Even the shortest values take four bytes, in the text and again in the HTML.
+    # Even the shortest values take three bytes, in the text and again in the HTML.
     max_values = min(style.max_values, _MOST_BYTES_WITHOUT_PICTURE // 6)
+    is_table = summary.stats is None or summary.time_range
+    if is_table and (summary.fields or len(source.axes.kept) < 2):
+        # Each record is a row of the table, and a vector is its only row.
+        max_values = min(max_values, MOST_ROWS)
     while True:
-        card = replace(card, excerpt=read_excerpt(source, max_values))
+        card = replace(card, excerpt=read_excerpt(source, max_values), sections=())
+        if source.codes and max_values:
+            codes = excerpt_text(excerpt_of(source.codes, source.grid, max_values), str)
+            card = replace(card, sections=(Section("codes", markup.preformatted(codes)),))
         size = saved_bytes(card)
         if size <= _MOST_BYTES_WITHOUT_PICTURE or not max_values:
             return card, size
         max_values = max_values * 2 // 3
 
 
-def picture_card(source: Source, reading: Reading, style: Style) -> Card:
+def picture_card(
+    source: Source, reading: Reading, style: Style, seconds: float | None = None
+) -> Card:
     card, size = text_card(source, reading.summary, style)
     overview = reading.overview
     if overview is None or tiny_values(card.summary, card.excerpt, card.precision):
@@ -80,17 +91,52 @@ def picture_card(source: Source, reading: Reading, style: Style) -> Card:
         card = replace(card, histogram=histogram.draw(overview.histogram), sampled=overview.sampled)
     if style.detail == "line":
         return card
+    # What only adds to the main picture is left out of a card that has no room for it.
+    for pictures in (True, False) if reading.others or source.lod else ():
+        fuller = _with_extras(card, source, reading, style, seconds, pictures=pictures)
+        room = MOST_BYTES - 1000 if fuller.tree else _MOST_BYTES_WITHOUT_PICTURE + 3000
+        if (size := saved_bytes(fuller)) <= room or not pictures:
+            card = fuller
+            break
+    if card.tree:
+        return card
     room = (MOST_BYTES - size - _AROUND_THE_PICTURE) * 3 // 4
-    return replace(card, figure=_figure(source, overview, card.summary, style.colormap, room))
+    figure = _figure(source, overview, style.colormap, room)
+    if reading.summary.magnitude:
+        figure = replace(figure, caption=f"magnitude; {figure.caption}")
+    return replace(card, figure=figure)
 
 
-def _figure(
-    source: Source, overview: Overview, summary: Summary, colormap: str, most_bytes: int
-) -> Figure:
+def _with_extras(
+    card: Card,
+    source: Source,
+    reading: Reading,
+    style: Style,
+    seconds: float | None,
+    *,
+    pictures: bool,
+) -> Card:
+    sections, tree = list(card.sections), ""
+    if source.lod and reading.overview:
+        drawn = sequences.Sequences(source, reading.overview, style.colormap, seconds)
+        tree = drawn.tree(card.summary) if pictures else drawn.folded()
+        if not (pictures and sequences.is_small(source)):
+            sections, tree = [Section("sequences", tree), *sections], ""
+    for name, other in reading.others.items():
+        if other.overview is None:
+            continue
+        html = (
+            "" if name == "gradient" else markup.row(labelled_stats(other.summary, style.precision))
+        )
+        if pictures:
+            figure = _figure(source, other.overview, style.colormap, _SIDE_PICTURE_BYTES)
+            html += figure_html(figure, "")
+        sections.append(Section(name, markup.tag("div", html), f"nbt-child-{name}"))
+    return replace(card, sections=tuple(sections), tree=tree)
+
+
+def _figure(source: Source, overview: Overview, colormap: str, most_bytes: int) -> Figure:
     mosaic, tile, spread = overview.mosaic, overview.tile, overview.spread
-    masked = is_masked(summary)
     if len(mosaic.shape) == 1:
-        return line.draw(tile, mosaic.pool[0], spread, masked=masked)
-    return heatmap.draw(
-        mosaic, tile, spread, source.axes, masked=masked, colormap=colormap, most_bytes=most_bytes
-    )
+        return line.draw(tile, mosaic.pool[0], spread)
+    return heatmap.draw(mosaic, tile, spread, source.axes, colormap=colormap, most_bytes=most_bytes)

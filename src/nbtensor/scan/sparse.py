@@ -1,0 +1,114 @@
+"""The scan of sparse values: a pass over the stored entries, with the zeros added by count."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nbtensor.core.axes import ceil_div, unravel
+from nbtensor.core.summary import Index
+from nbtensor.core.tally import Tally
+from nbtensor.scan.run import SAMPLE_SIZE, Scan
+from nbtensor.scan.tile import NAN, NEGINF, POSINF, UNREAD, Tile, reduced_dtype
+from nbtensor.sources.sparse import Entries, SparseValues
+from nbtensor.sources.values import Array, Owned, Values
+
+
+class SparseScan:
+    """Like `Scan`. Its tile and sample cover only what is stored, which makes the pattern."""
+
+    def __init__(self, values: SparseValues, pool: tuple[int, ...], *, stats: bool) -> None:
+        self._values, self._pool, self._stats = values, pool, stats
+        self._chunks = values.entries()
+        self._tile = Tile.blank(
+            tuple(map(ceil_div, values.shape, pool)), reduced_dtype(values.dtype)
+        )
+        self._samples: list[Array] = []
+        # The first zero that is not stored lies within this many places of the start.
+        self._taken = np.zeros(min(values.stored, values.size) + 1 if stats else 0, bool)
+        self._ahead = next(self._chunks, None)
+        self.stored = Tally()
+        self.sampled = values.stored > SAMPLE_SIZE
+        self.progress = 0
+
+    @property
+    def done(self) -> bool:
+        return self._ahead is None
+
+    @property
+    def unread(self) -> int:
+        return 0 if self.done else self._values.size - self.stored.count
+
+    @property
+    def share_read(self) -> float:
+        return 1.0 if self.done else self.stored.count / self._values.stored
+
+    def run(self, seconds: float | None = None, *, until: int | None = None) -> SparseScan:
+        deadline = math.inf if seconds is None else time.monotonic() + seconds
+        while self._ahead and (until is None or self.progress < until):
+            with np.errstate(all="ignore"):
+                self._absorb(self._ahead)
+            self._ahead, self.progress = next(self._chunks, None), self.progress + 1
+            if time.monotonic() >= deadline:
+                break
+        return self
+
+    def _absorb(self, entries: Entries) -> None:
+        tile, values = self._tile, entries.values.astype(self._tile.low.dtype, copy=False)
+        pooled = [axis // step for axis, step in zip(entries.indices, self._pool, strict=True)]
+        cells, finite = np.ravel_multi_index(pooled, tile.flags.shape), values
+        if not (keep := np.isfinite(values)).all():
+            for flag, value in ((NAN, math.nan), (POSINF, math.inf), (NEGINF, -math.inf)):
+                tile.flags.reshape(-1)[cells[_equal(values, value)]] |= flag
+            cells, finite = cells[keep], values[keep]
+        np.minimum.at(tile.low.reshape(-1), cells, finite)
+        np.maximum.at(tile.high.reshape(-1), cells, finite)
+        if not self._stats:
+            return
+
+        def first_like(index: Index) -> Index:
+            # Entries come in any order, so the first stored need not be the first in the tensor.
+            ties = np.flatnonzero(_equal(values, values[index[0]]))
+            for axis in entries.indices:
+                ties = ties[axis[ties] == axis[ties].min()]
+            return tuple(int(axis[ties[0]]) for axis in entries.indices)
+
+        scan = Scan(Owned(values), values.shape).run()
+        self.stored += scan.tally().reindexed(first_like)
+        share = math.ceil(self._values.stored / SAMPLE_SIZE)
+        self._samples.append(finite[::share].copy())
+        # In floats, which can't overflow and are exact for the small places that matter.
+        places = np.zeros(values.shape)
+        for axis, size in zip(entries.indices, self._values.shape, strict=True):
+            places *= size
+            places += axis
+        self._taken[places[places < self._taken.size].astype(np.intp)] = True
+
+    def tile(self) -> Tile:
+        if self.done:
+            return self._tile
+        return replace(self._tile, flags=self._tile.flags | ~self._tile.filled * np.uint8(UNREAD))
+
+    def sample(self) -> Array:
+        return np.concatenate([np.empty(0, self._tile.low.dtype), *self._samples])
+
+    def tally(self) -> Tally:
+        implicit = self._values.size - self.stored.count
+        if not self.done or not implicit:
+            return self.stored
+        first = unravel(int(self._taken.argmin()), self._values.shape)
+        return self.stored + Tally.of_value(self._tile.low.dtype.type(0).item(), first, implicit)
+
+
+def _equal(values: Array, value: Any) -> Array:
+    return np.asarray(values != values if value != value else values == value)
+
+
+def start_scan(values: Values, pool: tuple[int, ...], *, stats: bool = True) -> Scan | SparseScan:
+    if isinstance(values, SparseValues):
+        return SparseScan(values, pool, stats=stats)
+    return Scan(values, pool, stats=stats)

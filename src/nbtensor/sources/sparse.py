@@ -1,0 +1,205 @@
+"""Sparse data of any library, as its stored entries. Nothing here is ever made dense."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nbtensor.core.axes import Box, box_shape, whole_box
+from nbtensor.core.numbers import format_number, plural
+from nbtensor.core.summary import Metadata
+from nbtensor.sources.base import Source
+from nbtensor.sources.decode import decoded, numbers
+from nbtensor.sources.derived import row_major_strides
+from nbtensor.sources.values import Array, DeviceFunction, Function, Values, carry_over
+
+CHUNK_VALUES = 2**19
+
+
+class Entries(NamedTuple):
+    # An array of indices for each axis.
+    indices: list[Array]
+    values: Array
+
+
+@dataclass(frozen=True)
+class Format:
+    """How index arrays place the stored entries. Each entry may be a block of values."""
+
+    shape: tuple[int, ...]
+    # Stored entries, in all batches together.
+    count: int
+    # The axes that are addressed: all the leading ones for COO, two after the batch axes otherwise.
+    sparse_axes: int = 2
+    batch_axes: int = 0
+    # Which of the two is compressed: 0 for rows, 1 for columns, None for COO.
+    compressed: int | None = None
+    block: tuple[int, ...] = ()
+    # Whether no index repeats; and, for COO, whether the first axis is sorted.
+    unique: bool = True
+    ordered: bool = False
+
+    @property
+    def entry_shape(self) -> tuple[int, ...]:
+        return (*self.block, *self.shape[self.batch_axes + self.sparse_axes :])
+
+
+class SparseValues(Values):
+    """Its inputs are the index arrays, and last the stored values."""
+
+    def __init__(self, form: Format, indices: Sequence[Values], stored: Values) -> None:
+        self._format, self.inputs, self.dtype = form, (*indices, stored), stored.dtype
+        self._functions: tuple[Function, ...] = ()
+        self._box = whole_box(form.shape)
+        self._set_shape(form.shape)
+
+    def _set_shape(self, shape: tuple[int, ...]) -> None:
+        self.shape, self.strides = shape, row_major_strides(shape)
+
+    def mapped(self, function: Function, on_device: DeviceFunction | None = None) -> Values:
+        """``function`` must keep 0 as 0. It applies after repeated entries are added up."""
+        twin = copy.copy(self)
+        twin._functions = (*self._functions, function)
+        twin.dtype = function(np.zeros(1, self.dtype)).dtype
+        return twin
+
+    def reshaped(self, shape: Sequence[int]) -> Values:
+        twin = copy.copy(self)
+        twin._set_shape(tuple(shape))
+        return twin
+
+    def window(self, box: Box) -> SparseValues:
+        twin = copy.copy(self)
+        parts = carry_over(box, self.shape, box_shape(self._box), unit=slice(0, 1))
+        twin._box = tuple(
+            slice(outer.start + part.start, outer.start + part.stop)
+            for outer, part in zip(self._box, parts, strict=True)
+        )
+        twin._set_shape(box_shape(box))
+        return twin
+
+    def read(self, box: Box) -> Array:
+        block = np.zeros(box_shape(box), self.dtype)
+        for indices, values in self.window(box).entries() if block.size else ():
+            block[tuple(indices)] = values
+        return block
+
+    @property
+    def stored(self) -> int:
+        """No more values than this are stored."""
+        return self._format.count * math.prod(self._format.entry_shape)
+
+    def entries(self) -> Iterator[Entries]:
+        """The stored values in chunks, each index once."""
+        chunks = self._inside_box()
+        for indices, values in chunks if self._format.unique else _added_up(list(chunks)):
+            with np.errstate(all="ignore"):
+                for function in self._functions:
+                    values = function(values)
+            unit = np.broadcast_to(np.int64(0), values.shape)
+            yield Entries(carry_over(indices, box_shape(self._box), self.shape, unit=unit), values)
+
+    def _inside_box(self) -> Iterator[Entries]:
+        form = self._format
+        if not self.stored:
+            return
+        *arrays, stored = (each.read_all() for each in self.inputs)
+        stored = stored.reshape(form.count, -1)
+        step = max(1, CHUNK_VALUES // stored.shape[1])
+        locate = self._coordinates if form.compressed is None else self._compressed
+        for entries, corners in locate(arrays, step):
+            indices, values = _spread_out(form, corners), stored[entries].reshape(-1)
+            cuts = zip(indices, self._box, form.shape, strict=True)
+            tests = [(at >= p.start) & (at < p.stop) for at, p, n in cuts if p != slice(0, n)]
+            if tests:
+                inside = np.logical_and.reduce(tests)
+                indices = [at[inside] - p.start for at, p in zip(indices, self._box, strict=True)]
+                values = values[inside]
+            if values.size:
+                yield Entries(indices, values)
+
+    def _coordinates(self, arrays: list[Array], step: int) -> Iterator[tuple[slice, list[Array]]]:
+        form = self._format
+        axes = [axis for array in arrays for axis in array.reshape(-1, form.count)]
+        start, stop = 0, form.count
+        if form.ordered and axes:
+            start, stop = np.searchsorted(axes[0], [self._box[0].start, self._box[0].stop]).tolist()
+        for first in range(start, stop, step):
+            entries = slice(first, min(stop, first + step))
+            yield entries, [axis[entries].astype(np.int64) for axis in axes]
+
+    def _compressed(self, arrays: list[Array], step: int) -> Iterator[tuple[slice, list[Array]]]:
+        form, major = self._format, self._format.compressed or 0
+        batches = form.shape[: form.batch_axes]
+        pointers, minor = arrays[0].reshape(math.prod(batches), -1), arrays[1].reshape(-1)
+        each = form.count // len(pointers)
+        start, stop = 0, form.count
+        if len(pointers) == 1:
+            # Only the lines that cross the box are looked at.
+            part, size = self._box[form.batch_axes + major], form.block[major] if form.block else 1
+            start, stop = pointers[0, [part.start // size, -(-part.stop // size)]].tolist()
+            starts = pointers[0, :-1]
+        else:
+            starts = (pointers[:, :-1] + each * np.arange(len(pointers))[:, None]).reshape(-1)
+        for first in range(start, stop, step):
+            last = min(stop, first + step)
+            # Cast the two keys, or numpy would cast the whole array to match them.
+            low, high = starts.searchsorted(np.array([first, last - 1], starts.dtype), "right")
+            lengths = np.diff(starts[low:high], prepend=first, append=last)
+            lines = np.arange(low - 1, high).repeat(lengths)
+            outer: list[Array] = []
+            if batches:
+                batch, lines = np.divmod(lines, pointers.shape[1] - 1)
+                outer = list(np.unravel_index(batch, batches))
+            pair = [lines, minor[first:last].astype(np.int64)]
+            yield slice(first, last), outer + (pair[::-1] if major else pair)
+
+
+def _spread_out(form: Format, corners: list[Array]) -> list[Array]:
+    """An index for every value, from one for every entry."""
+    shape = form.entry_shape
+    if not shape:
+        return corners
+    within = np.indices(shape).reshape(len(shape), 1, -1)
+    indices = [corner[:, None] for corner in corners]
+    for axis, size in enumerate(form.block):
+        at = form.batch_axes + axis
+        indices[at] = indices[at] * size + within[axis]
+    return [each.reshape(-1) for each in np.broadcast_arrays(*indices, *within[len(form.block) :])]
+
+
+def _added_up(chunks: list[Entries]) -> Iterator[Entries]:
+    if not chunks:
+        return
+    indices = [np.concatenate(axis) for axis in zip(*(c.indices for c in chunks), strict=True)]
+    values = np.concatenate([chunk.values for chunk in chunks])
+    order = np.lexsort(indices[::-1]) if indices else np.arange(values.size)
+    indices = [axis[order] for axis in indices]
+    is_first = np.arange(values.size) == 0
+    for axis in indices:
+        is_first[1:] |= axis[1:] != axis[:-1]
+    firsts = np.flatnonzero(is_first)
+    with np.errstate(all="ignore"):
+        values = np.add.reduceat(values[order], firsts, dtype=values.dtype)
+    for start in range(0, firsts.size, CHUNK_VALUES):
+        part = slice(start, start + CHUNK_VALUES)
+        yield Entries([axis[firsts[part]] for axis in indices], values[part])
+
+
+def sparse_source(
+    metadata: Metadata, form: Format, indices: Sequence[Values], stored: Values
+) -> Source:
+    values = SparseValues(form, indices, decoded(stored))
+    details = [f"{plural(values.stored, 'value')} stored"]
+    if values.size:
+        details.append(f"density {format_number(100 * values.stored / values.size, 3)}%")
+    if form.block:
+        details.append(f"{plural(form.count, 'block')} of {'×'.join(map(str, form.block))}")
+    if not form.unique:
+        details.append("uncoalesced: any repeated entries add up")
+    return numbers(replace(metadata, details=tuple(details)), form.shape, values.squeezed())

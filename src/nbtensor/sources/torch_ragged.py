@@ -1,0 +1,105 @@
+"""Nested tensors and packed sequences, as rows with offsets."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from nbtensor.core.lod import Lod, ragged_shape
+from nbtensor.core.summary import Metadata
+from nbtensor.sources.base import Source, unreadable, with_details
+from nbtensor.sources.derived import Gathered
+from nbtensor.sources.torch_kinds import strided
+from nbtensor.sources.torch_memory import stored_values
+from nbtensor.sources.values import Array
+
+
+def _integers(x: torch.Tensor) -> Array:
+    return stored_values(x).read_all().reshape(x.shape).astype(np.int64)
+
+
+def _offsets(lengths: Array) -> Array:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def _ragged(
+    metadata: Metadata,
+    rows: torch.Tensor,
+    levels: list[Array],
+    origin: Callable[[Array, Array], Array] | None = None,
+) -> Source:
+    """``origin`` gives the row that holds each (sequence, position), if they are not in order."""
+    lod, offsets = Lod(tuple(array("q", level.tobytes()) for level in levels)), levels[-1]
+    stored = stored_values(rows).reshaped(rows.shape)
+    if origin:
+
+        def row_of(numbers: Array) -> Array:
+            sequences = offsets.searchsorted(numbers, "right") - 1
+            return origin(sequences, numbers - offsets[sequences])
+
+        stored = Gathered(stored, int(offsets[-1]), row_of)
+    metadata = replace(metadata, shape=ragged_shape(lod, stored.shape), nbytes=rows.nbytes)
+    return replace(strided(metadata, rows, stored), lod=lod)
+
+
+def _with_shape(source: Source, shape: list[int | None]) -> Source:
+    return replace(source, metadata=replace(source.metadata, shape=tuple(shape)))
+
+
+def _common(lengths: Array) -> int | None:
+    return int(lengths[0]) if lengths.size and (lengths == lengths[0]).all() else None
+
+
+def jagged(metadata: Metadata, x: Any) -> Source:
+    starts, before = _integers(x._offsets), x._ragged_idx - 1
+    lengths = np.diff(starts) if x._lengths is None else _integers(x._lengths)
+    rows, starts = x._values.movedim(before, 0), starts[: len(lengths)]
+    if lengths.size and (
+        min(lengths.min(), starts.min()) < 0 or (starts + lengths).max() > len(rows)
+    ):
+        return unreadable(metadata, "its offsets reach outside its values")
+    offsets = _offsets(lengths)
+    tight = offsets[-1] == len(rows) and np.array_equal(starts, offsets[:-1])
+    origin = None if tight else lambda sequences, positions: starts[sequences] + positions
+    source = replace(_ragged(metadata, rows, [offsets], origin), axes_before_position=before)
+    if holes := max(0, len(rows) - int(offsets[-1])):
+        source = with_details(source, f"rows in holes, not counted: {holes:,}")
+    others = list(rows.shape[1:])
+    return _with_shape(source, [len(lengths), *others[:before], _common(lengths), *others[before:]])
+
+
+def nested_strided(metadata: Metadata, x: Any) -> Source:
+    """Each axis of the components, up to the last ragged one, is a level of offsets."""
+    count = x.size(0)
+    if not count or x.dim() < 2:
+        return strided(replace(metadata, shape=(count,)), x.contiguous().values()[:count])
+    sizes = _integers(x._nested_tensor_size())
+    common = [_common(sizes[:, axis]) for axis in range(sizes.shape[1])]
+    depth = 1 + max((axis for axis, size in enumerate(common) if size is None), default=0)
+    levels = [_offsets(sizes[:, axis].repeat(sizes[:, :axis].prod(1))) for axis in range(depth)]
+    shape = (int(levels[-1][-1]), *sizes[0, depth:].tolist())
+    rows = x.contiguous().values()[: math.prod(shape)].view(shape)
+    return _with_shape(_ragged(metadata, rows, levels), [count, *common])
+
+
+def packed(metadata: Metadata, x: Any) -> Source:
+    """A PackedSequence is time-major and longest first. This is in the caller's order."""
+    batch_sizes = _integers(x.batch_sizes)
+    if not batch_sizes.size or batch_sizes.sum() != len(x.data) or (np.diff(batch_sizes) > 0).any():
+        return unreadable(metadata, "its batch sizes don't fit its data")
+    unsorted = x.unsorted_indices
+    ranks = np.arange(batch_sizes[0]) if unsorted is None else _integers(unsorted)
+    lengths = np.searchsorted(-batch_sizes, -ranks, "left")
+    steps = _offsets(batch_sizes)
+    return _ragged(
+        replace(metadata, layout="packed", subclass="PackedSequence"),
+        x.data,
+        [_offsets(lengths)],
+        lambda sequences, positions: steps[positions] + ranks[sequences],
+    )

@@ -1,0 +1,198 @@
+"""The protocol between array libraries and the scan: give me this block."""
+
+from __future__ import annotations
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nbtensor.core.axes import Axes, Box, box_shape, whole_box
+
+if TYPE_CHECKING:
+    import torch
+
+Array = np.ndarray[Any, np.dtype[Any]]
+Function = Callable[[Array], Array]
+DeviceFunction = Callable[["torch.Tensor"], "torch.Tensor"]
+
+
+class Values(ABC):
+    """A grid that is read a box at a time: memory itself, or a function of other values."""
+
+    shape: tuple[int, ...]
+    # Only their order and their zeros matter: a stride of 0 repeats the same values.
+    strides: tuple[int, ...]
+    # What `read` returns.
+    dtype: np.dtype[Any]
+    # The values that these are computed from.
+    inputs: tuple[Values, ...] = ()
+
+    @abstractmethod
+    def read(self, box: Box) -> Array:
+        """The values in ``box``, on the host. Cells that hold no value are masked."""
+
+    @property
+    def on_device(self) -> bool:
+        """Whether reductions should run where the data is, through `read_on_device`."""
+        return False
+
+    def read_on_device(self, box: Box) -> torch.Tensor:
+        raise NotImplementedError
+
+    def gather(self, rows: Array, rest: Box) -> Array:
+        """Like `read`, with chosen indices on the first axis."""
+        first = int(rows.min())
+        return np.asarray(self.read((slice(first, int(rows.max()) + 1), *rest))[rows - first])
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def distinct_shape(self) -> tuple[int, ...]:
+        """The shape with broadcast axes collapsed."""
+        pairs = zip(self.shape, self.strides, strict=True)
+        return tuple(size if stride else min(size, 1) for size, stride in pairs)
+
+    def read_all(self) -> Array:
+        return self.read(whole_box(self.shape))
+
+    def mapped(self, function: Function, on_device: DeviceFunction | None = None) -> Values:
+        return Mapped(self, function, on_device)
+
+    def window(self, box: Box) -> Values:
+        return Window(self, box)
+
+    def reshaped(self, shape: Sequence[int]) -> Values:
+        """The same values, with axes of length 1 added or dropped."""
+        return self if tuple(shape) == self.shape else Reshaped(self, tuple(shape))
+
+    def squeezed(self) -> Values:
+        return self.reshaped(Axes.of(self.shape).squeeze(self.shape, scalar=1))
+
+    def memories(self) -> Iterator[Memory]:
+        for each in self.inputs:
+            yield from each.memories()
+
+    def reading_from(self, replacements: dict[int, Values]) -> Values:
+        """The same function of other memory, given by the id of the memory it replaces."""
+        twin = copy.copy(self)
+        twin.inputs = tuple(each.reading_from(replacements) for each in self.inputs)
+        return twin
+
+
+class Memory(Values):
+    """Values that lie somewhere."""
+
+    @abstractmethod
+    def followed(self) -> Values:
+        """The same values, for only as long as someone else keeps their memory."""
+
+    def copied(self) -> Values:
+        distinct = self.read(whole_box(self.distinct_shape)).copy(order="K")
+        return Owned(np.broadcast_to(distinct, self.shape))
+
+    @property
+    def copy_bytes(self) -> int:
+        return math.prod(self.distinct_shape) * self.dtype.itemsize
+
+    def memories(self) -> Iterator[Memory]:
+        yield self
+
+    def reading_from(self, replacements: dict[int, Values]) -> Values:
+        return replacements[id(self)]
+
+
+class Owned(Values):
+    """An array that is kept as it is, such as a host copy."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self.shape, self.strides, self.dtype = array.shape, array.strides, array.dtype
+
+    def read(self, box: Box) -> Array:
+        return self.array[box]
+
+
+class Derived(Values):
+    """Values computed from others, by default of the same shape and dtype."""
+
+    def __init__(self, inner: Values, *others: Values) -> None:
+        self.inputs = (inner, *others)
+        self.shape, self.strides, self.dtype = inner.shape, inner.strides, inner.dtype
+
+    @property
+    def inner(self) -> Values:
+        return self.inputs[0]
+
+
+class Mapped(Derived):
+    """An elementwise function of other values."""
+
+    def __init__(self, inner: Values, function: Function, on_device: DeviceFunction | None) -> None:
+        super().__init__(inner)
+        self._function, self._device_function = function, on_device
+        with np.errstate(all="ignore"):
+            self.dtype = function(np.zeros(1, inner.dtype)).dtype
+
+    def read(self, box: Box) -> Array:
+        with np.errstate(all="ignore"):
+            return self._function(self.inner.read(box))
+
+    @property
+    def on_device(self) -> bool:
+        return self._device_function is not None and self.inner.on_device
+
+    def read_on_device(self, box: Box) -> torch.Tensor:
+        assert self._device_function
+        return self._device_function(self.inner.read_on_device(box))
+
+
+class _Reindexed(Derived):
+    """The same values under other indices."""
+
+    @abstractmethod
+    def inner_box(self, box: Box) -> Box: ...
+
+    def read(self, box: Box) -> Array:
+        return self.inner.read(self.inner_box(box)).reshape(box_shape(box))
+
+    @property
+    def on_device(self) -> bool:
+        return self.inner.on_device
+
+    def read_on_device(self, box: Box) -> torch.Tensor:
+        return self.inner.read_on_device(self.inner_box(box)).reshape(box_shape(box))
+
+
+class Window(_Reindexed):
+    def __init__(self, inner: Values, box: Box) -> None:
+        super().__init__(inner)
+        self.shape = box_shape(box)
+        self._corner = [part.start for part in box]
+
+    def inner_box(self, box: Box) -> Box:
+        pairs = zip(box, self._corner, strict=True)
+        return tuple(slice(part.start + start, part.stop + start) for part, start in pairs)
+
+
+class Reshaped(_Reindexed):
+    def __init__(self, inner: Values, shape: tuple[int, ...]) -> None:
+        super().__init__(inner)
+        self.shape = shape
+        self.strides = tuple(carry_over(inner.strides, inner.shape, shape, unit=1))
+
+    def inner_box(self, box: Box) -> Box:
+        return tuple(carry_over(box, self.shape, self.inner.shape, unit=slice(0, 1)))
+
+
+def carry_over(
+    per_axis: Sequence[Any], shape: Sequence[int], other: Sequence[int], *, unit: Any
+) -> list[Any]:
+    """Something for each axis of ``shape``, moved to a shape that differs in axes of length 1."""
+    kept = (item for item, size in zip(per_axis, shape, strict=True) if size != 1)
+    return [unit if size == 1 else next(kept) for size in other]
