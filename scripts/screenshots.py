@@ -49,6 +49,8 @@ def main() -> None:
         save(card, "nan")
         save(card_of(lab, 'name="attention"'), "attention")
         save(card_of(lab, "%memory"), "memory")
+    with example("ragged_sparse_strided.ipynb") as lab:
+        save(card_of(lab, 'name="docs"'), "sequences")
 
 
 if __name__ == "__main__":

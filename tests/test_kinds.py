@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from helpers import Live, picture, saved_size, soup, where_coloured, words
+from helpers import Live, picture, saved_size, scanning, soup, where_coloured, words
 from test_zoo import build
 
 import nbtensor
@@ -131,6 +131,33 @@ def test_a_causal_mask_is_no_alarm_and_leaves_the_colours_useful(fill, dtype, si
     scores[20, 3] = math.nan
     assert summarize(scores).findings[0].message == "1 NaN at [20, 3]"
     assert len(where_coloured(picture(to_html(scores)), palette.COLOURS[palette.NAN])) > 20
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+def test_a_mask_does_not_hide_a_stray_infinity_or_an_empty_row(on_device):
+    def messages(x):
+        with scanning(on_device=on_device):
+            return [finding.message for finding in summarize(x).findings]
+
+    x = torch.randn(3, 1000, 1000)
+    x[2, 5] = -math.inf
+    assert messages(x[2, :50]) == ["1 row all -inf, first at [5, 0]"]
+    x += torch.full((1000, 1000), -math.inf).triu(1)
+    x[2, 940, 3] = -math.inf
+    assert messages(x) == [
+        "stray -inf in 1 row, first at [2, 940, 3]",
+        "1 row all -inf, first at [2, 5, 0]",
+        "50% masked with -inf",
+    ]
+    assert messages(torch.randn(64, 64) + torch.full((64, 64), -1e4).triu(1)) == [
+        "masked with -10000"
+    ]
+
+
+def test_an_exploded_channel_is_an_outlier():
+    x = torch.randn(256, 256)
+    x[:, 5] = 1e30
+    assert [each.message for each in summarize(x).findings] == ["outlier 1e+30 at [0, 5]"]
 
 
 def test_scattered_negative_infinities_are_an_alarm():

@@ -102,6 +102,15 @@ def test_a_malformed_or_oversized_request_is_refused(notebook, method, params):
     )
 
 
+def test_views_outlast_a_reload_and_light_ones_outlast_heavy_ones(notebook):
+    nbtensor.options.cache_bytes = 20 * 2**20
+    memory = Live(notebook, nbtensor.memory_summary())
+    notebook.run_line_magic("reload_ext", "nbtensor")
+    for _ in range(9):
+        Live(notebook, torch.ones(1024, 1024))
+    assert memory.ask("refresh")["kind"] == "memory"
+
+
 def test_a_headless_run_creates_no_widget(shell, monkeypatch):
     monkeypatch.setattr(shell, "kernel", SimpleNamespace(_allow_stdin=False), raising=False)
     assert "nbt-hub" not in bundle(shell, torch.eye(9))["text/html"]
@@ -114,6 +123,9 @@ def test_a_widget_keeps_the_data_until_it_is_closed():
     del x
     assert isinstance(widget, anywidget.AnyWidget)
     assert memory() is not None
+    fallback = widget._repr_mimebundle_()[0]
+    assert "float32[9, 9]" in fallback["text/plain"]
+    assert "float32[9, 9]" in words(fallback["text/html"])
     widget.close()
     assert memory() is None
 

@@ -126,7 +126,7 @@ def test_the_card_has_offsets_lengths_waste_and_a_tree_on_one_scale():
     first, second, pale, last = (decode(i["src"]) for i in soup(html).select("[alt^=sequence]"))
     assert [len(each) // 6 for each in (first, second, pale, last)] == [3, 2, 6, 3]
     assert (second[0, 0] == last[0, 0]).all()
-    assert pale[0, 0, :3].min() > 200 > max(first[0, 0, :3].max(), last[0, 0, :3].max())
+    assert pale[0, 0, :3].min() > 190 > max(first[0, 0, :3].max(), last[0, 0, :3].max())
 
 
 def test_the_text_lists_sequences():

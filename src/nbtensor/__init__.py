@@ -10,6 +10,7 @@ from nbtensor.core.summary import Finding, Stats, Summary
 from nbtensor.views.memory import MemoryReport, memory_summary
 from nbtensor.views.tensor import View
 
+__version__ = "0.1.0"
 __all__ = [
     "Finding",
     "MemoryReport",

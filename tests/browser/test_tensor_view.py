@@ -41,6 +41,10 @@ def test_one_click_lands_on_the_nan_and_its_neighbours_show_their_true_values(la
     index, value = hover(card)
     assert (index, np.float32(value)) == ((2, 8, 300, 123), x[2, 8, 300, 123].item())
 
+    # The notebook's own keys still work.
+    lab.page.keyboard.press("Control+s")
+    lab.page.wait_for_function("!jupyterapp.shell.currentWidget.context.model.dirty")
+
     panels = card.locator(".nbt-picture img")
     box = panels.bounding_box()
     panels.click(position={"x": box["width"] * 10.5 / 12, "y": box["height"] * 3.5 / 8})
@@ -70,6 +74,21 @@ def test_zoom_and_pan_from_the_overview_to_single_cells(lab):
     assert checked_index() == (row + 3, column + 2)
     lab.page.keyboard.press("0")
     expect(card.get_by_text("all 6,000,000 values read")).to_be_visible()
+
+
+def test_zooming_in_step_by_step_writes_the_numbers(lab):
+    lab.create(SETUP, "torch.zeros(300, 700)").run(0, 1)
+    card = lab.live(1)
+    for _ in range(6):
+        card.locator("canvas").dblclick(position={"x": 150, "y": 70})
+        settle(card)
+    lab.page.mouse.move(0, 0)
+    # On a pale tensor, only digits are dark.
+    lab.page.wait_for_function(
+        "canvas => canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height)"
+        ".data.filter(level => level < 100).length > 500",
+        arg=card.locator("canvas").element_handle(),
+    )
 
 
 def test_a_line_zooms_to_its_points(lab):

@@ -17,13 +17,14 @@ export function stepper(label: string, size: number, choose: (value: number) => 
   });
   let shown = -1;
   const step = (by: number) => choose((shown + by + size) % size);
+  const typed = () => Math.max(0, Math.min(size - 1, Math.round(input.valueAsNumber)));
   input.addEventListener("input", () => {
-    if (input.value && input.validity.valid) choose(input.valueAsNumber);
+    if (!input.value) return;
+    if (!input.validity.valid) input.value = String(typed());
+    choose(typed());
   });
-  input.addEventListener("change", () => {
-    const typed = Math.max(0, Math.min(size - 1, Math.round(input.valueAsNumber)));
-    input.value = String(Number.isNaN(typed) ? shown : typed);
-    choose(input.valueAsNumber);
+  input.addEventListener("blur", () => {
+    input.value = String(shown);
   });
   const element = h(
     "span",

@@ -20,15 +20,21 @@ export function button(text: string, label: string, action: () => void): HTMLBut
   return element;
 }
 
+/** Such keys belong to the notebook: save, run and the like. */
+export function isChord(event: KeyboardEvent): boolean {
+  const runsCell = event.shiftKey && event.key === "Enter";
+  return event.ctrlKey || event.metaKey || event.altKey || runsCell;
+}
+
 /** Makes part of the static card work as a button. */
 export function makePressable(element: HTMLElement, title: string, action: () => void): void {
   Object.assign(element, { role: "button", tabIndex: 0, title });
   element.style.cursor = "pointer";
-  element.dataset.lmSuppressShortcuts = "";
   element.addEventListener("click", action);
   element.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" && event.key !== " ") return;
+    if (isChord(event) || (event.key !== "Enter" && event.key !== " ")) return;
     event.preventDefault();
+    event.stopPropagation();
     action();
   });
 }
@@ -44,10 +50,10 @@ export function shadow<T extends HTMLElement>(host: T, ...children: Child[]): T 
   const root = host.attachShadow({ mode: "open" });
   root.adoptedStyleSheets = [sheet];
   root.append(...children);
-  // JupyterLab can't see a focused input inside a shadow root, and would take digits as commands.
-  root.addEventListener("focusin", () => host.setAttribute("data-lm-suppress-shortcuts", ""));
+  // JupyterLab would take what is typed here for commands: 2 makes the cell a heading.
   root.addEventListener("keydown", (event) => {
-    if ((event as KeyboardEvent).key === "Escape") host.closest<HTMLElement>(".jp-Cell")?.focus();
+    const key = event as KeyboardEvent;
+    if (!isChord(key) && key.key !== "Escape") key.stopPropagation();
   });
   return host;
 }

@@ -1,3 +1,5 @@
+import { isChord } from "./dom.ts";
+
 /** What pointer, wheel and keys can do to a picture. Positions are pixels within it. */
 export interface Steerable {
   zoomBy(factor: number, x?: number, y?: number): void;
@@ -63,7 +65,7 @@ export function steer(element: HTMLElement, target: Steerable): void {
     "0": () => target.reset(),
   };
   element.addEventListener("keydown", (event) => {
-    const action = event.ctrlKey || event.metaKey || event.altKey ? undefined : keys[event.key];
+    const action = isChord(event) ? undefined : keys[event.key];
     if (!action) return;
     event.preventDefault();
     event.stopPropagation();

@@ -8,6 +8,9 @@ const INK = "#5b8fc9";
 const LINE_MARGIN = 8;
 const FONT = "11px Menlo, Consolas, monospace";
 
+export const hasRoomForNumbers = (rows: Axis, columns: Axis) =>
+  columns.scale >= 30 && rows.scale >= 14;
+
 /** Where a tile lies in the pane. Its last cell is drawn as large as the others. */
 function span(axis: Axis, part: Stretch): [from: number, length: number] {
   return [axis.toPixel(part.start), cellsIn(part) * part.pool * axis.scale];
@@ -51,7 +54,8 @@ export function paintHeatmap(context: Context, tiles: Tile[], rows: Axis, column
   context.globalCompositeOperation = "source-over";
   const tile = tiles.at(-1);
   if (!tile) return;
-  if (columns.scale >= 30 && rows.scale >= 14) {
+  if (columns.scale >= 14 && rows.scale >= 14) paintGrid(context, rows, columns);
+  if (hasRoomForNumbers(rows, columns)) {
     paintNumbers(context, tile, rows, columns);
     return;
   }
@@ -59,6 +63,17 @@ export function paintHeatmap(context: Context, tiles: Tile[], rows: Axis, column
   for (const [cell, colour] of tile.rings) {
     const y = centre(rows, tile.rows, Math.floor(cell / across));
     ring(context, centre(columns, tile.columns, cell % across), y, colour);
+  }
+}
+
+/** So that cells of nearly one colour can be told apart. */
+function paintGrid(context: Context, rows: Axis, columns: Axis): void {
+  context.fillStyle = "rgba(255, 255, 255, 0.35)";
+  for (let at = Math.floor(columns.start) + 1; columns.toPixel(at) < columns.pixels; at++) {
+    context.fillRect(Math.round(columns.toPixel(at)), 0, 1, rows.pixels);
+  }
+  for (let at = Math.floor(rows.start) + 1; rows.toPixel(at) < rows.pixels; at++) {
+    context.fillRect(0, Math.round(rows.toPixel(at)), columns.pixels, 1);
   }
 }
 
@@ -131,7 +146,10 @@ export function paintLine(
   tile.short?.forEach((text, cell) => {
     if (step < 30 || context.measureText(text).width > step - 2) return;
     const level = (high[cell] ?? -1) < 0 ? 0.5 : (high[cell] ?? 0);
-    context.fillText(text, x(cell), y(level) + (level > 0.5 ? 12 : -11));
+    // On the side that the line bends away from, unless the edge is in the way.
+    const around = ((high[cell - 1] ?? level) + (high[cell + 1] ?? level)) / 2;
+    const below = level > 0.85 || (level > 0.15 && around > level);
+    context.fillText(text, x(cell), y(level) + (below ? 12 : -11));
   });
   for (const [cell, colour] of step < 30 ? tile.rings : []) {
     const [bottom = -1, top = -1] = [low[cell], high[cell]];

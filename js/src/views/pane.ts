@@ -2,7 +2,7 @@ import { Axis, type Stretch } from "./axis.ts";
 import { h } from "./dom.ts";
 import { type Steerable, steer } from "./gestures.ts";
 import { latest } from "./latest.ts";
-import { type Cell, outline, paintHeatmap, paintLine } from "./paint.ts";
+import { type Cell, hasRoomForNumbers, outline, paintHeatmap, paintLine } from "./paint.ts";
 import { type Box, type Namer, Readout } from "./readout.ts";
 import type { Session } from "./session.ts";
 import { cellAt, fetchTile, type Tile, withoutRow } from "./tiles.ts";
@@ -40,6 +40,7 @@ export class Pane implements Steerable {
   #labelled: Tile | undefined;
   #pointer: [number, number] | undefined;
   #chosen: Cell | undefined;
+  #announced = false;
   #frame = 0;
 
   constructor(session: Session, shape: number[], home: Home, width: number, name: Namer) {
@@ -55,6 +56,7 @@ export class Pane implements Steerable {
     this.element = h("div", { class: "pane" }, this.#canvas, this.#scale, this.#readout.element);
     this.#load = latest(() => this.#fetch(session));
     steer(this.#canvas, this);
+    session.card.addEventListener("pointerleave", () => this.pointAt(), { signal: session.signal });
     this.#changed();
   }
 
@@ -88,6 +90,7 @@ export class Pane implements Steerable {
     this.setLeading(index.slice(0, -2));
     this.#chosen = { row: index.at(-2) ?? 0, column: index.at(-1) ?? 0 };
     this.#pointer = undefined;
+    this.#announced = true;
     for (const axis of [this.#rows, this.#columns]) axis.zoom(Infinity, 0);
     this.#rows.centre(this.#chosen.row);
     this.#columns.centre(this.#chosen.column);
@@ -117,6 +120,7 @@ export class Pane implements Steerable {
 
   pointAt(position?: [number, number]): void {
     this.#pointer = position;
+    this.#announced = false;
     this.#redraw();
   }
 
@@ -137,7 +141,9 @@ export class Pane implements Steerable {
     const have = atHome ? this.#overview : this.#detail;
     const [rows, columns] = [this.#rows, this.#columns];
     const covered = have && rows.isCoveredBy(have.rows) && columns.isCoveredBy(have.columns);
-    if (session.signal.aborted || (this.#ofThisSlice(have) && covered)) return;
+    // A large tile comes without numbers, so zooming into it needs a smaller one.
+    const unwritten = hasRoomForNumbers(rows, columns) && !have?.short;
+    if (session.signal.aborted || (this.#ofThisSlice(have) && covered && !unwritten)) return;
     const where = { leading, rows: rows.stretch(MARGIN), columns: columns.stretch(MARGIN) };
     const tile = await fetchTile(session, this.#isLine, where, rows.pixels);
     if (!tile) return;
@@ -168,7 +174,7 @@ export class Pane implements Steerable {
     const tiles = current.length ? current : known.filter((tile) => tile !== undefined).slice(-1);
     const tile = tiles.at(-1);
     const sharp = tile && rows.isCoveredBy(tile.rows) && columns.isCoveredBy(tile.columns);
-    canvas.classList.toggle("outdated", !current.length);
+    canvas.classList.toggle("outdated", !(current.length && sharp));
     canvas.classList.toggle("zoomed", !this.atHome);
     canvas.ariaBusy = String(!(current.length && sharp));
     canvas.width = Math.round(columns.pixels * devicePixelRatio);
@@ -199,7 +205,7 @@ export class Pane implements Steerable {
     for (const each of [this.#chosen, hovered]) {
       if (each && !this.#isLine) outline(context, each, rows, columns);
     }
-    const cell = hovered ?? this.#chosen;
+    const cell = hovered ?? (this.#announced ? this.#chosen : undefined);
     const number = cell && tile && cellAt(tile, cell.row, cell.column);
     const x = cell ? columns.toPixel(cell.column + 1) : -1;
     const y = cell ? rows.toPixel(cell.row + 0.5) : -1;

@@ -24,28 +24,33 @@ class Figure:
     # The colours that are not on the bar, each with its meaning.
     legend: tuple[tuple[str, str], ...] = ()
     mosaic: Mosaic | None = None
+    # Written along the colour bar, where that is not of the values themselves.
+    quantity: str = ""
 
 
 def figure_html(figure: Figure, note: str) -> str:
     """``note`` joins the caption, to say how much was read."""
+    left = top = ""
+    if figure.mosaic and figure.mosaic.panels > 1:
+        left, top = _panel_labels(figure.mosaic)
+    # Labelled panels scroll in a narrow pane, as their labels can't shrink with them.
+    fit = "none" if left or top else "100%"
     picture = tag(
         "div",
         image(
             figure.image,
             figure.caption,
-            "display:block;max-width:100%" + ";image-rendering:pixelated" * bool(figure.bar),
+            f"display:block;max-width:{fit}" + ";image-rendering:pixelated" * bool(figure.bar),
         ),
         "min-width:0",
         "nbt-picture",
     )
-    left = top = ""
-    if figure.mosaic and figure.mosaic.panels > 1:
-        left, top = _panel_labels(figure.mosaic)
-    body = tag("div", top + picture, "min-width:0") if top else picture
+    body = tag("div", top + picture) if left or top else picture
     drawing = tag(
         "div",
         left + body + scale_html(figure, figure.image.height),
-        "display:flex;align-items:flex-end;gap:5px;margin:2px 0",
+        "display:flex;align-items:flex-end;gap:5px;"
+        "padding:2px;margin-left:-2px;overflow:auto hidden",
     )
     return tag("div", drawing + caption_html(figure, note), "min-width:0", "nbt-figure")
 
@@ -53,14 +58,15 @@ def figure_html(figure: Figure, note: str) -> str:
 def scale_html(figure: Figure, height: int) -> str:
     """The colour bar and the values at its ends."""
     height = max(height, 2 * _LABEL_HEIGHT)
-    ends = "".join(tag("div", escape(minus(end))) for end in (figure.top, figure.bottom))
+    texts = (figure.top, figure.quantity * (height >= 3 * _LABEL_HEIGHT), figure.bottom)
+    ends = " ".join(tag("div", escape(minus(text))) for text in texts if text)
     labels = tag(
         "div",
         ends,
         f"{SMALL};line-height:{_LABEL_HEIGHT}px;height:{height}px;white-space:nowrap;"
         "display:flex;flex-direction:column;justify-content:space-between",
     )
-    if figure.bar is None:
+    if figure.bar is None or not figure.top:
         return labels
     bar = figure.bar._replace(height=height)
     return image(bar, "colour bar", f"margin-left:4px;height:{height}px") + labels
@@ -101,11 +107,8 @@ def _panel_labels(mosaic: Mosaic) -> tuple[str, str]:
         left_html = tag("div", _spans(left[::every]), style + grid)
     if top and len(top[-1]) <= 12:
         every = -(-(_DIGIT_WIDTH * len(top[-1]) + 4) // across)
-        shown, width = top[::every], across * mosaic.columns - mosaic.gap
-        # Fractions, so the labels stay over their panels when a narrow pane shrinks the picture.
-        tracks = [f"minmax(0,{every}fr)"] * (len(shown) - 1)
-        tracks.append(f"minmax(0,{mosaic.columns - every * len(tracks)}fr)")
-        grid = f"grid-template-columns:{' '.join(tracks)};max-width:{width + mosaic.gap}px"
+        shown = top[::every]
+        grid = f"grid-auto-flow:column;grid-auto-columns:{across * every}px;width:0"
         top_html = tag("div", _spans(shown), style + grid)
     return left_html, top_html
 

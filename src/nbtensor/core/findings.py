@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from nbtensor.core.lod import Lod
 from nbtensor.core.numbers import format_index, format_number, format_share, plural
@@ -16,13 +15,23 @@ FEWEST_FOR_A_PATTERN = 9
 
 
 @dataclass(frozen=True)
+class Mask:
+    """An attention mask, and the rows that don't look like part of one."""
+
+    fill: float
+    holed_rows: Count = field(default_factory=Count)
+    empty_rows: Count = field(default_factory=Count)
+
+
+@dataclass(frozen=True)
 class Clues:
     """What a scan noticed besides the statistics."""
 
     unread: int = 0
     outlier: Extreme | None = None
-    # The value that fills the hidden part of an attention mask, finite or -inf.
-    mask_fill: Any = None
+    mask: Mask | None = None
+    # Whether -inf masks parts of rows, and not only whole ones.
+    partly_masked: bool = False
     # Whether the tally is of times, or of the magnitudes of complex numbers.
     times: bool = False
     magnitudes: bool = False
@@ -73,9 +82,11 @@ def _nonfinite(tally: Tally, clues: Clues, place: Callable[[Index], str]) -> Ite
     for kind, name, (total, first), severity in kinds:
         if not total:
             continue
-        if kind == "neginf" and clues.mask_fill == float("-inf"):
-            share = format_share(total, tally.count)
-            yield Finding("mask", "info", f"{share} masked with -inf", first)
+        if kind == "neginf" and clues.mask and clues.mask.fill == float("-inf"):
+            yield from _masked_rows(clues.mask, place)
+            if clues.partly_masked:
+                share = format_share(total, tally.count)
+                yield Finding("mask", "info", f"{share} masked with -inf", first)
         elif total == tally.count and not clues.unread:
             yield Finding(kind, severity, name if total == 1 else f"all {name}", first)
         else:
@@ -83,6 +94,18 @@ def _nonfinite(tally: Tally, clues: Clues, place: Callable[[Index], str]) -> Ite
             lead = " at" if total == 1 else ", one at" if clues.unread else ", first at"
             where = f"{lead} {place(first)}" if first else ""
             yield Finding(kind, severity, amount + where, first)
+
+
+def _masked_rows(mask: Mask, place: Callable[[Index], str]) -> Iterator[Finding]:
+    total, first = mask.holed_rows
+    if first:
+        message = f"stray -inf in {plural(total, 'row')}, first at {place(first)}"
+        yield Finding("neginf", "error", message, first)
+    total, first = mask.empty_rows
+    if first:
+        # Softmax turns such a row into NaN.
+        message = f"{plural(total, 'row')} all -inf, first at {place(first)}"
+        yield Finding("masked_row", "warning", message, first)
 
 
 def _finite(tally: Tally, clues: Clues, place: Callable[[Index], str]) -> Iterator[Finding]:
@@ -96,8 +119,8 @@ def _finite(tally: Tally, clues: Clues, place: Callable[[Index], str]) -> Iterat
             f"outlier {'|x| = ' * clues.magnitudes}{value} at {place(index)}",
             index,
         )
-    if clues.mask_fill == tally.low.value:
-        message = f"masked with {format_number(clues.mask_fill, 3)}"
+    if clues.mask and clues.mask.fill > float("-inf"):
+        message = f"masked with {format_number(clues.mask.fill, 3)}"
         yield Finding("mask", "info", message, tally.low.first)
     whole = tally.moments.count == tally.count and not clues.unread
     if whole and tally.count >= FEWEST_FOR_A_PATTERN and tally.low.value == tally.high.value:

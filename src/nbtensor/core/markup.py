@@ -18,7 +18,7 @@ SMALL = "font-size:11px;opacity:.7"
 ACCENT = "#5b8fc9"
 TRACK = "rgba(128,128,128,.18)"
 _PILLS = {
-    "error": "color:#e8366c;background-color:rgba(224,36,94,.13)",
+    "error": "color:#ec4076;background-color:rgba(224,36,94,.13)",
     "warning": "color:#bd7b00;background-color:rgba(230,160,20,.17)",
     "info": "background-color:rgba(128,128,128,.15)",
 }

@@ -67,7 +67,7 @@ def _fit(rows: int, columns: int, height: int, width: int) -> tuple[_Pair, _Pair
     """Pool and cell size. Cells are square, unless that would leave a sliver."""
     scale = min(height / rows, width / columns, _LARGEST_CELL)
     tall, wide = rows * scale, columns * scale
-    if tall < height / 4:
+    if tall < height / 3:
         tall = max(tall, min(rows * 12, height / 2))
     if wide < min(height, width) / 2:
         wide = max(wide, min(columns * 12, width, height * 1.5))

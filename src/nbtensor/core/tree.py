@@ -64,7 +64,11 @@ class Tree:
         inside = (
             self.html(level + 1, children, unfold=True) if unfold else _gap(level + 1, children)
         )
-        summary = tag("summary", f"{muted(str(number))} {words}", "cursor:pointer")
+        summary = tag(
+            "summary",
+            f"{tag('span', str(number), 'opacity:.65;margin-right:5px')} {words}",
+            "cursor:pointer",
+        )
         indented = tag("div", inside, "margin-left:14px")
         return f"<details{' open' * unfold}>{summary}{indented}</details>"
 

@@ -7,8 +7,6 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from nbtensor.extension import formatters, magics
-from nbtensor.live.hub import hub
-from nbtensor.live.registry import registry
 
 _undo: WeakKeyDictionary[Any, ExitStack] = WeakKeyDictionary()
 
@@ -21,8 +19,6 @@ def load(shell: Any) -> None:
 
 
 def unload(shell: Any) -> None:
-    """Put back what was there before, and drop the host copies."""
+    """Put back what was there before. Views that are on show stay live."""
     if shell in _undo:
         _undo.pop(shell).close()
-        hub.close()
-        registry.clear()

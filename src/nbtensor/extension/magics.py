@@ -10,7 +10,7 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.display import display
 
-from nbtensor.core.options import RULES, options
+from nbtensor.core.options import RULES, options, suggest
 from nbtensor.views.memory import memory_summary
 
 _WORDS = {"on": True, "true": True, "off": False, "false": False}
@@ -54,6 +54,10 @@ def nbtensor_magic(line: str) -> None:
                 settings["enabled"] = word == "on"
             elif equals:
                 settings[name] = _literal(name, text)
+            elif name not in RULES:
+                raise ValueError(
+                    f"nbtensor has no option {name!r}. {suggest(name, [*RULES, 'on', 'off'])}"
+                )
             else:
                 print(f"{name}={getattr(options, name)!r}")
         options(**settings)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 from collections import OrderedDict
+from typing import NamedTuple
 
 from nbtensor.core.options import listeners, options
 from nbtensor.live.protocol import Responder
@@ -12,15 +13,24 @@ from nbtensor.live.protocol import Responder
 LARGEST_COPY = 16 * 2**20
 # Views that follow a tensor hold only an overview. They keep this room when copies are off.
 _ROOM_FOR_OVERVIEWS = 16 * 2**20
+# Dropping a view this light frees nothing, so it outlasts heavier ones.
+_LIGHT_BYTES = 2**16
+
+
+class _Entry(NamedTuple):
+    responder: Responder
+    nbytes: int
+    holds_copy: bool
 
 
 class Registry:
     def __init__(self) -> None:
-        # Requests arrive on another thread while user code runs.
+        # Requests may arrive on another thread while user code runs.
         self._lock = threading.RLock()
-        self._views: OrderedDict[str, tuple[Responder, int, bool]] = OrderedDict()
+        self._light: OrderedDict[str, _Entry] = OrderedDict()
+        self._heavy: OrderedDict[str, _Entry] = OrderedDict()
         self._numbers = itertools.count(1)
-        self.nbytes = 0
+        self._light_bytes = self._copy_bytes = self.nbytes = 0
 
     @staticmethod
     def has_room_for_copy(nbytes: int) -> bool:
@@ -29,38 +39,41 @@ class Registry:
 
     def add(self, responder: Responder, *, holds_copy: bool = False) -> str:
         with self._lock:
-            key, nbytes = str(next(self._numbers)), responder.nbytes
-            self._views[key] = (responder, nbytes, holds_copy)
-            self.nbytes += nbytes
+            key, entry = str(next(self._numbers)), _Entry(responder, responder.nbytes, holds_copy)
+            (self._light if entry.nbytes <= _LIGHT_BYTES else self._heavy)[key] = entry
+            self._count(entry, +1)
             self.trim()
         return key
 
     def find(self, key: object) -> Responder | None:
         with self._lock:
-            if not isinstance(key, str) or key not in self._views:
-                return None
-            self._views.move_to_end(key)
-            return self._views[key][0]
+            for views in (self._light, self._heavy):
+                if isinstance(key, str) and key in views:
+                    views.move_to_end(key)
+                    return views[key].responder
+        return None
 
     def trim(self) -> None:
         with self._lock:
-            if options.cache_bytes < _ROOM_FOR_OVERVIEWS:
-                copies = [key for key, (_, _, holds_copy) in self._views.items() if holds_copy]
-                held = sum(self._views[key][1] for key in copies)
-                while held > options.cache_bytes:
-                    held -= self._drop(copies.pop(0))
-            while self.nbytes > max(options.cache_bytes, _ROOM_FOR_OVERVIEWS):
-                self._drop(next(iter(self._views)))
+            limit = max(options.cache_bytes, _ROOM_FOR_OVERVIEWS)
+            while self.nbytes > limit:
+                crowded = self._light_bytes > limit // 4 or not self._heavy
+                self._count((self._light if crowded else self._heavy).popitem(last=False)[1], -1)
+            for views in (self._heavy, self._light):
+                for key in list(views) if self._copy_bytes > options.cache_bytes else ():
+                    if views[key].holds_copy and self._copy_bytes > options.cache_bytes:
+                        self._count(views.pop(key), -1)
 
     def clear(self) -> None:
         with self._lock:
-            self._views.clear()
-            self.nbytes = 0
+            self._light.clear()
+            self._heavy.clear()
+            self._light_bytes = self._copy_bytes = self.nbytes = 0
 
-    def _drop(self, key: str) -> int:
-        nbytes = self._views.pop(key)[1]
-        self.nbytes -= nbytes
-        return nbytes
+    def _count(self, entry: _Entry, sign: int) -> None:
+        self.nbytes += sign * entry.nbytes
+        self._copy_bytes += sign * entry.nbytes * entry.holds_copy
+        self._light_bytes += sign * entry.nbytes * (entry.nbytes <= _LIGHT_BYTES)
 
 
 registry = Registry()

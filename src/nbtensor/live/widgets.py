@@ -27,6 +27,8 @@ class Channel(anywidget.AnyWidget):
     # Set on a view's own widget: the card that it shows.
     _card = traitlets.Unicode("").tag(sync=True)
 
+    text = "nbtensor's hub"
+
     def __init__(self, handle: Callable[[Json], Json | None], **state: str) -> None:
         super().__init__(**state)
         self._handle: Callable[[Json], Json | None] | None = handle
@@ -36,6 +38,14 @@ class Channel(anywidget.AnyWidget):
         if self._handle and isinstance(message, dict) and (reply := self._handle(message)):
             self.send(reply)
 
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[Json, Json]:
+        """The card goes along, for wherever the widget can't be shown."""
+        data, metadata = super()._repr_mimebundle_() or ({}, {})
+        return {**data, "text/html": self._card}, metadata
+
     def close(self) -> None:
         # ipywidgets leaves the layout behind, and the handler may hold a tensor.
         self._handle = None
@@ -44,5 +54,7 @@ class Channel(anywidget.AnyWidget):
         super().close()
 
 
-def card_widget(card: str, find: Callable[[], Responder | None]) -> Channel:
-    return Channel(lambda request: answer(request, lambda _: find()), _card=card)
+def card_widget(text: str, card: str, find: Callable[[], Responder | None]) -> Channel:
+    widget = Channel(lambda request: answer(request, lambda _: find()), _card=card)
+    widget.text = text
+    return widget

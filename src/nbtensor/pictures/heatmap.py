@@ -44,7 +44,16 @@ def draw(
             if len(image.png) <= most_bytes or tile.flags.size == mosaic.panels:
                 bar = palette.colour_bar(scale.colormap, levels)
                 caption = _caption(mosaic, scale.pooling, axes)
-                return Figure(image, scale.top, scale.bottom, bar, caption, marks.legend, mosaic)
+                return Figure(
+                    image,
+                    scale.top,
+                    scale.bottom,
+                    bar,
+                    caption,
+                    marks.legend,
+                    mosaic,
+                    scale.quantity,
+                )
         rows, columns = _axes_to_halve(mosaic)
         tile = tile.pooled((*[1] * (len(mosaic.shape) - 2), rows, columns))
         mosaic = mosaic.coarser(rows, columns)

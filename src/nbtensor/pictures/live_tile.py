@@ -21,6 +21,7 @@ def tile_message(
 ) -> dict[str, Any]:
     """``tile`` has rank 1 for a line and rank 2 for a heatmap, which gets a pixel for each cell."""
     message: dict[str, Any] = {}
+    quantity = ""
     if len(pool) == 1:
         low, high, usable, (bottom, top) = line.heights(tile, spread)
         marks = shading.mark(tile, spread, usable)
@@ -39,8 +40,8 @@ def tile_message(
         codes[codes == palette.HATCH] = palette.CLEAR
         image = palette.encode(codes, palette.ramp(scale.colormap, levels), fast=True)
         bar, top, bottom = palette.colour_bar(scale.colormap, levels), scale.top, scale.bottom
-        caption = heatmap.pooling_words(pool, scale.pooling)
-    figure = Figure(Image(b"", 0, 0), top, bottom, bar, caption, marks.legend)
+        caption, quantity = heatmap.pooling_words(pool, scale.pooling), scale.quantity
+    figure = Figure(Image(b"", 0, 0), top, bottom, bar, caption, marks.legend, quantity=quantity)
     return message | {
         "image": image.url,
         "rings": [[cell, palette.COLOURS[code]] for cell, code in marks.rings],

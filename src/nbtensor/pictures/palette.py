@@ -17,12 +17,12 @@ CLEAR, NAN, POSINF, NEGINF, MASKED, UNSTORED, HATCH, OUTLIER, HALO, INK, RAMP = 
 COLOURS = {
     CLEAR: "#ffffff",
     NAN: "#f0047f",
-    POSINF: "#ff8c00",
+    POSINF: "#ff5a1f",
     NEGINF: "#8b3dff",
     MASKED: "#c2c5c9",
     UNSTORED: "#ececec",
     HATCH: "#999999",
-    OUTLIER: "#d99a00",
+    OUTLIER: "#dfae00",
     HALO: "#ffffff",
     INK: "#5b8fc9",
 }

@@ -48,6 +48,10 @@ class Scale:
     # The number of colours, where the values are so few that each gets its own.
     levels: int | None = None
 
+    @property
+    def quantity(self) -> str:
+        return "|x|" if self.pooling.endswith("|x|") else ""
+
 
 def mark(tile: Tile, spread: Spread, usable: Array, *, standouts: bool = True) -> Marks:
     empty = palette.UNSTORED if spread.sparse else palette.MASKED
@@ -68,6 +72,8 @@ def mark(tile: Tile, spread: Spread, usable: Array, *, standouts: bool = True) -
     if standouts and (far := spread.standouts(tile, ratio)[0]):
         rings = [(cell, palette.OUTLIER) for cell in far] + rings
         legend.append((palette.COLOURS[palette.OUTLIER], "ring: far from the rest"))
+    if spread.sparse and codes.size > 256 and 0 < np.count_nonzero(usable) <= _MOST_RINGS:
+        rings = [(cell, palette.INK) for cell in np.flatnonzero(usable).tolist()] + rings
     for code, name in _WITHOUT_VALUE:
         if np.any(codes == code):
             legend.append((palette.COLOURS[code], name))
@@ -107,6 +113,8 @@ def shade(
     else:
         position = np.full(shown.shape, 0.5 if spread.units.value(top) else 0.0)
     bottom_text, top_text = labels(spread, bottom, top)
+    if not usable.any():
+        return position, Scale(default, "", "", pooling)
     return position, Scale(
         default if colormap == "auto" else colormap,
         "≥" * (most > top) + top_text,

@@ -69,6 +69,9 @@ class Strips:
             width = min(_LARGEST_CELL[1], _WIDEST // codes.shape[1])
         pixels = codes.repeat(width, 1).repeat(height, 0)
         strokes.hatch(pixels, 6)
+        for cell, code in marks.rings if height * width < 48 else ():
+            row, column = divmod(cell, codes.shape[1])
+            strokes.ring(pixels, (row + 0.5) * height, (column + 0.5) * width, 5, 2, code)
         return palette.encode(pixels, palette.ramp(scale.colormap, levels))
 
     def key(self, overview: Tile) -> Figure:

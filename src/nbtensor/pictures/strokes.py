@@ -10,6 +10,11 @@ from nbtensor.sources.values import Array
 
 def ring(pixels: Array, y: float, x: float, radius: float, width: float, code: int) -> None:
     """A ring with a white halo, so it shows on any colour."""
+    # At an edge, move it in far enough for most of it to show.
+    y, x = (
+        min(max(at, radius / 2), size - radius / 2)
+        for at, size in zip((y, x), pixels.shape, strict=True)
+    )
     reach = int(radius + 2 * width) + 1
     top, left = max(0, int(y) - reach), max(0, int(x) - reach)
     patch = pixels[top : int(y) + reach + 1, left : int(x) + reach + 1]

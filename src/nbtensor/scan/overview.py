@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from nbtensor.core.findings import Mask
 from nbtensor.core.mosaic import Mosaic
-from nbtensor.core.summary import Index
 from nbtensor.core.tally import Extreme, Tally
+from nbtensor.scan.masks import find_mask
 from nbtensor.scan.run import Scan
 from nbtensor.scan.sparse import SparseScan
 from nbtensor.scan.spread import Spread, measure
@@ -18,6 +18,7 @@ from nbtensor.scan.tile import Tile
 from nbtensor.sources.values import Array, Values
 
 OUTLIER_RATIO = 10
+_STRIPE_RATIO, _FEWEST_CELLS = 100, 64
 _HISTOGRAM_BINS = 32
 
 
@@ -30,49 +31,43 @@ class Overview:
     histogram: tuple[int, ...]
     sampled: bool
     outlier: Extreme | None
-    # The value that fills the hidden part of an attention mask, finite or -inf.
-    mask_fill: Any
+    mask: Mask | None
 
 
 def overview_of(values: Values, mosaic: Mosaic, scan: Scan | SparseScan, tally: Tally) -> Overview:
     tile, sample = scan.tile(), scan.sample()
     pictured = scan.stored if isinstance(scan, SparseScan) else tally
-    spread = measure(pictured, sample)
-    fill = _mask_fill(values, pictured, spread)
-    spread = replace(spread, sparse=isinstance(scan, SparseScan), masked=fill == -math.inf)
+    spread = replace(measure(pictured, sample), sparse=isinstance(scan, SparseScan))
+    mask = find_mask(values, pictured, spread, sample, whole=scan.done)
+    # Rows of nothing but -inf are no mask by themselves.
+    hidden = (
+        mask
+        and mask.fill == -math.inf
+        and pictured.neginf.total > mask.empty_rows.total * values.shape[-1]
+    )
+    spread = replace(spread, masked=bool(hidden))
     histogram, outlier = _histogram(tally, spread, sample), _outlier(pictured, tile, spread)
-    return Overview(mosaic, tile, spread, histogram, scan.sampled, outlier, fill)
+    return Overview(mosaic, tile, spread, histogram, scan.sampled, outlier, mask)
 
 
 def _outlier(tally: Tally, tile: Tile, spread: Spread) -> Extreme | None:
+    """The furthest value, if a few cells or a thin stripe of them lie far from all the rest."""
     cells, others = spread.standouts(tile, OUTLIER_RATIO)
     # Where all the rest are equal, as in a one-hot vector, standing out is the point.
-    if not cells or not others:
+    limit = OUTLIER_RATIO * others if cells else 0.0
+    if not limit and (distances := spread.distances(tile)).size >= _FEWEST_CELLS:
+        # Probabilities and squares span orders of magnitude when all is well.
+        ratio = _STRIPE_RATIO if spread.low < 0 < spread.high else _STRIPE_RATIO**3
+        limit = (
+            0.0
+            if max(spread.high, -spread.low) <= 1
+            else ratio * float(np.quantile(distances, 0.9))
+        )
+    above = spread.high - spread.centre
+    below = spread.centre - spread.low if spread.fill_below == -math.inf else 0.0
+    if not limit or max(above, below) < limit:
         return None
-    if spread.high - spread.centre >= OUTLIER_RATIO * others:
-        below = spread.centre - spread.low > spread.high - spread.centre
-        return tally.low if below and spread.fill_below == -math.inf else tally.high
-    return tally.low if spread.fill_below == -math.inf else None
-
-
-def _mask_fill(values: Values, tally: Tally, spread: Spread) -> Any:
-    if tally.low and spread.fill_below > -math.inf:
-        return tally.low.value
-    total, first = tally.neginf
-    common = total >= max(2, tally.count / 100) and tally.low is not None
-    return -math.inf if common and first and _rows_are_masked(values, first) else None
-
-
-def _rows_are_masked(values: Values, first: Index) -> bool:
-    """Whether -inf only trims the ends of the rows near ``first``, as masks do and faults don't."""
-    box = [slice(start, start + 1) for start in first]
-    box[-1] = slice(0, min(values.shape[-1], 2**14))
-    if len(box) > 1:
-        box[-2] = slice(first[-2], min(values.shape[-2], first[-2] + 32))
-    rows = np.ma.getdata(values.read(tuple(box)))
-    visible = rows.reshape(-1, rows.shape[-1]) != -np.inf
-    runs = visible[:, 0] + np.count_nonzero(visible[:, 1:] > visible[:, :-1], axis=1)
-    return bool(runs.max() <= 1)
+    return tally.high if above >= below else tally.low
 
 
 def _histogram(tally: Tally, spread: Spread, sample: Array) -> tuple[int, ...]:

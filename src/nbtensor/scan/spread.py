@@ -77,6 +77,11 @@ class Spread:
         high = np.where(usable, high, self.centre)
         return np.where(usable & (low >= self.fill_below), low, high), high, usable
 
+    def distances(self, tile: Tile) -> Array:
+        """How far from the centre each cell with a value reaches."""
+        low, high, usable = self.extremes(tile)
+        return np.asarray(np.maximum(high - self.centre, self.centre - low)[usable])
+
     def standouts(self, tile: Tile, ratio: float) -> tuple[list[int], float]:
         """Up to three cells ``ratio`` times further out than all others, and how far those go."""
         low, high, usable = self.extremes(tile)

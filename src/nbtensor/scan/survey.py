@@ -15,10 +15,11 @@ from nbtensor.core.findings import Clues, find, of_gradient, ragged_place
 from nbtensor.core.moments import square_root
 from nbtensor.core.numbers import format_index, format_number
 from nbtensor.core.summary import Stats, Summary
-from nbtensor.core.tally import Extreme, Tally
+from nbtensor.core.tally import Tally
 from nbtensor.scan.overview import Overview, overview_of
 from nbtensor.scan.sparse import start_scan
 from nbtensor.sources.base import Source
+from nbtensor.sources.labels import as_labels
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,12 @@ class Survey:
         tally = scan.tally()
         overview = overview_of(source.values, self._mosaic, scan, tally)
         parts = {name: part._own_reading() for name, part in self._parts.items()}
-        clues = Clues(scan.unread, self._public(overview.outlier), overview.mask_fill)
+        mask = overview.mask and replace(
+            overview.mask,
+            holed_rows=self._public(overview.mask.holed_rows),
+            empty_rows=self._public(overview.mask.empty_rows),
+        )
+        clues = Clues(scan.unread, self._public(overview.outlier), mask, overview.spread.masked)
         if "NaT" in parts:
             tally = replace(tally, nan=parts.pop("NaT")[1].nan)
             summary = replace(summary, time_range=self._time_range(tally))
@@ -105,16 +111,17 @@ class Survey:
         others = {name: reading for name, (reading, _) in parts.items()}
         return Reading(summary, None if clues.times else overview, others), tally
 
-    def _public(self, extreme: Extreme | None) -> Extreme | None:
-        if extreme is None or extreme.first is None:
-            return None
-        return extreme._replace(first=self._source.public_index(extreme.first))
+    def _public(self, located: Any) -> Any:
+        """An `Extreme` or a `Count`, with its index into the tensor itself."""
+        if located is None or located.first is None:
+            return located
+        return located._replace(first=self._source.public_index(located.first))
 
     def _time_range(self, tally: Tally) -> tuple[str, ...]:
         if tally.low is None or tally.high is None:
             return ("NaT", "NaT")
         ticks = np.array([tally.low.value, tally.high.value], np.int64)
-        return tuple(map(str, ticks.view(np.dtype(self._source.metadata.dtype).newbyteorder("="))))
+        return tuple(as_labels(ticks.view(np.dtype(self._source.metadata.dtype).newbyteorder("="))))
 
 
 def _real(value: Fraction) -> Any:

@@ -32,6 +32,8 @@ class _Brief(reprlib.Repr):
 def _field_text(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return np.array2string(value, precision=4, threshold=6, edgeitems=2, separator=", ")
+    if isinstance(value, np.datetime64):
+        return str(np.datetime_as_string(value, unit="auto"))
     if isinstance(value, np.str_ | np.bytes_):
         return _Brief().repr(value.item())
     return str(value) if isinstance(value, np.generic) else _Brief().repr(value)

@@ -107,7 +107,7 @@ class Memory(Values):
         return replacements[id(self)]
 
 
-class Owned(Values):
+class Owned(Memory):
     """An array that is kept as it is, such as a host copy."""
 
     def __init__(self, array: Array) -> None:
@@ -116,6 +116,9 @@ class Owned(Values):
 
     def read(self, box: Box) -> Array:
         return self.array[box]
+
+    def followed(self) -> Values:
+        return self
 
 
 class Derived(Values):

@@ -12,7 +12,9 @@ from nbtensor.memory.holders import Census, Holder
 
 MOST_ROWS = 30
 _CACHED = "#a9c7e8"
-_GRID = "display:grid;grid-template-columns:minmax(90px,2fr) 4fr 70px 2fr;gap:0 14px"
+_GRID = (
+    "display:grid;grid-template-columns:minmax(0,2fr) minmax(0,4fr) 70px minmax(0,2fr);gap:0 14px"
+)
 
 
 def _size(count: int | None) -> str:

@@ -28,6 +28,4 @@ def live_bundle(
         return {"text/plain": text, "text/html": render(hub.card_classes(key))}
     from nbtensor.live.widgets import card_widget
 
-    card = render(CAN_LIVE)
-    data, _ = card_widget(card, lambda: registry.find(key))._repr_mimebundle_() or ({}, {})
-    return {**data, "text/plain": text, "text/html": card}
+    return card_widget(text, render(CAN_LIVE), lambda: registry.find(key))._repr_mimebundle_()[0]

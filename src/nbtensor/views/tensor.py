@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from nbtensor.core.card import card_html
-from nbtensor.core.options import check, options
+from nbtensor.core.options import check, options, suggest
 from nbtensor.live import host
 from nbtensor.sources import describe
 from nbtensor.views.output import CAN_LIVE, Bundle, live_bundle
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from anywidget import AnyWidget
 
     from nbtensor.views.tensor_card import Style
+
+_STYLE_OPTIONS = ("detail", "precision", "max_values", "colormap")
 
 
 class View:
@@ -28,20 +30,14 @@ class View:
         message: str | None = None,
         lod: Any = None,
         lengths: Any = None,
-        detail: str | None = None,
-        precision: int | None = None,
-        max_values: int | None = None,
-        colormap: str | None = None,
+        **style: Any,
     ) -> None:
         self._x = x
         self._name, self._message = (None if s is None else str(s) for s in (name, message))
-        given = {
-            "detail": detail,
-            "precision": precision,
-            "max_values": max_values,
-            "colormap": colormap,
-        }
-        self._given: dict[str, Any] = {k: v for k, v in given.items() if v is not None}
+        for option in style.keys() - _STYLE_OPTIONS:
+            hint = suggest(option, [*_STYLE_OPTIONS, "name", "message", "lod", "lengths"])
+            raise TypeError(f"a view takes no argument {option!r}. {hint}")
+        self._given = {option: value for option, value in style.items() if value is not None}
         for option, value in self._given.items():
             check(option, value)
         # What is no tensor, or no valid LoD, is refused here and not when the view is displayed.
@@ -54,16 +50,16 @@ class View:
         """The live view as an anywidget. It keeps the tensor's memory until it is closed."""
         from nbtensor.live.widgets import card_widget
         from nbtensor.scan.survey import Survey
-        from nbtensor.views.tensor_card import picture_card
+        from nbtensor.views.tensor_card import card_text, picture_card
         from nbtensor.views.tensor_live import TensorResponder, can_live
 
         source, style = describe(self._x, lod=self._lod), self._style()
         reading = Survey(source).run().reading()
         card = picture_card(source, reading, style)
         if not can_live(card):
-            return card_widget(card_html(card), lambda: None)
+            return card_widget(card_text(card), card_html(card), lambda: None)
         responder = TensorResponder(source, reading, card, style, is_copy=False)
-        return card_widget(card_html(card, CAN_LIVE), lambda: responder)
+        return card_widget(card_text(card), card_html(card, CAN_LIVE), lambda: responder)
 
     def __repr__(self) -> str:
         return str(self._bundle(html=False)["text/plain"])
@@ -74,8 +70,7 @@ class View:
     def _style(self) -> Style:
         from nbtensor.views.tensor_card import Style
 
-        names = ("detail", "precision", "max_values", "colormap")
-        chosen = {name: self._given.get(name, getattr(options, name)) for name in names}
+        chosen = {name: self._given.get(name, getattr(options, name)) for name in _STYLE_OPTIONS}
         return Style(self._name, self._message, **chosen)
 
     def _bundle(
