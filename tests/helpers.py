@@ -135,6 +135,10 @@ class Live:
         return self.ask("tile", start=start, stop=stop, pool=pool or [1] * len(stop), height=[100])
 
 
+def run(shell, code):
+    return shell.run_cell(textwrap.dedent(code).strip(), store_history=True)
+
+
 def run_python(code, **arguments):
     """Run code in a process of its own, where a crash or an import can be seen."""
     setup = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"

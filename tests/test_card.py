@@ -172,7 +172,7 @@ def test_a_sampled_histogram_says_so():
 def test_integers_keep_every_digit():
     shown = words(to_html(torch.arange(24).reshape(4, 6) + 2**60 + 1))
     assert f"min {2**60 + 1} max {2**60 + 24}" in shown
-    assert f"{2**60 + 24}{2**60 + 1}" in shown
+    assert f"{2**60 + 24} {2**60 + 1}" in shown
 
 
 def test_a_narrow_range_gets_the_digits_that_tell_it_apart():

@@ -47,3 +47,27 @@ def test_looking_at_the_cpu_starts_no_device():
         nbtensor.to_html(torch.ones(99, 99)), nbtensor.memory_summary()
         assert not torch.cuda.is_initialized()
     """)
+
+
+def test_a_real_oom_is_recorded_diagnosed_and_saved(tmp_path):
+    too_much = 2 * torch.cuda.mem_get_info()[1]
+    with nbtensor.record_memory() as report:
+        kept = torch.ones(2**20, device="cuda")
+        with pytest.raises(torch.OutOfMemoryError):
+            torch.empty(too_much, dtype=torch.uint8, device="cuda")
+    assert not torch._C._cuda_isHistoryEnabled()
+    assert report.ooms[0].requested >= too_much
+    assert report.devices["cuda:0"].peak_requested >= kept.nbytes
+    assert "the request alone" in str(report)
+    report.save_snapshot(tmp_path / "oom.pickle")
+    assert nbtensor.load_snapshot(tmp_path / "oom.pickle").ooms == report.ooms
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_sparse_and_ragged_tensors():
+    dense = torch.randn(30, 40, device="cuda").relu()
+    assert_exact(
+        nbtensor.summarize(dense.to_sparse_csr()).stats, dense.flatten().tolist(), dense.shape
+    )
+    packed = torch.nn.utils.rnn.pack_sequence([dense[:3], dense[3:]], enforce_sorted=False)
+    assert nbtensor.summarize(packed).stats.max == dense.max().item()

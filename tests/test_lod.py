@@ -162,14 +162,14 @@ def test_a_million_sequences_cost_no_python_loop(notebook, form):
     assert next(lines) < 200_000
     assert saved_size(data) <= 32_000
     assert "sequence 777777, position 1" in data["text/plain"]
-    assert soup(data["text/html"]).select(".nbt-sequence-777777")
+    assert soup(data["text/html"]).select(".nbt-leaf-777777")
 
 
 def test_the_tree_loads_a_page_at_a_time(notebook):
     live = Live(notebook, nbtensor.view(torch.randn(300, 3), lengths=[[50, 50], [3] * 100]))
     page = soup(live.ask("nodes", nodes=[1, 60, 100])["html"])
     assert [row["class"][-1] for row in page.select("div")] == [
-        *(f"nbt-sequence-{number}" for number in range(60, 80)),
+        *(f"nbt-leaf-{number}" for number in range(60, 80)),
         "nbt-gap-1-80-100",
     ]
     for method, params in (

@@ -175,7 +175,10 @@ def test_a_storage_freed_under_a_view_is_not_read(notebook):
     assert live.reply("probe", start=[5, 5], stop=[6, 6])["error"]["kind"] == "gone"
 
 
-def test_an_interrupt_stops_the_scan_and_its_threads(shell, monkeypatch):
+def test_an_interrupt_stops_the_scan_and_its_threads(shell, monkeypatch, request):
+    # A job in a shell's background starts with SIGINT ignored.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     real, reduced = host._reduce, []
 
     def interrupt_early(*arguments):

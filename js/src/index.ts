@@ -1,7 +1,13 @@
 import { Channel, type Model } from "./transports/channel.ts";
+import { type Answer, savedLink } from "./transports/embedded.ts";
 import { runHub } from "./transports/hub.ts";
 import { renderWidget } from "./transports/widget.ts";
 import { mount } from "./views/mount.ts";
+
+/** The entry for a saved page. */
+export function embed(card: HTMLElement, answers: Answer[]): void {
+  mount(card, savedLink(answers));
+}
 
 export default () => {
   let channel: Channel;

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from nbtensor.api import show, summarize, to_html, to_text, view
+from nbtensor.api import compare, show, summarize, to_html, to_text, view
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.log import configure_from_environment
 from nbtensor.core.options import options, value_checks
 from nbtensor.core.summary import Finding, Stats, Summary
-from nbtensor.views.memory import MemoryReport, memory_summary
+from nbtensor.views.memory.report import MemoryReport, load_snapshot, memory_summary, record_memory
 from nbtensor.views.tensor import View
 
 __version__ = "0.1.0"
@@ -18,8 +18,11 @@ __all__ = [
     "Stats",
     "Summary",
     "View",
+    "compare",
+    "load_snapshot",
     "memory_summary",
     "options",
+    "record_memory",
     "show",
     "summarize",
     "to_html",

@@ -5,14 +5,18 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nbtensor.core import printing
 from nbtensor.core.lists import Listed, is_listed
 from nbtensor.core.summary import Summary
 from nbtensor.live import host
 from nbtensor.sources import describe
+from nbtensor.views.memory.report import MemoryReport
 from nbtensor.views.tensor import View
+
+if TYPE_CHECKING:
+    from nbtensor.views.memory.difference import MemoryDifference
 
 _output_lock = threading.RLock()
 
@@ -92,6 +96,16 @@ def to_text(
         precision=precision,
         fields=fields,
     )
+
+
+def compare(actual: MemoryReport, expected: MemoryReport) -> MemoryDifference:
+    """``compare(after, before)``: what changed between two memory reports."""
+    from nbtensor.views.memory.difference import MemoryDifference
+
+    if not (isinstance(actual, MemoryReport) and isinstance(expected, MemoryReport)):
+        kinds = f"{type(actual).__name__} and {type(expected).__name__}"
+        raise TypeError(f"compare takes two memory reports, not {kinds}")
+    return MemoryDifference(actual._state, expected._state)
 
 
 def to_html(x: Any, **arguments: Any) -> str:

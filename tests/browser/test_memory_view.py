@@ -1,23 +1,144 @@
+import json
+import pickle
+
 import pytest
+from allocator_model import fragmented_oom
+from lab import settle
 from playwright.sync_api import expect
 
+import nbtensor
+from nbtensor.core.numbers import format_bytes
+
 pytestmark = pytest.mark.browser
+SETUP = "%load_ext nbtensor\nimport torch, weakref\n"
 
 
 def test_a_refresh_lists_a_new_tensor_and_keeps_the_order(lab):
     lab.create(
-        "%load_ext nbtensor\nimport torch\nzebra = torch.zeros(2**20); apple = torch.zeros(2**10)",
+        SETUP + "zebra = torch.zeros(2**20); apple = torch.zeros(2**10)",
         "%memory",
         "mango = torch.zeros(2**22)",
     ).run(0, 1)
     card = lab.live(1)
-    names = card.locator(".nbt-row > span:first-child")
+    names = card.locator(".nbt-row span:first-child")
     expect(names).to_have_text(["zebra", "apple"])
     card.get_by_role("button", name="variable").click()
     expect(names).to_have_text(["apple", "zebra"])
     lab.run(2)
-    card.get_by_role("button", name="refresh").click()
+    card.get_by_label("refresh", exact=True).click()
     expect(names).to_have_text(["apple", "mango", "zebra"])
-    expect(card.locator(".nbt-row").nth(1)).to_contain_text("16 MiB")
+    expect(card).to_contain_text("+16 MiB since the last refresh")
     card.get_by_role("button", name="bytes").click()
     expect(names).to_have_text(["mango", "zebra", "apple"])
+
+
+def test_release_truly_frees_the_output_cache_and_the_traceback(lab):
+    lab.create(
+        SETUP + "alive = []\ndef make():\n    t = torch.ones(2**22)\n"
+        "    alive.append(weakref.ref(t.untyped_storage()))\n    return t\nmine = make()",
+        "make()",
+        "def fail():\n    logits = make()\n    try:\n        1 / 0\n"
+        "    except ZeroDivisionError as error:\n        raise ValueError from error\nfail()",
+        "%memory",
+        "print([ref() is not None for ref in alive])",
+    ).run(0, 1, 2, 3, 4)
+    expect(lab.output(4)).to_have_text("[True, True, True]")
+    card = lab.live(3)
+    expect(card).to_contain_text("32 MiB held only by the notebook")
+    expect(card).to_contain_text("in fail(): logits")
+    for name, expected in (
+        ("Out[2]", "[True, False, True]"),
+        ("traceback", "[True, False, False]"),
+    ):
+        row = card.locator(".nbt-row", has_text=name)
+        row.get_by_label("release").click()
+        expect(row).to_have_count(0)
+        lab.run(4)
+        expect(lab.output(4)).to_have_text(expected)
+
+
+def test_a_tensor_deep_in_a_holder_opens(lab):
+    lab.create(
+        SETUP + "model = torch.nn.Sequential(*[torch.nn.Linear(40, 50) for _ in range(9)])\n"
+        "model[7].weight.data[3, 4] = torch.nan",
+        "%memory",
+    ).run(0, 1)
+    card = lab.live(1)
+    for text in ("▸ model", "… 5 more", "▸ [7]", ".weight", "1 NaN at [3, 4]"):
+        card.get_by_text(text).click()
+    expect(card.get_by_role("tooltip")).to_have_text("[3, 4] = nan")
+
+
+def test_auto_refresh_stops_out_of_sight(lab):
+    counting = (
+        "from nbtensor.views.memory import live\ncount, real = [0], live.state_now\n"
+        "def counted(only):\n    count[0] += 1\n    return real(only)\nlive.state_now = counted"
+    )
+    lab.create(SETUP + counting, "%memory", "\n" * 200, "x = torch.ones(9)", "print(count)").run(
+        0, 1, 3
+    )
+    card = lab.live(1)
+    card.get_by_label("refresh every two seconds").click()
+    expect(card).to_contain_text("float32[9]")
+    lab.panel("await panel.content.scrollToItem(4, 'end');")
+    counts = []
+    for pause in (1000, 4500):
+        lab.page.wait_for_timeout(pause)
+        lab.run(4)
+        counts.append(lab.output(4).inner_text())
+    assert counts[0] == counts[1] != "[0]"
+
+
+def site_rows(card, selector):
+    return [
+        " ".join(text.split()).replace(" ", "")
+        for text in card.locator(selector).all_text_contents()
+    ]
+
+
+def test_a_real_snapshot(lab, test_data):
+    folder, name = test_data / "snapshots", "train_midrun_large.pickle"
+    truth = json.loads((folder / "expected.json").read_text())[name]["devices"]["cuda:0"]
+    lab.create("%load_ext nbtensor", f"%memory {folder / name}").run(0, 1)
+    card = lab.live(1)
+    heading = card.locator(".titles")
+    expect(heading).to_contain_text(f"live at the peak: {format_bytes(truth['peak_requested'])}")
+    # The front end's replay against the kernel's, which is in the static card.
+    assert site_rows(card, "summary.site") == site_rows(card, ".nbt-site") != []
+
+    timeline = card.locator("canvas").first
+    for _ in range(8):
+        timeline.dblclick(position={"x": 0, "y": 60})
+    settle(card)
+    timeline.click(position={"x": 0, "y": 60})
+    expect(heading).to_contain_text(f"event 0, 0.0 ms: {format_bytes(truth['live_before_trace'])}")
+    card.get_by_label("go to the peak").click()
+    card.locator("summary.site", has_text="softmax").click()
+    expect(card.locator(".stack code").first).to_have_text("nn_utils.py:6 softmax")
+
+    card.get_by_text("segments", exact=True).click()
+    card.get_by_label("segments at end").click()
+    expect(card.locator(".map")).to_contain_text(f"{truth['segments']} segments")
+    card.locator(".map canvas").hover(position={"x": 3, "y": 3})
+    expect(card.locator(".map").get_by_role("tooltip")).to_contain_text("in a segment of")
+
+
+def test_a_saved_report_is_interactive_offline(browser, tmp_path):
+    healthy = fragmented_oom()
+    healthy.events = [event for event in healthy.events if event["action"] != "oom"]
+    (tmp_path / "oom").write_bytes(pickle.dumps(fragmented_oom().snapshot()))
+    nbtensor.load_snapshot(healthy.snapshot(), tmp_path / "oom").save(tmp_path / "page.html")
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.goto((tmp_path / "page.html").as_uri())
+        heading = page.locator(".titles")
+        expect(heading).to_contain_text("live at the OOM: 400 MiB")
+        page.get_by_label("go to the peak").click()
+        expect(heading).to_contain_text("live at the peak: 800 MiB")
+        page.get_by_text("out of memory: 150 MiB").click()
+        expect(heading).to_contain_text("the OOM")
+        page.get_by_text("segments", exact=True).click()
+        expect(page.locator(".map")).to_contain_text("largest free block 100 MiB")
+        page.locator(".nbt-rank-0").click()
+        expect(page.locator(".nbt-head b")).to_have_text("rank 0 cuda:0")
+        expect(heading).to_contain_text("live at the peak: 800 MiB")

@@ -19,11 +19,11 @@ def test_the_tree_loads_lazily_and_a_sequence_opens_in_the_full_view(lab):
     expect(opened.get_by_role("tooltip")).to_have_text("[3, 4] = nan")
 
     card.get_by_text("sequences", exact=True).click()
-    expect(card.locator(".nbt-sequence-7500")).to_be_visible()
+    expect(card.locator(".nbt-leaf-7500")).to_be_visible()
     card.locator(".nbt-gap-0-1-75").click()
-    expect(card.locator(".nbt-sequence-203")).to_have_count(0)
+    expect(card.locator(".nbt-leaf-203")).to_have_count(0)
     card.get_by_text("2 100 sequences, 600 rows", exact=True).click()
-    card.locator(".nbt-sequence-203").click()
+    card.locator(".nbt-leaf-203").click()
     expect(opened).to_contain_text("sequence 203")
     (row, column), value = hover(opened, 3, 3)
     assert float(value) == (203 * 6 + row) * 9 + column
@@ -42,7 +42,7 @@ def test_a_sparse_pattern_zooms_down_to_its_entries(lab):
     ).run(0, 1)
     card = lab.live(1)
     expect(card).to_contain_text("1,000,000 values stored")
-    (row, column), value = hover(card)
+    (row, column), value = hover(card, 1, 1)
     assert (row, float(value)) == (column, row + 1)
     for _ in range(12):
         box = card.locator("canvas").bounding_box()

@@ -1,5 +1,8 @@
 import css from "./style.css";
 
+/** A canvas is not told when the theme changes. */
+export const INK_ON_ANY_THEME = "#7f7f7f";
+
 type Child = Node | string;
 
 /** An element. Strings become text, never markup. */
@@ -37,6 +40,16 @@ export function makePressable(element: HTMLElement, title: string, action: () =>
     event.stopPropagation();
     action();
   });
+}
+
+/** Sizes and clears a canvas. Its context draws in CSS pixels, sharp on a dense screen. */
+export function prepareCanvas(canvas: HTMLCanvasElement, width: number, height: number) {
+  canvas.width = Math.round(width * devicePixelRatio);
+  canvas.height = Math.round(height * devicePixelRatio);
+  Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
+  const context = canvas.getContext("2d");
+  context?.scale(devicePixelRatio, devicePixelRatio);
+  return context;
 }
 
 let sheet: CSSStyleSheet | undefined;

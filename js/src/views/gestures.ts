@@ -6,6 +6,8 @@ export interface Steerable {
   panBy(x: number, y: number): void;
   reset(): void;
   pointAt(position?: [x: number, y: number]): void;
+  /** A click that was no drag. */
+  pick?(x: number, y: number): void;
 }
 
 const KEY_STEP = 48;
@@ -14,6 +16,7 @@ const KEY_STEP = 48;
 export function steer(element: HTMLElement, target: Steerable): void {
   let dragFrom: [number, number] | undefined;
   let engaged = false;
+  let pressedAt = 0;
   const at = (event: MouseEvent): [number, number] => {
     const { left, top } = element.getBoundingClientRect();
     return [event.clientX - left, event.clientY - top];
@@ -22,7 +25,11 @@ export function steer(element: HTMLElement, target: Steerable): void {
     if (event.button !== 0) return;
     element.setPointerCapture(event.pointerId);
     dragFrom = at(event);
+    pressedAt = event.clientX;
     engaged = true;
+  });
+  element.addEventListener("click", (event) => {
+    if (Math.abs(event.clientX - pressedAt) < 4) target.pick?.(...at(event));
   });
   element.addEventListener("pointermove", (event) => {
     const [x, y] = at(event);

@@ -1,6 +1,6 @@
 import { type Link, LinkError, type Mounted } from "../link.ts";
 import { h } from "./dom.ts";
-import { type MemoryInfo, showMemory } from "./memory.ts";
+import { type MemoryInfo, showMemory } from "./memory/index.ts";
 import type { Child, Place, Session } from "./session.ts";
 import { showTensor, type TensorInfo } from "./tensor.ts";
 
@@ -63,8 +63,8 @@ export function mount(card: HTMLElement & { [MOUNTED]?: Mounted }, link: Link): 
     return mounted;
   };
 
-  const reopen = async (method = "open") => {
-    const info = await ask<Info>(method);
+  const reopen = async (method = "open", params?: object) => {
+    const info = await ask<Info>(method, params);
     if (!info) return;
     if (info.card) html = inside(info.card);
     if (build || info.card) card.innerHTML = html;

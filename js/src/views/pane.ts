@@ -1,5 +1,5 @@
 import { Axis, type Stretch } from "./axis.ts";
-import { h } from "./dom.ts";
+import { h, INK_ON_ANY_THEME, prepareCanvas } from "./dom.ts";
 import { type Steerable, steer } from "./gestures.ts";
 import { latest } from "./latest.ts";
 import { type Cell, hasRoomForNumbers, outline, paintHeatmap, paintLine } from "./paint.ts";
@@ -177,15 +177,9 @@ export class Pane implements Steerable {
     canvas.classList.toggle("outdated", !(current.length && sharp));
     canvas.classList.toggle("zoomed", !this.atHome);
     canvas.ariaBusy = String(!(current.length && sharp));
-    canvas.width = Math.round(columns.pixels * devicePixelRatio);
-    canvas.height = Math.round(rows.pixels * devicePixelRatio);
-    canvas.style.width = `${columns.pixels}px`;
-    canvas.style.height = `${rows.pixels}px`;
-    const context = canvas.getContext("2d");
+    const context = prepareCanvas(canvas, columns.pixels, rows.pixels);
     if (!context || !tile) return;
-    context.scale(devicePixelRatio, devicePixelRatio);
-    if (this.#isLine)
-      paintLine(context, tile, rows.pixels, columns, getComputedStyle(canvas).color);
+    if (this.#isLine) paintLine(context, tile, rows.pixels, columns, INK_ON_ANY_THEME);
     else paintHeatmap(context, tiles, rows, columns);
     if (tile !== this.#labelled) {
       this.#labelled = tile;

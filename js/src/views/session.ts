@@ -22,5 +22,5 @@ export interface Session {
   /** Shows in `element` a view that the kernel makes for part of this one. */
   child(element: HTMLElement, key: string): Child;
   /** Builds the view anew from the kernel's answer to `method`. */
-  reopen(method?: string): Promise<void>;
+  reopen(method?: string, params?: object): Promise<void>;
 }

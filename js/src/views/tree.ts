@@ -1,14 +1,24 @@
 import { h, makePressable } from "./dom.ts";
 import type { Session } from "./session.ts";
 
-/** Loads the rows of a tree of sequences as they are asked for, and opens the one clicked. */
-export function linkTree(session: Session, tree: HTMLElement, open: (number: number) => void) {
+/** The number in an element's class `nbt-kind-N`. */
+export function numberIn(element: Element, kind: string): number {
+  return Number(new RegExp(`nbt-${kind}-(\\d+)`).exec(element.className)?.[1]);
+}
+
+/** Loads the rows of a tree as they are asked for, and opens the leaf that is clicked. */
+export function linkTree(
+  session: Session,
+  tree: HTMLElement,
+  open: (number: number) => void,
+  params = {},
+) {
   const loading = new WeakSet<Element>();
   const load = async (gap: HTMLElement) => {
     const nodes = /nbt-gap-(\d+)-(\d+)-(\d+)/.exec(gap.className)?.slice(1).map(Number);
     if (loading.has(gap)) return;
     loading.add(gap);
-    const page = await session.ask<{ html: string }>("nodes", { nodes });
+    const page = await session.ask<{ html: string }>("nodes", { nodes, ...params });
     loading.delete(gap);
     if (!page) return;
     const rows = h("template");
@@ -20,9 +30,8 @@ export function linkTree(session: Session, tree: HTMLElement, open: (number: num
     for (const gap of root.querySelectorAll<HTMLElement>(".nbt-gap")) {
       makePressable(gap, "show more", () => load(gap));
     }
-    for (const row of root.querySelectorAll<HTMLElement>("[class^=nbt-sequence-]")) {
-      const number = Number(row.className.slice("nbt-sequence-".length));
-      makePressable(row, "open this sequence", () => open(number));
+    for (const row of root.querySelectorAll<HTMLElement>("[class^=nbt-leaf-]")) {
+      makePressable(row, "open it", () => open(numberIn(row, "leaf")));
     }
   };
   link(tree);

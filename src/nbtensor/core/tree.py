@@ -52,7 +52,7 @@ class Tree:
             self._picture(number) if stop > start else muted("empty"),
         ]
         style = "display:flex;align-items:flex-start;gap:8px;margin:2px 0"
-        return tag("div", " ".join(cells), style, f"nbt-sequence-{number}")
+        return tag("div", " ".join(cells), style, f"nbt-leaf-{number}")
 
     def _group(self, level: int, number: int, *, unfold: bool) -> str:
         children, (start, stop) = (

@@ -1,4 +1,4 @@
-"""``%nbtensor`` and ``%memory``."""
+"""``%nbtensor``, and the registration of all magics."""
 
 from __future__ import annotations
 
@@ -8,21 +8,25 @@ from contextlib import ExitStack
 from typing import Any
 
 from IPython.core.error import UsageError
-from IPython.display import display
 
 from nbtensor.core.options import RULES, options, suggest
-from nbtensor.views.memory import memory_summary
+from nbtensor.extension.memory_magics import memory_magic, record_magic
 
 _WORDS = {"on": True, "true": True, "off": False, "false": False}
 
 
 def install(shell: Any, undo: ExitStack) -> None:
-    table = shell.magics_manager.magics["line"]
-    for name, function in (("nbtensor", nbtensor_magic), ("memory", memory_magic)):
+    magics = [
+        ("line", "nbtensor", nbtensor_magic),
+        ("line", "memory", memory_magic),
+        ("cell", "memory", record_magic),
+    ]
+    for kind, name, function in magics:
+        table = shell.magics_manager.magics[kind]
         if name in table:
             undo.callback(table.__setitem__, name, table[name])
         undo.callback(table.pop, name, None)
-        shell.register_magic_function(function, "line", name)
+        shell.register_magic_function(function, kind, name)
 
 
 def _literal(name: str, text: str) -> object:
@@ -65,16 +69,3 @@ def nbtensor_magic(line: str) -> None:
         raise UsageError(str(error)) from None
     if not line.strip():
         print(options)
-
-
-def memory_magic(line: str) -> None:
-    """Show what fills each device in use, and which variables hold it.
-
-    %memory            all devices in use
-    %memory cuda:1     one device
-    """
-    try:
-        report = memory_summary(line.partition("#")[0].strip() or None)
-    except ValueError as error:
-        raise UsageError(str(error)) from None
-    display(report)

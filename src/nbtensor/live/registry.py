@@ -30,7 +30,7 @@ class Registry:
         self._light: OrderedDict[str, _Entry] = OrderedDict()
         self._heavy: OrderedDict[str, _Entry] = OrderedDict()
         self._numbers = itertools.count(1)
-        self._light_bytes = self._copy_bytes = self.nbytes = 0
+        self._light_bytes = self.copy_bytes = self.nbytes = 0
 
     @staticmethod
     def has_room_for_copy(nbytes: int) -> bool:
@@ -59,20 +59,24 @@ class Registry:
             while self.nbytes > limit:
                 crowded = self._light_bytes > limit // 4 or not self._heavy
                 self._count((self._light if crowded else self._heavy).popitem(last=False)[1], -1)
+            self.drop_copies(keep=options.cache_bytes)
+
+    def drop_copies(self, keep: int = 0) -> None:
+        with self._lock:
             for views in (self._heavy, self._light):
-                for key in list(views) if self._copy_bytes > options.cache_bytes else ():
-                    if views[key].holds_copy and self._copy_bytes > options.cache_bytes:
+                for key in list(views) if self.copy_bytes > keep else ():
+                    if views[key].holds_copy and self.copy_bytes > keep:
                         self._count(views.pop(key), -1)
 
     def clear(self) -> None:
         with self._lock:
             self._light.clear()
             self._heavy.clear()
-            self._light_bytes = self._copy_bytes = self.nbytes = 0
+            self._light_bytes = self.copy_bytes = self.nbytes = 0
 
     def _count(self, entry: _Entry, sign: int) -> None:
         self.nbytes += sign * entry.nbytes
-        self._copy_bytes += sign * entry.nbytes * entry.holds_copy
+        self.copy_bytes += sign * entry.nbytes * entry.holds_copy
         self._light_bytes += sign * entry.nbytes * (entry.nbytes <= _LIGHT_BYTES)
 
 

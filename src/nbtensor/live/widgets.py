@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
-from importlib import resources
 from typing import Any
 
 import anywidget
 import traitlets
 
+from nbtensor.live.offline import bundle
 from nbtensor.live.protocol import Json, Responder, answer
-
-
-@cache
-def _bundle() -> str:
-    return resources.files("nbtensor").joinpath("static/nbtensor.js").read_text(encoding="utf-8")
 
 
 class Channel(anywidget.AnyWidget):
     """Carries requests from the front end to ``handle``, and its replies back."""
 
-    _esm = _bundle()
+    _esm = bundle()
     # Set on the hub: the class of the cards that it brings to life.
     _token = traitlets.Unicode("").tag(sync=True)
     # Set on a view's own widget: the card that it shows.

@@ -4,8 +4,15 @@ from __future__ import annotations
 
 import re
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
+
+# The other counters of these allocators stay at zero, which means unknown.
+_KNOWN = {
+    "cudaMallocAsync": r"(allocated|active|reserved)_bytes\.all\.(current|peak)",
+    "XPU": r"(allocated|active|reserved|requested)_bytes\..*",
+}
 
 
 @dataclass(frozen=True)
@@ -19,21 +26,35 @@ class DeviceMemory:
     allocated: int | None = None
     reserved: int | None = None
     peak: int | None = None
+    # The most that was requested at one moment of a trace.
     peak_requested: int | None = None
+    # Reserved and unused, but in segments that are partly in use.
+    fragmented: int | None = None
+    # The device's capacity, and what the driver can still give.
+    total: int | None = None
+    free: int | None = None
+    # CUDA, ROCm, XPU or MPS; or "process" for the CPU of a running process.
+    backend: str | None = None
+    # The allocator's statistics that are known, under torch's names.
+    counters: Mapping[str, int] = field(default_factory=dict, repr=False)
 
 
 def device_name(device: Any) -> str:
     """The name of a device given as torch takes it: an index, a string or a torch.device."""
     name = f"cuda:{device}" if type(device) is int else str(device)
-    if not re.fullmatch(r"(cpu|cuda|xpu|mps)(:\d+)?", name):
+    if not is_device_name(name):
         raise ValueError(f"{name!r} is no device; give one such as 'cpu', 'cuda' or 'cuda:1'")
     if name.startswith("cpu") or ":" in name:
         return "cpu" if name.startswith("cpu") else name
-    backend = _started_backend(name)
+    backend = started_backend(name)
     return f"{name}:{backend.current_device() if backend else 0}"
 
 
-def _started_backend(kind: str) -> Any:
+def is_device_name(text: str) -> bool:
+    return bool(re.fullmatch(r"(cpu|cuda|xpu|mps)(:\d+)?", text))
+
+
+def started_backend(kind: str) -> Any:
     """torch.cuda or torch.xpu, if the user has started it. Most of their calls would start it."""
     backend = getattr(sys.modules.get("torch"), kind, None) if kind in ("cuda", "xpu") else None
     return backend if backend is not None and backend.is_initialized() else None
@@ -41,27 +62,57 @@ def _started_backend(kind: str) -> Any:
 
 def accelerators(held: set[str]) -> dict[str, DeviceMemory]:
     """The devices that have or had memory reserved, and those in ``held``."""
-    devices = {name: DeviceMemory() for name in sorted(held - {"cpu"})}
+    devices = {name: DeviceMemory() for name in held - {"cpu"}}
     for kind in ("cuda", "xpu"):
-        backend = _started_backend(kind)
+        backend = started_backend(kind)
         for index in range(backend.device_count() if backend else 0):
-            try:
-                stats = backend.memory_stats(index)
-            except RuntimeError:
-                # A pluggable allocator keeps no statistics.
-                continue
-            if stats.get("reserved_bytes.all.peak"):
-                devices[f"{kind}:{index}"] = DeviceMemory(
-                    stats.get("allocated_bytes.all.current"),
-                    stats.get("reserved_bytes.all.current"),
-                    stats.get("allocated_bytes.all.peak"),
-                )
+            if device := _read_allocator(kind, backend, index):
+                devices[f"{kind}:{index}"] = device
     if "mps:0" in devices:
         mps = sys.modules["torch"].mps
-        devices["mps:0"] = DeviceMemory(
-            mps.current_allocated_memory(), mps.driver_allocated_memory()
-        )
-    return devices
+        capacity = getattr(mps, "recommended_max_memory", lambda: None)()
+        allocated, reserved = mps.current_allocated_memory(), mps.driver_allocated_memory()
+        devices["mps:0"] = DeviceMemory(allocated, reserved, total=capacity, backend="MPS")
+    return dict(sorted(devices.items(), key=lambda item: (len(item[0]), item[0])))
+
+
+def _read_allocator(kind: str, backend: Any, index: int) -> DeviceMemory | None:
+    try:
+        stats = backend.memory_stats(index)
+    except RuntimeError:
+        # A pluggable allocator keeps no statistics.
+        return None
+    # Asking the driver about an unused device would create a context on it.
+    if not (stats.get("reserved_bytes.all.peak") or stats.get("reserved_bytes.all.allocated")):
+        return None
+    name = "XPU" if kind == "xpu" else "ROCm" if sys.modules["torch"].version.hip else "CUDA"
+    known = _KNOWN.get(name if kind == "xpu" else backend.get_allocator_backend(), ".*")
+    counters = {key: value for key, value in stats.items() if re.fullmatch(known, key)}
+    try:
+        free, total = backend.mem_get_info(index)
+    except (RuntimeError, AttributeError):
+        # Some XPUs don't tell, and older torch has no such call for them.
+        free = total = None
+    return DeviceMemory(
+        counters.get("allocated_bytes.all.current"),
+        counters.get("reserved_bytes.all.current"),
+        counters.get("allocated_bytes.all.peak"),
+        fragmented=counters.get("inactive_split_bytes.all.current"),
+        total=total,
+        free=free,
+        backend=name,
+        counters=counters,
+    )
+
+
+def empty_cache(name: str) -> None:
+    kind = name.partition(":")[0]
+    (sys.modules["torch"].mps if kind == "mps" else started_backend(kind)).empty_cache()
+
+
+def reset_peaks(name: str) -> None:
+    kind, _, index = name.partition(":")
+    started_backend(kind).reset_peak_memory_stats(int(index))
 
 
 def process_memory(held: int) -> DeviceMemory:
@@ -75,4 +126,4 @@ def process_memory(held: int) -> DeviceMemory:
 
         unit = 1 if sys.platform == "darwin" else 1024
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    return DeviceMemory(held, info.rss, max(peak, info.rss))
+    return DeviceMemory(held, info.rss, max(peak, info.rss), backend="process")

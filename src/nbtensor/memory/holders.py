@@ -1,115 +1,155 @@
-"""Which variables hold which memory. The walk follows the garbage collector's own references,
-so no property, ``__getattr__`` or ``__iter__`` of the user's runs."""
+"""Which variables hold which memory, with each storage counted once."""
 
 from __future__ import annotations
 
-import gc
-import re
+import math
 import time
-import types
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from nbtensor.core.numbers import format_bytes, plural
+from nbtensor.memory import notebook
+from nbtensor.memory.collector import collector_paused
+from nbtensor.memory.references import GRAPH, PARAMETERS, type_name
+from nbtensor.memory.walk import Found, Walk
 from nbtensor.sources import is_a
-from nbtensor.sources.storages import Allocation, holding
+from nbtensor.sources.storages import Allocation
 
 BUDGET_SECONDS = 1.0
-_ATOMS = frozenset({int, float, str, bool, bytes, complex, type(None)})
-# Everything is reachable through these, and nobody thinks of them as holding it.
-_BARRIERS = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.FrameType)
-_INFRASTRUCTURE = ("IPython", "ipykernel", "logging", "zmq", "tornado", "asyncio", "comm")
+
+
+class Piece(NamedTuple):
+    """One storage, and the way to it from its holder."""
+
+    allocation: Allocation
+    path: tuple[str, ...]
+    label: str
+    category: str | None
 
 
 @dataclass(frozen=True)
 class Holder:
-    """A variable, and the bytes on one device that no earlier holder was given."""
+    """A variable or a hidden holder, on one device."""
 
     name: str
+    # The storages that are counted under this holder. Those of all holders add up.
     bytes: int
     device: str
+    # The storages that no other holder reaches.
+    frees: int
     description: str
-    # The earlier holders of the rest of what it holds.
+    # The other holders of any of its storages.
     shares_with: tuple[str, ...] = ()
+    # Whether it is the notebook's own, and can be released.
+    hidden: bool = False
+    pieces: tuple[Piece, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)
 class Census:
-    holders: tuple[Holder, ...]
-    # Variables that the walk did not finish within its budget.
-    unfinished: tuple[str, ...]
+    holders: tuple[Holder, ...] = ()
+    # Holders that the walk did not finish within its budget.
+    unfinished: tuple[str, ...] = ()
+    # By device: what only hidden holders reach.
+    only_hidden: dict[str, int] = field(default_factory=dict)
 
 
-def notebook_roots(shell: Any, main: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """The user's variables in the order they were made, and then the output cache."""
-    if shell is None:
-        yield from list(main.items())
-        return
-    hidden = shell.user_ns_hidden
-    for name, value in list(shell.user_ns.items()):
-        automatic = name in hidden and hidden[name] is value
-        if not (automatic or re.fullmatch(r"_\d+|_oh|Out", str(name))):
-            yield str(name), value
-    for number, value in list(shell.user_ns.get("_oh", {}).items()):
-        yield f"Out[{number}]", value
+class _Reach(NamedTuple):
+    name: str
+    hidden: bool
+    kind: str
+    is_optimizer: bool
+    pieces: list[Piece]
+
+    def claim(self, piece: Piece) -> tuple[bool, int]:
+        """Lower is stronger: a model owns its parameters before an optimizer or a graph does."""
+        borrowed = self.is_optimizer and piece.path[:1] == (".param_groups",)
+        return self.hidden, 2 if piece.category == GRAPH else int(borrowed)
 
 
-def take_census(roots: list[tuple[str, Any]], namespace: object) -> Census:
-    """Give each allocation to the first variable that reaches it."""
-    owners: dict[tuple[str, int], str] = {}
-    holders, unfinished = [], []
-    deadline = time.monotonic() + BUDGET_SECONDS
-    for name, value in roots:
+def take_census(shell: Any) -> Census:
+    with collector_paused():
+        return _take_census(shell)
+
+
+def _take_census(shell: Any) -> Census:
+    reaches, unfinished = [], []
+    deadline, namespace = time.monotonic() + BUDGET_SECONDS, notebook.namespace_of(shell)
+    for name, value, hidden in notebook.roots(shell):
         # One huge variable may take half of what is left, so the later ones still get a look.
         now = time.monotonic()
-        found, finished = _walk(value, namespace, now + max(deadline - now, 0.002) / 2)
-        if not finished:
+        walk = Walk(value, namespace, now + max(deadline - now, 0.002) / 2)
+        if pieces := list(map(_piece, walk)):
+            kind = "frames' locals" if name == notebook.TRACEBACK else type_name(value)
+            reaches.append(
+                _Reach(name, hidden, kind, is_a(value, "torch.optim", "Optimizer"), pieces)
+            )
+        if not walk.finished:
             unfinished.append(name)
-        for device in dict.fromkeys(allocation.device for allocation in found):
-            here = [allocation for allocation in found if allocation.device == device]
-            named = [owners.setdefault((device, each.address), name) for each in here]
-            own = sum(each.nbytes for each, by in zip(here, named, strict=True) if by == name)
-            others = tuple(dict.fromkeys(by for by in named if by != name))
-            # Displaying a variable puts it in the output cache too, which is no news.
-            if own or not name.startswith("Out["):
-                holders.append(Holder(name, own, device, _describe(value, here), others))
+
+    claims: dict[tuple[str, int], list[tuple[tuple[bool, int], int]]] = defaultdict(list)
+    for number, reach in enumerate(reaches):
+        for piece in reach.pieces:
+            claims[piece.allocation[:2]].append((reach.claim(piece), number))
+    owners = {key: min(claimants)[1] for key, claimants in claims.items()}
+
+    holders, only_hidden = [], Counter[str]()
+    for number, reach in enumerate(reaches):
+        for device in dict.fromkeys(piece.allocation.device for piece in reach.pieces):
+            here = [piece for piece in reach.pieces if piece.allocation.device == device]
+            own = tuple(piece for piece in here if owners[piece.allocation[:2]] == number)
+            alone = [piece for piece in here if len(claims[piece.allocation[:2]]) == 1]
+            others = {n: None for piece in here for _, n in claims[piece.allocation[:2]][:9]}
+            shares = tuple(reaches[other].name for other in others if other != number)
+            only_hidden[device] += _total(own) * reach.hidden
+            # Displaying a variable puts it in the output cache too; its own row says so.
+            if own or not reach.hidden:
+                words = _describe(reach, own or tuple(here))
+                sizes = (_total(own), device, _total(tuple(alone)))
+                holders.append(Holder(reach.name, *sizes, words, shares, reach.hidden, own))
     holders.sort(key=lambda holder: -holder.bytes)
-    return Census(tuple(holders), tuple(unfinished))
+    return Census(tuple(holders), tuple(unfinished), dict(only_hidden))
 
 
-def _walk(root: Any, namespace: object, deadline: float) -> tuple[list[Allocation], bool]:
-    found: dict[tuple[str, int], Allocation] = {}
-    # Objects are kept so that the id of a temporary is not reused.
-    seen, waiting = {id(namespace): namespace}, [root]
-    while waiting:
-        x = waiting.pop()
-        kind = type(x)
-        if kind in _ATOMS or id(x) in seen or _is_barrier(kind):
-            continue
-        seen[id(x)] = x
-        if held := holding(x):
-            found |= {(each.device, each.address): each for each in held.allocations}
-            waiting += held.references
-        children = gc.get_referents(x)
-        if not _ATOMS.issuperset(map(type, children)):
-            waiting += children
-        if len(seen) % 64 == 0 and time.monotonic() > deadline:
-            break
-    return list(found.values()), not waiting
+def find_array(shell: Any, holder: str, allocation: Allocation) -> Any:
+    """The array that a piece was found through, if it is still there. A census keeps none."""
+    for name, value, _ in notebook.roots(shell):
+        if name == holder:
+            for found in Walk(value, notebook.namespace_of(shell), math.inf):
+                if found.allocation == allocation:
+                    return found.array
+    return None
 
 
-def _is_barrier(kind: type) -> bool:
-    module = type.__getattribute__(kind, "__module__")
-    return issubclass(kind, _BARRIERS) or str(module).partition(".")[0] in _INFRASTRUCTURE
+def _piece(found: Found) -> Piece:
+    label, logical = found.holding.label, found.holding.logical_bytes
+    if logical is not None and logical < found.allocation.nbytes:
+        label += f", a {format_bytes(logical)} view of a larger storage"
+    return Piece(found.allocation, found.path, label, found.category)
 
 
-def _describe(value: Any, allocations: list[Allocation]) -> str:
-    held = holding(value)
-    if held is None:
-        noun = "state of " if is_a(value, "torch.optim", "Optimizer") else ""
-        return f"{noun}{type(value).__name__}, {plural(len(allocations), 'storage')}"
-    stored = sum(allocation.nbytes for allocation in held.allocations)
-    if held.logical_bytes is not None and held.logical_bytes < stored:
-        return f"{held.label}, a {format_bytes(held.logical_bytes)} view of a larger storage"
-    return held.label
+def _total(pieces: tuple[Piece, ...]) -> int:
+    return sum(piece.allocation.nbytes for piece in pieces)
+
+
+def describe_pieces(pieces: tuple[Piece, ...]) -> str:
+    """Such as "parameters and gradients", or "3 storages"."""
+    sizes = Counter[str]()
+    for piece in pieces:
+        sizes[piece.category or "other tensors"] += piece.allocation.nbytes
+    if set(sizes) == {"other tensors"}:
+        return plural(len(pieces), "storage")
+    names = [name for name, size in sizes.items() if size * 100 >= sizes.total()]
+    names = sorted(names, key=lambda name: (name != PARAMETERS, -sizes[name]))
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _describe(reach: _Reach, pieces: tuple[Piece, ...]) -> str:
+    rest = tuple(piece for piece in pieces if piece.path)
+    if itself := [piece for piece in reach.pieces if not piece.path]:
+        return itself[0].label + (f" and its {describe_pieces(rest)}" if rest else "")
+    if reach.name == notebook.TRACEBACK:
+        largest = max(pieces, key=lambda piece: piece.allocation.nbytes)
+        return "".join(largest.path).strip() + (f" and {len(pieces) - 1:,} more" * bool(pieces[1:]))
+    return f"{reach.kind}: {describe_pieces(pieces)}"

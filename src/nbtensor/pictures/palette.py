@@ -13,7 +13,7 @@ from nbtensor.core.options import suggest
 from nbtensor.sources.values import Array
 
 # The codes of a picture's pixels. Those from RAMP on are the steps of its colour map.
-CLEAR, NAN, POSINF, NEGINF, MASKED, UNSTORED, HATCH, OUTLIER, HALO, INK, RAMP = range(11)
+CLEAR, NAN, POSINF, NEGINF, MASKED, UNSTORED, HATCH, OUTLIER, HALO, INK, SHADE, RAMP = range(12)
 COLOURS = {
     CLEAR: "#ffffff",
     NAN: "#f0047f",
@@ -25,6 +25,7 @@ COLOURS = {
     OUTLIER: "#dfae00",
     HALO: "#ffffff",
     INK: "#5b8fc9",
+    SHADE: "#808080",
 }
 # The pale end of the default maps is trimmed, so that a panel of zeros shows on a white page.
 # A sparse pattern's is trimmed more, so that even the smallest stored value shows.
@@ -34,6 +35,7 @@ _TRIMMED = {
     "pattern": ("Blues", 0.45, 1.0),
     "pattern_r": ("Blues", 1.0, 0.45),
 }
+_ALPHAS = {CLEAR: 0, SHADE: 40}
 _FIXED = np.array([list(bytes.fromhex(COLOURS[code][1:])) for code in range(RAMP)], np.uint8)
 
 
@@ -62,7 +64,8 @@ def encode(
     picture = picture.point([renumber.get(code, 0) for code in range(256)])
     picture.putpalette(colours[used].tobytes())
     file = io.BytesIO()
-    transparency = {"transparency": 0} if used[0] == CLEAR else {}
+    alphas = bytes(_ALPHAS.get(code, 255) for code in used).rstrip(b"\xff")
+    transparency = {"transparency": alphas} if alphas else {}
     picture.save(file, "PNG", compress_level=1 if fast else 5, **transparency)
     return Image(file.getvalue(), width // density, height // density)
 

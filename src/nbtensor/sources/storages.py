@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import mmap
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -19,11 +20,14 @@ class Holding(NamedTuple):
     """What one array holds."""
 
     allocations: list[Allocation]
-    # Other objects that it keeps alive, such as its gradient.
+    # Other objects that it keeps alive.
     references: list[Any]
     # Such as "float32[3, 4]", and the bytes that this shape needs.
     label: str
     logical_bytes: int | None
+    gradient: Any = None
+    # The autograd node that made it.
+    node: Any = None
 
 
 def holding(x: Any) -> Holding | None:
@@ -51,12 +55,18 @@ def _tensor_holding(x: Any) -> Holding:
     base: Any = torch._C.TensorBase
     with unobserved():
         has_grad = base.is_leaf.__get__(x) or base.retains_grad.__get__(x)
-        references = [base.grad.__get__(x) if has_grad else None, *sparse_parts(x)]
+        gradient, node = base.grad.__get__(x) if has_grad else None, None
+        # torch refuses to name the node of a view whose base has since been written in place.
+        with contextlib.suppress(RuntimeError):
+            node = base.grad_fn.__get__(x)
+        references = [base._base.__get__(x), *sparse_parts(x)]
         label, logical = dtype_name(base.dtype.__get__(x)), None
         if not base.is_nested.__get__(x):
             label += str(list(base.size(x)))
             logical = base.numel(x) * base.element_size(x)
-        return Holding(list(_allocation(own_storage(x))), references, label, logical)
+        return Holding(
+            list(_allocation(own_storage(x))), references, label, logical, gradient, node
+        )
 
 
 def _array_holding(x: Any) -> Holding:

@@ -107,6 +107,8 @@ class Tiles:
         reply: dict[str, Any] = {"index": index, "text": None}
         if index is not None:
             reply["text"] = self._exact(tuple(slice(at, at + 1) for at in index))[0]
+            if self._overview.spread.sparse and reply["text"] in ("0.0", "0", "False"):
+                reply["note"] = ""
             if source.lod:
                 place = ragged_place(source.lod, source.axes_before_position)
                 reply["note"] = place(source.public_index(index))

@@ -1,0 +1,60 @@
+import { button, h, makePressable, shadow } from "../dom.ts";
+import type { Session } from "../session.ts";
+import { type SegmentsMessage, segmentMap } from "./segments.ts";
+import { siteTable } from "./sites.ts";
+import { Timeline } from "./timeline.ts";
+import { Trace, type TraceMessage } from "./trace.ts";
+
+const SCALE_WIDTH = 64;
+
+/** Brings a trace's timeline, call sites and segments to life. */
+export async function showHistory(session: Session, device: number): Promise<void> {
+  const { card, signal } = session;
+  const host = card.querySelector(".nbt-trace") as HTMLElement;
+  linkSegments(session, device);
+  const message = await session.ask<TraceMessage>("trace", { device: [device] });
+  const trace = message && (await Trace.unpack(message));
+  if (!trace || signal.aborted) return;
+
+  const sites = h("div");
+  const width = () => Math.max(120, (host.clientWidth || 720) - SCALE_WIDTH);
+  const choose = (moment: number) => {
+    sites.replaceChildren(siteTable(trace, moment));
+    timeline.show(moment);
+  };
+  const timeline = new Timeline(trace, width(), choose);
+  const resizes = new ResizeObserver(() => timeline.setWidth(width()));
+  resizes.observe(host);
+  signal.addEventListener("abort", () => resizes.disconnect());
+
+  const { events, peak, focus, remarks } = trace.info;
+  const tools = h(
+    "span",
+    { class: "zoom" },
+    button("peak", "go to the peak", () => choose(peak)),
+    button("end", "go to the end", () => choose(events)),
+    button("−", "zoom out", () => timeline.zoomBy(1 / 3)),
+    button("+", "zoom in", () => timeline.zoomBy(3)),
+    button("fit", "show the whole trace", () => timeline.reset()),
+  );
+  host.querySelector(".nbt-caption")?.setAttribute("slot", "caption");
+  const caption = h("div", { class: "row" }, h("slot", { name: "caption" }));
+  if (events > 1) caption.append(tools);
+  shadow(host, ...(events > 1 ? [timeline.element] : []), caption, sites);
+  choose(focus);
+  card.querySelectorAll<HTMLElement>(".nbt-remark").forEach((remark, number) => {
+    makePressable(remark, "go to that moment", () => choose(remarks[number] ?? focus));
+  });
+}
+
+function linkSegments(session: Session, device: number): void {
+  const section = session.card.querySelector<HTMLDetailsElement>(".nbt-segments");
+  const body = section?.lastElementChild as HTMLElement;
+  const open = async () => {
+    if (!section?.open || body.shadowRoot) return;
+    const message = await session.ask<SegmentsMessage>("segments", { device: [device] });
+    if (message && !body.shadowRoot) shadow(body, segmentMap(message, body.clientWidth || 720));
+  };
+  section?.addEventListener("toggle", open);
+  void open();
+}

@@ -1,0 +1,53 @@
+import { button } from "../dom.ts";
+import type { Session } from "../session.ts";
+
+const EVERY_MS = 2000;
+
+/** A refresh button, and a switch that presses it for as long as the card is in sight. */
+export function refreshTools(session: Session): HTMLElement[] {
+  const { card, choices, signal } = session;
+  const refresh = button("refresh", "refresh", async () => {
+    choices.set("pressed", true);
+    await session.reopen("refresh");
+  });
+  // The card is built anew, and this button with it.
+  if (choices.delete("pressed")) queueMicrotask(() => refresh.focus({ preventScroll: true }));
+
+  const auto = button("auto", "refresh every two seconds", () => {
+    choices.set("auto", !choices.get("auto"));
+    auto.ariaPressed = String(choices.get("auto"));
+  });
+  auto.ariaPressed = String(Boolean(choices.get("auto")));
+
+  let [inSight, waiting] = [false, false];
+  const sight = new IntersectionObserver((entries) => {
+    inSight = entries.at(-1)?.isIntersecting ?? false;
+  });
+  sight.observe(card);
+  const timer = setInterval(async () => {
+    // A tensor that is open would be closed by a refresh.
+    const paused = waiting || document.hidden || card.querySelector(".nbt-opened");
+    if (!choices.get("auto") || !inSight || paused) return;
+    waiting = true;
+    await session.reopen("refresh");
+    waiting = false;
+  }, EVERY_MS);
+  signal.addEventListener("abort", () => {
+    clearInterval(timer);
+    sight.disconnect();
+  });
+  return [refresh, auto];
+}
+
+/** Opens again the folds that were open before the card was built anew. */
+export function keepFolds({ card, choices }: Session): void {
+  const seen = new Map<string, number>();
+  for (const fold of card.querySelectorAll("details")) {
+    const summary = fold.firstElementChild;
+    const title = (summary?.querySelector("span") ?? summary)?.textContent ?? "";
+    seen.set(title, (seen.get(title) ?? 0) + 1);
+    const key = `fold ${title} ${seen.get(title)}`;
+    if (choices.get(key)) fold.open = true;
+    fold.addEventListener("toggle", () => choices.set(key, fold.open));
+  }
+}

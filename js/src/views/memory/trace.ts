@@ -1,0 +1,164 @@
+export interface TraceMessage {
+  events: number;
+  /** For each allocation: typed arrays, deflated and in base64. */
+  birth: string;
+  death: string;
+  size: string;
+  stack: string;
+  site: string;
+  /** For each moment. */
+  milliseconds: string | null;
+  stacks: number[][];
+  frames: [place: string, source: string, file: string, isUsers: boolean][];
+  sites: [place: string, source: string][];
+  /** The sites that have a colour of their own. The last colour is for all others. */
+  coloured: number[];
+  colours: string[];
+  reserved: [moment: number, bytes: number][];
+  spans: [name: string, start: number, stop: number][];
+  ooms: number[];
+  peak: number;
+  focus: number;
+  remarks: number[];
+}
+
+export interface Total {
+  key: number;
+  bytes: number;
+  count: number;
+}
+
+export interface Column {
+  moment: number;
+  /** Bytes for each colour. */
+  layers: Float64Array;
+}
+
+async function unpack(text: string): Promise<ArrayBuffer> {
+  const binary = atob(text);
+  const bytes = new Uint8Array(binary.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Response(stream).arrayBuffer();
+}
+
+interface Allocations {
+  birth: Uint32Array;
+  death: Uint32Array;
+  size: Float64Array;
+  stack: Uint32Array;
+  site: Uint32Array;
+}
+
+/** Moment m is the state after m events. An allocation is live while birth <= m < death. */
+export class Trace {
+  readonly info: TraceMessage;
+  readonly milliseconds: Float32Array | undefined;
+  /** The bytes live at each moment. */
+  readonly live: Float64Array;
+  readonly #all: Allocations;
+  readonly #colour: Uint8Array;
+  readonly #atStart: Float64Array;
+  // For each moment: the allocation that is born, and the one that dies, or -1.
+  readonly #born: Int32Array;
+  readonly #dies: Int32Array;
+
+  static async unpack(info: TraceMessage): Promise<Trace> {
+    const whole = async (text: string) => new Uint32Array(await unpack(text));
+    const all = {
+      birth: await whole(info.birth),
+      death: await whole(info.death),
+      size: new Float64Array(await unpack(info.size)),
+      stack: await whole(info.stack),
+      site: await whole(info.site),
+    };
+    const times = info.milliseconds ? new Float32Array(await unpack(info.milliseconds)) : undefined;
+    return new Trace(info, all, times);
+  }
+
+  constructor(info: TraceMessage, all: Allocations, milliseconds?: Float32Array) {
+    this.info = info;
+    this.#all = all;
+    this.milliseconds = milliseconds;
+    const ofSite = info.sites.map((_, site) => this.colourOf(site));
+    this.#colour = Uint8Array.from(all.site, (site) => ofSite[site] ?? 0);
+    this.#atStart = new Float64Array(info.colours.length);
+    this.#born = new Int32Array(info.events + 2).fill(-1);
+    this.#dies = new Int32Array(info.events + 2).fill(-1);
+    const change = new Float64Array(info.events + 2);
+    all.size.forEach((size, number) => {
+      const [birth, death] = [all.birth[number] ?? 0, all.death[number] ?? 0];
+      if (birth) this.#born[birth] = number;
+      else this.#count(this.#atStart, number, 1);
+      this.#dies[death] = number;
+      change[birth] = (change[birth] ?? 0) + size;
+      change[death] = (change[death] ?? 0) - size;
+    });
+    let total = 0;
+    this.live = change.subarray(0, -1).map((step) => {
+      total += step;
+      return total;
+    });
+  }
+
+  colourOf(site: number): number {
+    const at = this.info.coloured.indexOf(site);
+    return at < 0 ? this.info.colours.length - 1 : at;
+  }
+
+  #count(layers: Float64Array, number: number, sign: number): void {
+    if (number < 0) return;
+    const colour = this.#colour[number] ?? 0;
+    layers[colour] = (layers[colour] ?? 0) + sign * (this.#all.size[number] ?? 0);
+  }
+
+  /** The highest moment from `start` up to `stop`, so that no peak falls between two pixels. */
+  highest(start: number, stop: number): number {
+    let best = start;
+    for (let at = start + 1; at < stop; at++) {
+      if ((this.live[at] ?? 0) > (this.live[best] ?? 0)) best = at;
+    }
+    return best;
+  }
+
+  /** The layers at each of some moments, which never decrease. */
+  columns(moments: number[]): Column[] {
+    const layers = this.#atStart.slice();
+    let reached = 0;
+    return moments.map((moment) => {
+      while (reached < moment) {
+        reached++;
+        this.#count(layers, this.#born[reached] ?? -1, 1);
+        this.#count(layers, this.#dies[reached] ?? -1, -1);
+      }
+      return { moment, layers: layers.slice() };
+    });
+  }
+
+  reservedAt(moment: number): number | undefined {
+    const { reserved } = this.info;
+    let [low, high] = [0, reserved.length];
+    while (high - low > 1) {
+      const middle = (low + high) >> 1;
+      if ((reserved[middle]?.[0] ?? 0) <= moment) low = middle;
+      else high = middle;
+    }
+    return reserved[low]?.[1];
+  }
+
+  /** What is live at a moment, largest first: by site, or by stack within one `site`. */
+  totals(moment: number, site?: number): Total[] {
+    const all = this.#all;
+    const keys = site === undefined ? all.site : all.stack;
+    const totals = new Map<number, Total>();
+    keys.forEach((key, number) => {
+      const live = (all.birth[number] ?? 0) <= moment && moment < (all.death[number] ?? 0);
+      if (!live || (site !== undefined && all.site[number] !== site)) return;
+      const total = totals.get(key) ?? { key, bytes: 0, count: 0 };
+      total.bytes += all.size[number] ?? 0;
+      total.count++;
+      totals.set(key, total);
+    });
+    return [...totals.values()].sort((a, b) => b.bytes - a.bytes || a.key - b.key);
+  }
+}

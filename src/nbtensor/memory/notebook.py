@@ -1,0 +1,106 @@
+"""A notebook's holders: the user's variables, and the hidden ones that can be released."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+TRACEBACK = "last traceback"
+_UNDERSCORES = ("_", "__", "___")
+
+
+class Root(NamedTuple):
+    name: str
+    value: Any
+    hidden: bool = False
+
+
+def namespace_of(shell: Any) -> dict[str, Any]:
+    namespace: dict[str, Any] = shell.user_ns if shell else vars(sys.modules["__main__"])
+    return namespace
+
+
+def roots(shell: Any) -> Iterator[Root]:
+    """The user's variables in the order they were made, and then the hidden holders."""
+    for name, value in list(namespace_of(shell).items()):
+        if shell is None or not _is_automatic(shell, name, value):
+            yield Root(str(name), value)
+    results: dict[int, Root] = {}
+    for name, value in _results(shell) if shell else ():
+        results.setdefault(id(value), Root(name, value, hidden=True))
+    yield from results.values()
+    if tracebacks := [each for error in _errors(shell) if (each := error.__traceback__)]:
+        # A set adds no step to the paths.
+        yield Root(TRACEBACK, frozenset(tracebacks), hidden=True)
+
+
+def _is_automatic(shell: Any, name: str, value: Any) -> bool:
+    hidden = shell.user_ns_hidden
+    return name in hidden and hidden[name] is value
+
+
+def _results(shell: Any) -> Iterator[tuple[str, Any]]:
+    for number, value in list(shell.history_manager.output_hist.items()):
+        yield f"Out[{number}]", value
+    for name in _UNDERSCORES:
+        yield f"last result {name}", getattr(shell.displayhook, name, None)
+
+
+def _errors(shell: Any) -> list[BaseException]:
+    """The last exception, and those that led to it."""
+    last = getattr(getattr(shell, "last_execution_result", None), "error_in_exec", None)
+    waiting = [last, getattr(sys, "last_value", None), getattr(sys, "last_exc", None)]
+    errors: dict[int, BaseException] = {}
+    while waiting:
+        error = waiting.pop()
+        if isinstance(error, BaseException) and id(error) not in errors:
+            errors[id(error)] = error
+            waiting += [error.__cause__, error.__context__]
+    return list(errors.values())
+
+
+def release(shell: Any, name: str) -> None:
+    """Drop every reference that the notebook keeps as the hidden holder ``name``."""
+    if name == TRACEBACK:
+        _release_traceback(shell)
+    elif shell is not None:
+        _release_result(shell, name)
+    gc.collect()
+
+
+def _release_result(shell: Any, name: str) -> None:
+    for value in [value for each, value in _results(shell) if each == name]:
+        outputs = shell.history_manager.output_hist
+        for number in [number for number, each in outputs.items() if each is value]:
+            del outputs[number]
+        for key in [key for key, each in shell.user_ns_hidden.items() if each is value]:
+            # A name that the user has assigned to since is theirs, and stays.
+            automatic = key in shell.user_ns and _is_automatic(shell, key, shell.user_ns[key])
+            for table in (shell.user_ns_hidden, *[shell.user_ns] * automatic):
+                if key in _UNDERSCORES:
+                    # IPython stops updating these if they differ from its own.
+                    table[key] = ""
+                else:
+                    del table[key]
+        for key in _UNDERSCORES:
+            if getattr(shell.displayhook, key, None) is value:
+                setattr(shell.displayhook, key, "")
+        if getattr(shell.last_execution_result, "result", None) is value:
+            shell.last_execution_result.result = None
+
+
+def _release_traceback(shell: Any) -> None:
+    printer = getattr(shell, "InteractiveTB", None)
+    heads = [getattr(sys, "last_traceback", None), getattr(printer, "tb", None)]
+    for error in _errors(shell):
+        heads.append(error.__traceback__)
+        error.__traceback__ = None
+    # Others may keep a traceback's head, but no frame of the user's is reached without the rest.
+    for head in filter(None, heads):
+        head.tb_next = None
+    if printer is not None:
+        printer.tb = None
+    for name in ("last_type", "last_value", "last_traceback", "last_exc"):
+        vars(sys).pop(name, None)

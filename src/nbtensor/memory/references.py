@@ -1,0 +1,151 @@
+"""What an object refers to, with the names that a user would write. No code of theirs runs:
+every step goes through the descriptors of built-in types or through the garbage collector."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from nbtensor.core.numbers import clip
+from nbtensor.sources import is_a
+
+# The step in a path, what it leads to, and what that counts as if it is something particular.
+Reference = tuple[str, Any, str | None]
+PARAMETERS, GRADIENTS, BUFFERS = "parameters", "gradients", "buffers"
+STATE, GRAPH = "optimizer state", "autograd graph"
+
+# Types go by id, since hashing or comparing one would run its metaclass.
+_ATOMS = frozenset(map(id, (int, float, str, bool, bytes, complex, type(None))))
+# Everything is reachable through these, and nobody thinks of them as holding it.
+_BARRIERS = (type, types.ModuleType, types.BuiltinFunctionType, types.CodeType)
+_INFRASTRUCTURE = {
+    "IPython",
+    "ipykernel",
+    "logging",
+    "zmq",
+    "tornado",
+    "asyncio",
+    "comm",
+    "_pytest",
+}
+_BUILT_IN_DESCRIPTORS = {id(types.GetSetDescriptorType), id(types.MemberDescriptorType)}
+_MODULE_TABLES = {"_parameters": PARAMETERS, "_buffers": BUFFERS, "_modules": None}
+
+
+def _class_attribute(kind: type, name: str) -> Any:
+    return vars(type)[name].__get__(kind)
+
+
+def is_atom(x: Any) -> bool:
+    return id(type(x)) in _ATOMS
+
+
+def type_name(x: Any) -> str:
+    return str(_class_attribute(type(x), "__name__"))
+
+
+def is_barrier(x: Any) -> bool:
+    module = str(_class_attribute(type(x), "__module__"))
+    # A report has millions of objects, and none of the user's tensors.
+    report = module.startswith(("nbtensor.memory", "nbtensor.views.memory"))
+    return report or issubclass(type(x), _BARRIERS) or module.partition(".")[0] in _INFRASTRUCTURE
+
+
+def descriptors_of(kind: type) -> dict[str, Any]:
+    """The instance dict, the slots, and an autograd node's edges and saved tensors."""
+    return {
+        name: value
+        for base in _class_attribute(kind, "__mro__")[::-1]
+        for name, value in _class_attribute(base, "__dict__").items()
+        if id(type(value)) in _BUILT_IN_DESCRIPTORS
+        and (
+            name in ("__dict__", "next_functions", "variable")
+            or name.startswith("_raw_saved_")
+            or ("__slots__" in _class_attribute(base, "__dict__") and name != "__weakref__")
+        )
+    }
+
+
+def _attributes(x: Any, descriptors: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, descriptor in descriptors.items():
+        # A slot may be empty, and a node refuses once backward has freed what it saved.
+        with contextlib.suppress(AttributeError, RuntimeError):
+            value = descriptor.__get__(x)
+            if name == "__dict__" and issubclass(type(value), dict):
+                yield from ((k, v) for k, v in list(dict.items(value)) if type(k) is str)
+            else:
+                yield name, value
+
+
+def references(x: Any, descriptors: dict[str, Any]) -> Iterator[Reference]:
+    kind = type(x)
+    if kind is types.FunctionType:
+        yield from (("", each, None) for each in (x.__closure__, x.__defaults__))
+    elif kind is types.TracebackType:
+        yield from _frames(x)
+    elif kind is not types.FrameType:
+        yield from _contents(x)
+        attributes = dict(_attributes(x, descriptors))
+        if "next_functions" in descriptors:
+            yield from _saved_by_node(attributes)
+        else:
+            yield from _named(x, attributes)
+        if not (kind is list or kind is tuple or kind is dict):
+            yield from (("", each, None) for each in gc.get_referents(x))
+
+
+def _contents(x: Any) -> Iterator[Reference]:
+    if issubclass(type(x), dict):
+        for number, (key, value) in enumerate(list(dict.items(x))):
+            if not is_atom(key):
+                yield f".keys()[{number}]", key, None
+            if not is_atom(value):
+                name = clip(repr(key), 60) if type(key) is str else _short(key, number)
+                yield f"[{name}]", value, None
+        return
+    base = list if issubclass(type(x), list) else tuple if issubclass(type(x), tuple) else None
+    if base and not _ATOMS.issuperset(map(id, map(type, base.__iter__(x)))):
+        items = enumerate(list(base.__iter__(x)))
+        yield from ((f"[{at}]", item, None) for at, item in items if not is_atom(item))
+
+
+def _short(key: Any, number: int) -> str:
+    return str(key) if type(key) is int and abs(key) < 10**18 else f"#{number}"
+
+
+def _named(x: Any, attributes: dict[str, Any]) -> Iterator[Reference]:
+    is_module, is_optimizer = is_a(x, "torch.nn", "Module"), is_a(x, "torch.optim", "Optimizer")
+    if is_optimizer:
+        # First, so that a parameter is not taken for state because it is a key there.
+        yield ".param_groups", attributes.pop("param_groups", None), PARAMETERS
+    for name, value in attributes.items():
+        if is_module and name in _MODULE_TABLES and issubclass(type(value), dict):
+            for key, item in list(dict.items(value)):
+                step = f"[{key}]" if str(key).isdecimal() else f".{key}"
+                yield step, item, _MODULE_TABLES[name]
+        elif not is_atom(value):
+            yield f".{name}", value, STATE if is_optimizer and name == "state" else None
+
+
+def _saved_by_node(attributes: dict[str, Any]) -> Iterator[Reference]:
+    for name, value in attributes.items():
+        if name == "next_functions":
+            yield from (("", node, GRAPH) for node, _ in value)
+        elif not name.startswith("_raw_saved_"):
+            yield "", value, GRAPH
+        else:
+            # `_saved_*` would unpack, and so run a checkpointed function again.
+            for saved in value if type(value) is tuple else [value]:
+                yield "", getattr(saved, "data", None), GRAPH
+
+
+def _frames(traceback: types.TracebackType | None) -> Iterator[Reference]:
+    while traceback:
+        frame, traceback = traceback.tb_frame, traceback.tb_next
+        module = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if module not in _INFRASTRUCTURE and frame.f_locals is not frame.f_globals:
+            for name, value in list(frame.f_locals.items()):
+                yield f" in {frame.f_code.co_name}(): {name}", value, None

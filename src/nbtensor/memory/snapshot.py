@@ -1,0 +1,103 @@
+"""A snapshot's plain data, as a trace and totals for each device."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from nbtensor.core.errors import NbtensorError
+from nbtensor.memory.collector import collector_paused
+from nbtensor.memory.devices import DeviceMemory
+from nbtensor.memory.segments import fragmentation
+from nbtensor.memory.trace import Event, Trace, replay
+
+# The version of what nbtensor adds under the key "nbtensor".
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """One device's part of a snapshot, as it was given."""
+
+    segments: list[Event]
+    events: list[Event]
+    annotations: list[Event]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    devices: dict[str, Recorded]
+    settings: Any = None
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, raw: Any) -> Snapshot:
+        raw = {"segments": raw} if type(raw) is list else raw
+        if not isinstance(raw, dict) or type(raw.get("segments")) is not list:
+            what = (
+                "a dict with no list of segments" if isinstance(raw, dict) else type(raw).__name__
+            )
+            raise NbtensorError(f"this is no memory snapshot: it holds {what}")
+        own = raw.get("nbtensor", {"version": FORMAT_VERSION})
+        if own["version"] > FORMAT_VERSION:
+            raise NbtensorError(f"it has format version {own['version']}; update nbtensor")
+        devices: dict[int, Recorded] = defaultdict(lambda: Recorded([], [], []))
+        for segment in raw["segments"]:
+            devices[segment.get("device", 0)].segments.append(segment)
+        for index, events in enumerate(raw.get("device_traces") or ()):
+            if events:
+                devices[index].events.extend(events)
+        names = dict(enumerate(own.get("devices", ())))
+        for index in names:
+            devices.setdefault(index, Recorded([], [], []))
+        for annotation in raw.get("external_annotations") or ():
+            if annotation.get("device", 0) in devices:
+                devices[annotation.get("device", 0)].annotations.append(annotation)
+        named = {_text(names.get(n, f"cuda:{n:d}")): devices[n] for n in sorted(devices)}
+        return cls(named, raw.get("allocator_settings"), tuple(map(_text, own.get("notes", ()))))
+
+    def to_plain(self) -> dict[str, Any]:
+        """As torch writes it. Devices are renumbered, and our own key has their names."""
+        parts = list(enumerate(self.devices.values()))
+        return {
+            "segments": [s | {"device": n} for n, part in parts for s in part.segments],
+            "device_traces": [part.events for _, part in parts],
+            "external_annotations": [a | {"device": n} for n, p in parts for a in p.annotations],
+            "allocator_settings": self.settings or {},
+            "nbtensor": {
+                "version": FORMAT_VERSION,
+                "devices": list(self.devices),
+                "notes": list(self.notes),
+            },
+        }
+
+    def traces(self) -> dict[str, Trace]:
+        with collector_paused():
+            return {
+                name: replay(
+                    name,
+                    part.events,
+                    part.segments,
+                    part.annotations,
+                    has_segments=not name.endswith("cpu"),
+                )
+                for name, part in self.devices.items()
+            }
+
+
+def _text(value: Any) -> str:
+    if type(value) is not str:
+        raise TypeError(f"a name is {type(value).__name__}")
+    return value
+
+
+def totals(trace: Trace) -> DeviceMemory:
+    """A snapshot has no counters: the allocator's own peak and the device's size are unknown."""
+    blocks = (block for segment in trace.segments for block in segment.blocks)
+    allocated = sum(block.size for block in blocks if block.allocated)
+    reserved, _, stranded, _ = fragmentation(trace.segments)
+    peak = int(trace.live.max())
+    if not trace.has_segments:
+        return DeviceMemory(allocated, peak_requested=peak)
+    return DeviceMemory(allocated, reserved, peak_requested=peak, fragmented=stranded)

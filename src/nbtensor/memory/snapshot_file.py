@@ -1,0 +1,97 @@
+"""Reads and writes the pickles of ``torch.cuda.memory._dump_snapshot``. No file ever runs code."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import os
+import pickle
+import zlib
+from pathlib import Path
+from typing import Any, NoReturn
+
+from nbtensor.core.errors import NbtensorError
+from nbtensor.core.files import write_atomically
+from nbtensor.core.numbers import clip, format_bytes
+from nbtensor.memory.collector import collector_paused
+
+# Unpickled, a snapshot takes several times its size.
+MOST_BYTES = 2**30
+_CHECKPOINT = "this is a checkpoint or another archive, not a memory snapshot"
+_OTHER_FILES = {
+    b"PK\x03\x04": _CHECKPOINT,
+    b"\x80\x02\x8a\x0a": _CHECKPOINT,
+    b"\x93NUMPY": "this is a numpy array, not a memory snapshot",
+    b"version https://git-lfs": "this is a Git LFS pointer; run `git lfs pull` for the file itself",
+    b"<": "this is a web page, not a memory snapshot",
+    b"\n<": "this is a web page, not a memory snapshot",
+    b"{": "this is JSON, such as a profiler's trace; a memory snapshot is a pickle",
+    b"\n{": "this is JSON, such as a profiler's trace; a memory snapshot is a pickle",
+}
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise NbtensorError(
+            f"it refers to {clip(f'{module}.{name}', 80)}, and a memory snapshot holds only "
+            "plain data (is it a checkpoint?). Nothing in it was run"
+        )
+
+
+def read_snapshot(path: str | os.PathLike[str]) -> Any:
+    file = Path(path).expanduser()
+    try:
+        return _unpickle(_contents(file))
+    except OSError as error:
+        raise NbtensorError(f"{file}: {error.strerror or error}") from error
+    except (EOFError, zlib.error) as error:
+        raise NbtensorError(f"{file}: the file is truncated or damaged ({error})") from error
+    except NbtensorError as error:
+        raise NbtensorError(f"{file}: {error}") from None
+
+
+def _contents(file: Path) -> bytes:
+    with file.open("rb") as raw:
+        start = raw.read(32)
+        raw.seek(0)
+        stream: Any = gzip.GzipFile(fileobj=raw) if start.startswith(b"\x1f\x8b") else raw
+        start = stream.read(32)
+        for signature, complaint in _OTHER_FILES.items():
+            if start.startswith(signature):
+                raise NbtensorError(complaint)
+        if start[8:10] == b'{"':
+            raise NbtensorError("this is a safetensors checkpoint, not a memory snapshot")
+        if not start:
+            raise NbtensorError("the file is empty")
+        # Seeking measures what gzip holds without keeping it, so a bomb takes no memory.
+        size = file.stat().st_size
+        if stream is not raw and size <= MOST_BYTES:
+            size = stream.seek(MOST_BYTES + 1)
+        if size > MOST_BYTES:
+            raise NbtensorError(
+                f"it holds more than the limit of {format_bytes(MOST_BYTES)}; "
+                "record fewer events, with max_entries"
+            )
+        stream.seek(0)
+        contents: bytes = stream.read()
+        return contents
+
+
+def _unpickle(contents: bytes) -> Any:
+    try:
+        with collector_paused():
+            return _PlainUnpickler(io.BytesIO(contents)).load()
+    except NbtensorError:
+        raise
+    except Exception as error:
+        # Damaged opcodes raise nearly anything.
+        if contents.startswith(b"\x80"):
+            raise NbtensorError(f"the file is truncated or damaged ({error})") from error
+        raise NbtensorError("this is no pickle, so it is no memory snapshot") from error
+
+
+def write_snapshot(snapshot: dict[str, Any], path: str | os.PathLike[str]) -> None:
+    contents = pickle.dumps(snapshot, protocol=4)
+    write_atomically(
+        path, gzip.compress(contents, 3) if str(path).lower().endswith(".gz") else contents
+    )

@@ -1,0 +1,130 @@
+"""Stacks of frames, each kept once, and the call site that each one is counted under."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from nbtensor.core.numbers import clip
+
+_LIBRARY = re.compile(
+    r"[\\/](site|dist)-packages[\\/]|[\\/]lib[\\/]python\d|[\\/][Ll]ib[\\/][\w\\/]+\.py$|^<frozen"
+    r"|(^|[\\/])(torch|nbtensor)[\\/].*\.py$"
+)
+_PYTHON = re.compile(r"\.pyx?$|^<.+>$")
+_NOTEBOOK = re.compile(r"ipykernel_\d+[\\/]\d+\.py$|^<ipython-input")
+_BACKWARD = re.compile(r"(\w+Backward\d*|AccumulateGrad)(::apply|$)")
+_MOST_FRAMES = 24
+
+
+class Frame(NamedTuple):
+    filename: str
+    line: int
+    name: str
+    # For a notebook's frame: its cell, such as "In[5]", and the line's text.
+    cell: str = ""
+    source: str = ""
+
+    @property
+    def is_python(self) -> bool:
+        return bool(_PYTHON.search(self.filename))
+
+    @property
+    def is_users(self) -> bool:
+        return self.is_python and is_users_file(self.filename)
+
+    @property
+    def place(self) -> str:
+        if not self.is_python:
+            return clip(self.name, 80)
+        file = (
+            "a cell" if _NOTEBOOK.search(self.filename) else re.split(r"[\\/]", self.filename)[-1]
+        )
+        function = "" if self.name == "<module>" else f" {self.name}"
+        return clip(f"{self.cell or file}:{self.line}{function}", 90)
+
+
+def is_users_file(filename: str) -> bool:
+    return not _LIBRARY.search(filename)
+
+
+Stack = tuple[Frame, ...]
+
+
+def _frame(raw: dict[str, Any]) -> Frame:
+    def text(key: str) -> str:
+        value = raw.get(key)
+        # A path that was not UTF-8 has lone surrogates, which nothing could print.
+        return value.encode(errors="replace").decode() if type(value) is str else ""
+
+    line = raw.get("line")
+    return Frame(
+        text("filename"),
+        line if type(line) is int else 0,
+        text("name"),
+        text("cell"),
+        text("source"),
+    )
+
+
+class Stacks:
+    """Numbers the frame lists of one snapshot. It must be alive meanwhile: they go by identity."""
+
+    def __init__(self) -> None:
+        self.all: list[Stack] = [()]
+        self._by_list: dict[int, int] = {}
+        self._by_items: dict[tuple[int, ...], int] = {}
+        self._by_content: dict[Stack, int] = {(): 0}
+        self._frames: dict[int, Frame] = {}
+
+    def number(self, frames: list[dict[str, Any]] | None) -> int:
+        # A pickle shares its lists, or at least its frames, so content is seldom looked at.
+        if not frames:
+            return 0
+        if (known := self._by_list.get(id(frames))) is not None:
+            return known
+        items = tuple(map(id, frames))
+        if (known := self._by_items.get(items)) is None:
+            for raw in frames:
+                if id(raw) not in self._frames:
+                    self._frames[id(raw)] = _frame(raw)
+            stack = tuple(map(self._frames.__getitem__, items))
+            known = self._by_items[items] = self._by_content.setdefault(stack, len(self.all))
+            if known == len(self.all):
+                self.all.append(stack)
+            self._by_list[id(frames)] = known
+        return known
+
+
+class Site(NamedTuple):
+    """Where allocations come from: the innermost frame of the user's own, if there is one."""
+
+    place: str
+    source: str = ""
+    # Tells apart two files of one name.
+    filename: str = ""
+
+
+BEFORE_THE_TRACE = Site("allocated before the trace")
+
+
+def site_of(stack: Stack) -> Site:
+    frames = [frame for frame in stack if frame.is_users] or [f for f in stack if f.is_python]
+    if frames:
+        return Site(frames[0].place, clip(frames[0].source, 100), frames[0].filename)
+    if any(_BACKWARD.search(frame.name) or "autograd::Engine" in frame.name for frame in stack):
+        return Site("backward pass")
+    return Site("no Python frames")
+
+
+def readable(stack: Stack) -> list[Frame]:
+    """The frames worth reading, the user's own first and each part innermost first."""
+    # IPython turns a cell with a cell magic into one such call.
+    stack = tuple(f for f in stack if not f.source.startswith("get_ipython().run_cell_magic("))
+    users = [frame for frame in stack if frame.is_users]
+    others = [
+        frame
+        for frame in stack
+        if frame.is_python or frame.name.startswith("aten::") or _BACKWARD.search(frame.name)
+    ]
+    return list(dict.fromkeys(users[: _MOST_FRAMES // 2] + others))[:_MOST_FRAMES]

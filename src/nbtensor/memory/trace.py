@@ -1,0 +1,206 @@
+"""Replays one device's events into allocations, each with a birth and a death.
+
+Moment m is the state after m events. Events carry requested bytes, so that is what adds up here.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbtensor.memory.segments import Segment, SegmentChange, read_segment
+from nbtensor.memory.stacks import BEFORE_THE_TRACE, Site, Stack, Stacks, site_of
+from nbtensor.sources.values import Array
+
+Event = dict[str, Any]
+_SEGMENT_ACTIONS = {"segment_alloc": 1, "segment_map": 1, "segment_free": -1, "segment_unmap": -1}
+
+
+@dataclass(frozen=True)
+class Oom:
+    """An allocation that failed. ``free`` is what the device had left."""
+
+    requested: int
+    free: int | None
+    frames: Stack = field(repr=False)
+    device: str = ""
+    moment: int = 0
+    stream: int = 0
+
+
+class Span(NamedTuple):
+    """An annotation: a range of ``record_function``."""
+
+    name: str
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    events: int
+    # For each allocation. It is live at the moments m with birth <= m < death.
+    birth: Array
+    death: Array
+    size: Array
+    address: Array
+    stack: Array
+    stacks: list[Stack]
+    # As they were at the end, and how they changed on the way.
+    segments: list[Segment]
+    changes: list[SegmentChange]
+    ooms: list[Oom]
+    spans: list[Span]
+    # Microseconds at each moment, if the events have times.
+    times: Array | None
+    # A CPU has none, so those of its recording are made up.
+    has_segments: bool
+
+    @cached_property
+    def live(self) -> Array:
+        """The bytes live at each moment."""
+        return self.bytes_over_time(np.ones(len(self.size), bool))
+
+    def bytes_over_time(self, chosen: Array) -> Array:
+        change = np.zeros(self.events + 2, np.int64)
+        np.add.at(change, self.birth[chosen], self.size[chosen])
+        np.subtract.at(change, self.death[chosen], self.size[chosen])
+        return change[:-1].cumsum()
+
+    @property
+    def peak_moment(self) -> int:
+        return int(self.live.argmax())
+
+    def live_at(self, moment: int) -> Array:
+        return (self.birth <= moment) & (moment < self.death)
+
+    def reserved_at(self, moments: Array) -> Array:
+        sizes = np.array([0, *(change.size for change in self.changes)], np.int64).cumsum()
+        passed = np.searchsorted([change.moment for change in self.changes], moments, "right")
+        return np.asarray(sum(each.size for each in self.segments) - sizes[-1] + sizes[passed])
+
+    @cached_property
+    def _sites(self) -> tuple[list[Site], Array]:
+        numbers = {BEFORE_THE_TRACE: 0}
+        of_stack = np.array([numbers.setdefault(site_of(s), len(numbers)) for s in self.stacks])
+        unknown = (self.birth == 0) & (self.stack == 0) & (self.events > 1)
+        return list(numbers), np.where(unknown, 0, of_stack[self.stack])
+
+    @property
+    def sites(self) -> list[Site]:
+        return self._sites[0]
+
+    @property
+    def site(self) -> Array:
+        """The number of each allocation's site."""
+        return self._sites[1]
+
+    def by_site(self, moment: int) -> list[tuple[int, int, int]]:
+        """Site, bytes and count of what is live at a moment, largest first."""
+        live, totals = self.live_at(moment), np.zeros(len(self.sites), np.int64)
+        np.add.at(totals, self.site[live], self.size[live])
+        counts = np.bincount(self.site[live], minlength=len(totals))
+        order = np.argsort(-totals, kind="stable").tolist()
+        return [(site, int(totals[site]), int(counts[site])) for site in order if counts[site]]
+
+    @property
+    def nbytes(self) -> int:
+        return 48 * len(self.size) + 16 * self.events + 100 * sum(map(len, self.stacks))
+
+
+def replay(
+    device: str,
+    events: list[Event],
+    raw_segments: list[Event],
+    annotations: list[Event],
+    *,
+    has_segments: bool,
+) -> Trace:
+    stacks, actions = Stacks(), [event.get("action") for event in events]
+    segments = [read_segment(raw, stacks) for raw in raw_segments]
+    # Memory is reusable only once its free has completed, but a recording may skip those events.
+    skipped = "free_completed" not in actions and "free_requested" in actions
+    frees, end = "free_requested" if skipped else "free_completed", len(events) + 1
+    # Rows of birth, size, address and stack; and the row that is live at each address.
+    rows: list[tuple[int, int, int, int]] = []
+    deaths: list[int] = []
+    live: dict[int, int] = {}
+    changes, ooms = [], []
+    for moment, (action, event) in enumerate(zip(actions, events, strict=True), 1):
+        if action == "alloc":
+            address = event["addr"]
+            if address in live:
+                deaths[live[address]] = moment
+            live[address] = len(rows)
+            rows.append((moment, event["size"], address, stacks.number(event.get("frames"))))
+            deaths.append(end)
+        elif action == frees:
+            if (row := live.pop(event["addr"], None)) is not None:
+                deaths[row] = moment
+            else:
+                rows.append((0, event["size"], event["addr"], 0))
+                deaths.append(moment)
+        elif action in _SEGMENT_ACTIONS:
+            size = _SEGMENT_ACTIONS[action] * int(event["size"])
+            growing, stream = action.endswith("map"), int(event.get("stream", 0))
+            changes.append(SegmentChange(moment, int(event["addr"]), size, stream, growing))
+        elif action == "oom":
+            stack, free = stacks.all[stacks.number(event.get("frames"))], event.get("device_free")
+            free, stream = None if free is None else int(free), int(event.get("stream", 0))
+            ooms.append(Oom(int(event["size"]), free, stack, device, moment, stream))
+    for segment in segments:
+        for block in segment.blocks:
+            in_use = block.allocated or (block.waiting and not skipped)
+            if in_use and block.address not in live:
+                rows.append((0, block.requested, block.address, block.stack))
+                deaths.append(end)
+
+    birth, sizes, addresses, stack_numbers = np.array(rows, np.int64).reshape(-1, 4).T.copy()
+    if sizes.size and sizes.min() < 0:
+        raise ValueError("a size is negative")
+    times = _times(events)
+    return Trace(
+        len(events),
+        birth,
+        np.array(deaths, np.int64),
+        sizes,
+        addresses,
+        stack_numbers,
+        stacks.all,
+        segments,
+        changes,
+        ooms,
+        [] if times is None else _spans(annotations, times),
+        times,
+        has_segments,
+    )
+
+
+def _times(events: list[Event]) -> Array | None:
+    times = np.array([0, *(event.get("time_us", 0) for event in events)], np.int64)
+    if not times.any():
+        return None
+    times[0] = times[times > 0].min()
+    return np.asarray(np.maximum.accumulate(times))
+
+
+def _spans(annotations: list[Event], times: Array) -> list[Span]:
+    """Annotations have times, not places among the events."""
+    ordered = sorted(annotations, key=lambda each: int(each.get("time_us", 0)))
+    moments = np.searchsorted(times[1:], [each.get("time_us", 0) for each in ordered], "right")
+    spans: list[Span] = []
+    opened: dict[str, list[int]] = {}
+    for annotation, moment in zip(ordered, moments.tolist(), strict=True):
+        name = annotation.get("name")
+        if type(name) is not str:
+            continue
+        starts = opened.setdefault(name, [])
+        if annotation.get("stage") == "START":
+            starts.append(moment)
+        elif starts or moment:
+            spans.append(Span(name, starts.pop() if starts else 0, moment))
+    spans += [Span(name, start, len(times) - 1) for name, rest in opened.items() for start in rest]
+    return sorted(spans, key=lambda span: (span.start, -span.stop))

@@ -1,0 +1,50 @@
+"""Live bytes over time, as stacked areas."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nbtensor.core.markup import Image
+from nbtensor.pictures import palette, strokes
+from nbtensor.sources.values import Array
+
+# Paul Tol's muted scheme, which colour-blind readers can tell apart; and last, all other sites.
+COLOURS = ("#4f86c6", "#44aa99", "#ddcc77", "#aa4499", "#88ccee", "#999933", "#b4b9c0")
+_RGB = np.array([list(bytes.fromhex(colour[1:])) for colour in COLOURS], np.uint8)
+HEADROOM = 1.06
+
+
+def column_moments(live: Array, width: int) -> Array:
+    """For each column of pixels its highest moment, so that no peak falls between two."""
+    edges = np.arange(width + 1) * len(live) // width
+    pairs = zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True)
+    return np.array(
+        [start + int(live[start : max(stop, start + 1)].argmax()) for start, stop in pairs]
+    )
+
+
+def draw(
+    layers: Sequence[tuple[int, Array]],
+    reserved: Array | None,
+    top: int,
+    height: int,
+    *,
+    peak: int | None = None,
+    ooms: Sequence[int] = (),
+) -> Image:
+    """Each layer is a colour's number and its bytes in each column. Marks are column numbers."""
+    scale = height / (max(top, 1) * HEADROOM)
+    level = np.arange(height, 0, -1)[:, None] - 0.5
+    pixels = np.zeros((height, len(layers[0][1])), np.uint8)
+    if reserved is not None:
+        pixels[level < reserved * scale] = palette.SHADE
+    tops = np.cumsum([sizes for _, sizes in layers], 0) * scale
+    for (colour, _), reach in zip(layers[::-1], tops[::-1], strict=True):
+        pixels[level < reach] = palette.RAMP + colour
+    if peak is not None:
+        strokes.ring(pixels, height - tops[-1][peak], peak + 0.5, 3, 2, palette.HATCH)
+    for column in ooms:
+        pixels[:, max(0, column - 1) : column + 1] = palette.NAN
+    return palette.encode(pixels, _RGB)

@@ -1,0 +1,1 @@
+"""The memory cell: now, from a snapshot, or as a recording."""

@@ -1,0 +1,46 @@
+"""The allocator's table as HTML."""
+
+from __future__ import annotations
+
+from nbtensor.core.markup import escape, muted, tag
+from nbtensor.core.numbers import format_bytes
+from nbtensor.memory import counters
+from nbtensor.memory.devices import DeviceMemory
+from nbtensor.views.memory.parts import fold, grid_row, number_cell, signed, titles_row
+
+
+def allocator_html(device: DeviceMemory, before: DeviceMemory | None) -> str:
+    """With ``before``, a column gives the change since then."""
+    titles = ["current", "peak", "allocated", "freed", *["change"] * bool(before)]
+    columns = f"minmax(0,2.2fr) repeat({len(titles)},minmax(0,1fr))"
+
+    def line(row: counters.Row, title: str) -> str:
+        write = format_bytes if row.is_bytes else "{:,}".format
+        values = row.cells(device)
+        cells = [
+            number_cell("unknown", "opacity:.5") if value is None else number_cell(write(value))
+            for value in values
+        ]
+        if before:
+            now, then = values[0], row.cells(before)[0]
+            change = 0 if now is None or then is None else now - then
+            cells.append(
+                number_cell((signed(change) if row.is_bytes else f"{change:+,}") * bool(change))
+            )
+        return grid_row([title, *cells], columns)
+
+    lines = [titles_row(["", *titles], columns, right=titles)]
+    for row in counters.rows():
+        meaning = f"{row.meaning} {counters.POOL_MEANING}" if row.pools else row.meaning
+        pools = (
+            line(pool, tag("span", pool.title, "padding-left:24px;opacity:.65"))
+            for pool in row.pools
+        )
+        inside = "".join(pools) + tag(
+            "div", escape(meaning), "padding:0 0 4px 24px;opacity:.65;font-size:11px"
+        )
+        lines.append(fold(line(row, tag("span", f"▸ {row.title}")), inside))
+    note = "; allocated and freed are totals since the start"
+    return tag(
+        "div", "".join(lines) + muted(counters.failure_counts(device) + note), "font-size:12px"
+    )

@@ -1,0 +1,147 @@
+"""The whole memory card, as HTML and as text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from nbtensor.core import markup
+from nbtensor.core.markup import escape, muted, row, tag
+from nbtensor.core.numbers import clip, format_bytes, plural
+from nbtensor.memory import counters
+from nbtensor.memory.devices import DeviceMemory
+from nbtensor.memory.holders import Holder
+from nbtensor.views.memory import holders_card, parts
+from nbtensor.views.memory.allocator_card import allocator_html
+from nbtensor.views.memory.holder_tree import Nodes
+from nbtensor.views.memory.state import State
+
+MOST_BYTES = 64_000
+_TEXT_ROWS = 30
+_MOST_RANKS = 64
+# From fullest to barest: holders to list, those that come with children, and allocator tables.
+_LEVELS = ((24, 8, True), (12, 1, True), (12, 1, False), (8, 0, False), (2, 0, False))
+
+
+@dataclass
+class Rendering:
+    """A card, and what its live view needs to know of it."""
+
+    content: str = ""
+    # Whether allocator tables were left out, to keep a saved card small.
+    abridged: bool = False
+    nodes: Nodes = field(default_factory=Nodes)
+    tables: list[list[Holder]] = field(default_factory=list)
+
+
+def memory_text(state: State) -> str:
+    lines = []
+    for name, device in state.devices.items():
+        body = []
+        if name in state.traces:
+            from nbtensor.views.memory.trace_card import trace_text
+
+            if len(state.traces) <= 4 or name == list(state.traces)[state.foremost]:
+                body += trace_text(state.traces[name], state.remarks[name])
+        elif device.backend != "process":
+            body += [", ".join(f"{key} {parts.size(n)}" for key, n in parts.shares(device).items())]
+        if state.is_now or any(holder.device == name for holder in state.census.holders):
+            body += holders_card.holders_text(*holders_card.shown_holders(state, name, _TEXT_ROWS))
+        if device.counters and state.is_now:
+            body += counters.table_text(device)
+        lines += [f"{name}  {', '.join(parts.figures(device))}", *(f"  {b}" for b in body if b)]
+    return "\n".join([*lines, *_warnings(state)])
+
+
+def _warnings(state: State) -> list[str]:
+    empty = None if state.devices or state.notes else "no memory was recorded"
+    notes = [clip(note, 200) for note in state.notes[:5]]
+    return [words for words in (*notes, holders_card.unfinished_words(state), empty) if words]
+
+
+def render(
+    state: State,
+    *,
+    chosen: int | None = None,
+    before: Mapping[str, DeviceMemory] | None = None,
+    saved: bool = True,
+) -> Rendering:
+    """The fullest card that fits, if it is ``saved``. ``chosen`` is the trace to show in detail."""
+    text = memory_text(state)
+    room = MOST_BYTES - 1000 - len(text.encode()) - 12 * text.count("\n") if saved else math.inf
+    chosen = state.foremost if chosen is None else chosen
+    for rows, unfolded, allocators in _LEVELS:
+        rendering = _render(state, chosen, before or {}, rows, unfolded, allocators=allocators)
+        if len(rendering.content.encode()) <= room:
+            break
+    return rendering
+
+
+def _render(
+    state: State,
+    chosen: int,
+    before: Mapping[str, DeviceMemory],
+    rows: int,
+    unfolded: int,
+    *,
+    allocators: bool,
+) -> Rendering:
+    rendering, blocks = Rendering(), []
+    names = list(state.traces)[chosen : chosen + 1] if state.traces else list(state.devices)
+    if len(state.traces) > 1:
+        blocks.append(_side_by_side(state, chosen, pictures=rows >= 8))
+    for name in names:
+        device = state.devices[name]
+        holders, notes = holders_card.shown_holders(state, name, rows)
+        table = holders_card.holders_html(holders, notes, rendering.nodes, unfolded)
+        rendering.tables += [holders] if holders else []
+        body = _heading(state, name, before.get(name)) + parts.usage_bar(device)
+        if name in state.traces:
+            from nbtensor.views.memory.trace_card import trace_html
+
+            body += trace_html(state.traces[name], state.remarks[name])
+            body += markup.section("holders at the end", table, is_open=False) if holders else ""
+        else:
+            body += table
+            rendering.abridged |= bool(device.counters) and not allocators
+            if device.counters and allocators:
+                allocator = allocator_html(device, before.get(name))
+                body += markup.section("allocator", allocator, is_open=False)
+        blocks.append(tag("div", body, "margin-bottom:6px", "nbt-device"))
+    blocks += [row([markup.pill(words, "warning")]) for words in _warnings(state)]
+    rendering.content = tag("div", "".join(blocks), f"max-width:{parts.WIDTH}px")
+    return rendering
+
+
+def _heading(state: State, name: str, before: DeviceMemory | None) -> str:
+    device = state.devices[name]
+    items = [tag("b", escape(clip(name, 60))), muted(" · ".join(parts.figures(device)))]
+    if before and device.allocated is not None and before.allocated is not None:
+        change = device.allocated - before.allocated
+        items.append(
+            markup.pill(f"{parts.signed(change)} since the last refresh", "info") * bool(change)
+        )
+    if state.is_now and (hidden := state.census.only_hidden.get(name)):
+        items.append(markup.pill(f"{format_bytes(hidden)} held only by the notebook", "warning"))
+    return row(items, "nbt-head")
+
+
+def _side_by_side(state: State, chosen: int, *, pictures: bool) -> str:
+    """A small timeline for each rank or device, all on one scale."""
+    from nbtensor.views.memory.trace_card import scale_top, timeline_image
+
+    top, cells = max(map(scale_top, state.traces.values())), []
+    for number, (name, trace) in list(enumerate(state.traces.items()))[:_MOST_RANKS]:
+        failed = markup.pill(plural(len(trace.ooms), "OOM"), "error") if trace.ooms else ""
+        label = tag("b" if number == chosen else "span", escape(clip(name, 40)))
+        words = tag("div", f"{label} {muted(format_bytes(trace.live.max()))} {failed}")
+        image = (
+            markup.image(timeline_image(trace, [], top, 168, 40), "timeline") if pictures else ""
+        )
+        cells.append(tag("div", words + image, "width:168px", f"nbt-rank-{number}"))
+    if len(state.traces) > _MOST_RANKS:
+        cells.append(muted(f"… {len(state.traces) - _MOST_RANKS:,} more"))
+    caption = muted(f"peaks, and timelines on one scale up to {format_bytes(top)}")
+    style = "font-size:11px;line-height:18px"
+    return tag("div", row(cells, align="flex-start") + caption, f"{style};margin-bottom:6px")

@@ -1,0 +1,114 @@
+"""The difference between two memory reports."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+from nbtensor.core import markup
+from nbtensor.core.markup import escape, muted, row, tag
+from nbtensor.core.numbers import clip, format_bytes
+from nbtensor.views.memory import parts
+from nbtensor.views.memory.state import State
+
+_ROWS = 15
+_COLUMNS = "minmax(0,6fr) 62px 62px 72px minmax(0,1.2fr)"
+
+
+@dataclass(frozen=True)
+class Change:
+    """The bytes of one call site, or of one variable, in two reports."""
+
+    device: str
+    name: str
+    before: int
+    after: int
+    source: str = ""
+
+    @property
+    def change(self) -> int:
+        return self.after - self.before
+
+
+class MemoryDifference:
+    """``changes``, largest first: by call site for two traces, and by variable for two readings.
+
+    Traces are compared at their ends. It is true if nothing changed.
+    """
+
+    def __init__(self, after: State, before: State) -> None:
+        if after.is_now != before.is_now:
+            raise ValueError("compare two snapshots or two memory summaries, not one of each")
+        # Two ranks' files name different devices, and are still meant to be held side by side.
+        lone = len(after.devices) == len(before.devices) == 1
+        earlier = dict(zip(after.devices, before.devices, strict=True)) if lone else {}
+        self._totals: dict[str, tuple[int, int]] = {}
+        changes = []
+        for name in after.devices if lone else after.devices | before.devices:
+            new, old = _sizes(after, name), _sizes(before, earlier.get(name, name))
+            self._totals[name] = (old.total(), new.total())
+            keys = (key for key in dict.fromkeys([*new, *old]) if new[key] != old[key])
+            changes += [Change(name, key[0], old[key], new[key], key[1]) for key in keys]
+        self.changes = sorted(changes, key=lambda each: -abs(each.change))
+        self.ok = not changes
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def _sections(self) -> list[tuple[str, str, list[Change], str]]:
+        sections = []
+        rows = max(3, 2 * _ROWS // max(2, len(self._totals)))
+        for name, (old, new) in list(self._totals.items())[:16]:
+            changes = [each for each in self.changes if each.device == name]
+            words = (
+                f"{format_bytes(old)} before, {format_bytes(new)} after: {parts.signed(new - old)}"
+            )
+            rest = changes[rows:]
+            note = f"… {len(rest):,} more, {parts.signed(sum(each.change for each in rest))}"
+            sections.append(
+                (name, words, changes[:rows], note if rest else "no change" * (not changes))
+            )
+        return sections
+
+    def __repr__(self) -> str:
+        lines = []
+        for name, words, changes, note in self._sections():
+            lines.append(f"{name}  {words}")
+            lines += [
+                f"  {parts.signed(c.change):>10}  {c.name}  {c.source}".rstrip() for c in changes
+            ]
+            lines += [f"  {note}"] * bool(note)
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        blocks = []
+        largest = max((abs(each.change) for each in self.changes), default=1)
+        for name, words, changes, note in self._sections():
+            blocks.append(row([tag("b", escape(clip(name, 60))), muted(words)]))
+            titles = ["", "before", "after", "change"]
+            blocks.append(parts.titles_row(titles, _COLUMNS, right=titles[1:]) * bool(changes))
+            for each in changes:
+                cells = [
+                    parts.site_cell(clip(each.name, 90), each.source),
+                    *(
+                        parts.number_cell(format_bytes(n), "opacity:.65")
+                        for n in (each.before, each.after)
+                    ),
+                    parts.number_cell(parts.signed(each.change)),
+                    parts.meter(
+                        each.change, largest, "#d6604d" if each.change > 0 else markup.ACCENT
+                    ),
+                ]
+                blocks.append(parts.grid_row(cells, _COLUMNS))
+            blocks.append(tag("div", muted(note), "font-size:12px"))
+        return markup.frame(tag("div", "".join(blocks), f"max-width:{parts.WIDTH}px"))
+
+
+def _sizes(state: State, device: str) -> Counter[tuple[str, str]]:
+    sizes = Counter[tuple[str, str]]()
+    if trace := state.traces.get(device):
+        for site, held, _ in trace.by_site(trace.events):
+            sizes[trace.sites[site].place, trace.sites[site].source] += held
+    elif state.is_now:
+        sizes.update({(h.name, ""): h.bytes for h in state.census.holders if h.device == device})
+    return sizes

@@ -1,0 +1,125 @@
+"""The table of holders, as HTML and as text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from nbtensor.core.markup import muted, tag
+from nbtensor.core.numbers import clip, format_bytes, plural
+from nbtensor.memory.holders import Holder
+from nbtensor.memory.segments import ROUNDING
+from nbtensor.views.memory.holder_tree import Node, Nodes
+from nbtensor.views.memory.parts import (
+    code_cell,
+    fold,
+    grid_row,
+    meter,
+    muted_cell,
+    number_cell,
+    titles_row,
+)
+from nbtensor.views.memory.state import State
+
+CACHE = "nbtensor's cache"
+_PAGE_ROWS = 12
+_COLUMNS = "minmax(0,3fr) minmax(0,7fr) 62px 62px 64px"
+
+
+def shown_holders(state: State, device: str, most: int) -> tuple[list[Holder], list[str]]:
+    """The largest holders on a device, and remarks on the rest of its memory."""
+    holders = [holder for holder in state.census.holders if holder.device == device]
+    shown, rest, notes = holders[:most], holders[most:], []
+    if rest:
+        notes.append(f"{len(rest):,} more hold {format_bytes(sum(each.bytes for each in rest))}")
+    if device == "cpu" and state.cache_bytes:
+        cache, words = state.cache_bytes, "copies behind live views; not in the total"
+        shown.append(Holder(CACHE, cache, device, cache, words, hidden=True))
+    allocated = state.devices[device].allocated
+    if device != "cpu" and state.is_now and allocated is not None:
+        sizes = (piece.allocation.nbytes for holder in holders for piece in holder.pieces)
+        unexplained = allocated - sum(-(-size // ROUNDING) * ROUNDING for size in sizes)
+        if unexplained > 0:
+            notes.append(
+                f"{format_bytes(unexplained)} has no holder here: libraries' workspaces, "
+                "rounding, other threads, or cycles that wait for gc.collect()"
+            )
+    return shown, notes if shown or notes else ["no variable holds memory here"]
+
+
+def _what(holder: Holder) -> str:
+    if not holder.shares_with:
+        return clip(holder.description, 120)
+    others = ", ".join(holder.shares_with[:3]) + ", …" * (len(holder.shares_with) > 3)
+    return clip(f"{holder.description}; shared with {others}", 160)
+
+
+def unfinished_words(state: State) -> str | None:
+    names = state.census.unfinished
+    if not names:
+        return None
+    return f"ran out of time in {plural(len(names), 'variable')}: {clip(', '.join(names), 120)}"
+
+
+def holders_text(holders: Sequence[Holder], notes: list[str]) -> list[str]:
+    width = max((len(holder.name) for holder in holders), default=0)
+    return [
+        f"{each.name:<{width}}  {format_bytes(each.bytes):>9}  "
+        f"frees {format_bytes(each.frees):>9}  {_what(each)}"
+        for each in holders
+    ] + notes
+
+
+def holders_html(holders: Sequence[Holder], notes: list[str], nodes: Nodes, unfolded: int) -> str:
+    """The first ``unfolded`` holders come with their largest children."""
+    remarks = "".join(tag("div", muted(note), "font-size:12px") for note in notes)
+    if not holders:
+        return remarks
+    largest = max(holder.bytes for holder in holders) or 1
+    titles = ["variable", "holds", "bytes", "frees"]
+    rows = [titles_row(titles, _COLUMNS, right=titles[2:], sortable=True)]
+    for rank, holder in enumerate(holders):
+        node = nodes.numbered(Node(holder, holder.name, holder.pieces))
+        cells = [
+            muted_cell(_what(holder)),
+            number_cell(format_bytes(holder.bytes)),
+            number_cell(format_bytes(holder.frees), "opacity:.65"),
+            # Live, a button takes the place of a hidden holder's bar.
+            tag(
+                "div",
+                meter(holder.bytes, largest),
+                "",
+                f"nbt-release-{node.number}" * holder.hidden,
+            ),
+        ]
+        inside = children_html(node, 0, 4 * (rank < unfolded), 1, nodes)
+        rows.append(tag("div", _node_html(node, 0, cells, inside), "", "nbt-row"))
+    return tag("div", "".join(rows), "", "nbt-table") + remarks
+
+
+def _node_html(node: Node, level: int, cells: list[str], inside: str) -> str:
+    marker = "▸ " if inside else "\u00a0\u00a0"
+    name = code_cell(marker + clip(node.name, 80), f"padding-left:{14 * level}px")
+    opens = not inside and len(node.pieces) == 1
+    line = grid_row([name, *cells], _COLUMNS, classes=f"nbt-leaf-{node.number}" * opens)
+    return fold(line, tag("div", inside)) if inside else line
+
+
+def children_html(node: Node, start: int, count: int, level: int, nodes: Nodes) -> str:
+    """Some of a node's children, and a placeholder for the rest."""
+    if not node.pieces:
+        return ""
+    rows = []
+    for child in map(nodes.numbered, node.children[start : start + count]):
+        cells = [muted_cell(clip(child.description, 100)), number_cell(format_bytes(child.bytes))]
+        rows.append(_node_html(child, level, cells, children_html(child, 0, 0, level + 1, nodes)))
+    if rest := node.children[start + count :]:
+        words = f"… {len(rest):,} more, {format_bytes(sum(child.bytes for child in rest))}"
+        style = f"opacity:.65;font-size:12px;width:fit-content;padding-left:{14 * level + 14}px"
+        rows.append(
+            tag("div", words, style, f"nbt-gap nbt-gap-{node.number}-{start + count}-{level}")
+        )
+    return "".join(rows)
+
+
+def page_html(node: Node, start: int, level: int, nodes: Nodes) -> str:
+    return children_html(node, start, _PAGE_ROWS, level, nodes)

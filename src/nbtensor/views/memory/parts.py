@@ -1,0 +1,133 @@
+"""Pieces that the memory cards share: figures, bars and rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from nbtensor.core import markup
+from nbtensor.core.markup import ACCENT, TRACK, escape, muted, row, tag
+from nbtensor.core.numbers import format_bytes
+from nbtensor.memory.devices import DeviceMemory
+
+WIDTH = 720
+_COLOURS = {
+    "allocated": "#2f6fb7",
+    "tensors and arrays": "#2f6fb7",
+    "cached": "#a9c7e8",
+    "rest of the process": "#a9c7e8",
+    "fragmented": "#e8b04b",
+    "other processes and driver": "#9aa0a8",
+    "free": TRACK,
+}
+_ELLIPSIS = "overflow:hidden;text-overflow:ellipsis;white-space:nowrap"
+
+
+def size(count: int | None) -> str:
+    return "unknown" if count is None else format_bytes(count)
+
+
+def signed(change: int) -> str:
+    return ("+" if change > 0 else "−") * bool(change) + format_bytes(abs(change))
+
+
+def figures(device: DeviceMemory) -> list[str]:
+    allocated, reserved, peak = map(size, (device.allocated, device.reserved, device.peak))
+    if device.backend == "process":
+        return [f"{allocated} in tensors and arrays", f"{reserved} process", f"peak {peak}"]
+    if device.peak_requested is not None:
+        rest = [f"{reserved} reserved"] if device.reserved is not None else []
+        return [
+            f"peak {size(device.peak_requested)} requested",
+            f"{allocated} allocated at the end",
+            *rest,
+        ]
+    words = [f"{allocated} allocated", f"{reserved} reserved", f"peak {peak}"]
+    return [device.backend, *words] if device.backend else words
+
+
+def shares(device: DeviceMemory) -> dict[str, int | None]:
+    """What the bar is made of. None is unknown."""
+    allocated, reserved, free = device.allocated, device.reserved, device.free
+    if allocated is None or reserved is None:
+        return {}
+    if device.backend == "process":
+        return {
+            "tensors and arrays": allocated,
+            "rest of the process": max(0, reserved - allocated),
+        }
+    others = (
+        None if free is None or device.total is None else max(0, device.total - free - reserved)
+    )
+    return {
+        "allocated": allocated,
+        "cached": max(0, reserved - allocated - (device.fragmented or 0)),
+        "fragmented": device.fragmented,
+        "other processes and driver": others,
+        "free": free,
+    }
+
+
+def usage_bar(device: DeviceMemory) -> str:
+    parts = shares(device)
+    known = {name: count for name, count in parts.items() if count is not None}
+    if not any(known.values()):
+        return ""
+    whole = sum(known.values())
+    pieces = "".join(
+        tag("div", "", f"width:{100 * count / whole:.2f}%;background-color:{_COLOURS[name]}")
+        for name, count in known.items()
+    )
+    bar = tag("div", pieces, "display:flex;height:10px;border-radius:3px;overflow:hidden")
+    legend = [markup.swatch(_COLOURS[name], f"{name} {size(n)}") for name, n in known.items()]
+    unknown = [name for name in parts if name not in known]
+    legend.append(muted(f"unknown: {', '.join(unknown)}") if unknown else "")
+    return tag("div", bar + row(legend), "font-size:11px;margin-top:3px")
+
+
+def meter(count: int, largest: int, colour: str = ACCENT) -> str:
+    width = max(1, round(100 * abs(count) / largest)) if count else 0
+    style = f"width:{width}%;height:7px;border-radius:2px;background-color:{colour}"
+    return tag("div", "", style)
+
+
+def grid_row(cells: Sequence[str], columns: str, *, classes: str = "", style: str = "") -> str:
+    grid = f"display:grid;grid-template-columns:{columns};gap:0 12px;align-items:center;{style}"
+    return tag("div", " ".join(cells), grid.rstrip(";"), classes)
+
+
+def titles_row(
+    titles: Sequence[str], columns: str, *, right: Sequence[str], sortable: bool = False
+) -> str:
+    cells = [
+        tag(
+            "span",
+            title,
+            "opacity:.65" + ";text-align:right" * (title in right),
+            "nbt-sort" * sortable,
+        )
+        for title in titles
+    ]
+    return grid_row(cells, columns, style=f"border-bottom:1px solid {TRACK};font-size:12px")
+
+
+def code_cell(text: str, style: str = "") -> str:
+    return tag("span", escape(text), f"{markup.MONO};{_ELLIPSIS};{style}".rstrip(";"))
+
+
+def site_cell(place: str, source: str) -> str:
+    code = tag("span", escape(place), f"{markup.MONO};margin-right:8px")
+    return tag("span", f"{code} {muted(source)}", _ELLIPSIS)
+
+
+def muted_cell(text: str) -> str:
+    return tag("span", escape(text), f"opacity:.65;{_ELLIPSIS}")
+
+
+def number_cell(text: str, style: str = "") -> str:
+    return tag("span", text, f"text-align:right;white-space:nowrap;{style}".rstrip(";"))
+
+
+def fold(summary: str, content: str, classes: str = "") -> str:
+    """A row that opens. The row draws its own marker."""
+    heading = tag("summary", summary, "display:block;cursor:pointer")
+    return tag("details", heading + content, "", classes)

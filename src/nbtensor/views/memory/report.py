@@ -1,0 +1,171 @@
+"""`MemoryReport`, and the three ways to get one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from nbtensor.core import markup
+from nbtensor.core.errors import NbtensorError
+from nbtensor.core.files import write_atomically
+from nbtensor.live import host
+from nbtensor.live.protocol import Json
+from nbtensor.memory.devices import DeviceMemory, accelerators, device_name, started_backend
+from nbtensor.memory.holders import Holder, take_census
+from nbtensor.views.memory.state import State, state_now
+from nbtensor.views.output import Bundle, live_bundle
+
+if TYPE_CHECKING:
+    from nbtensor.memory.snapshot import Snapshot
+    from nbtensor.memory.trace import Oom
+
+Path = str | os.PathLike[str]
+
+
+class MemoryReport:
+    """Memory now, or over a trace. It holds no tensor. ``str()`` gives the text report."""
+
+    def __init__(self, state: State, snapshot: Snapshot | None = None) -> None:
+        self._state, self._snapshot = state, snapshot
+
+    @property
+    def devices(self) -> dict[str, DeviceMemory]:
+        return dict(self._state.devices)
+
+    @property
+    def holders(self) -> list[Holder]:
+        """Largest first. A snapshot from a file has none."""
+        return list(self._state.census.holders)
+
+    @property
+    def ooms(self) -> list[Oom]:
+        return [oom for trace in self._state.traces.values() for oom in trace.ooms]
+
+    def save(self, path: Path) -> None:
+        """Write the interactive view as one HTML file that needs no kernel or network."""
+        from nbtensor.live.offline import offline_page
+        from nbtensor.views.memory import card, live
+
+        rendering = card.render(self._state, saved=False)
+        requests: list[tuple[str, Json]] = [("open", {})]
+        for number in range(len(self._state.traces)):
+            requests += [(each, {"device": [number]}) for each in ("trace", "segments", "choose")]
+        responder = live.MemoryResponder(self._state, rendering, offline=True)
+        page = offline_page("Memory", markup.frame(rendering.content), responder, requests)
+        write_atomically(path, page.encode())
+
+    def save_snapshot(self, path: Path) -> None:
+        """Write a pickle that torch's own tools and `load_snapshot` open; gzipped for ``.gz``."""
+        from nbtensor.memory.snapshot_file import write_snapshot
+
+        if self._snapshot is None:
+            raise NbtensorError("this report has no snapshot; make one with record_memory()")
+        write_snapshot(self._snapshot.to_plain(), path)
+
+    def __repr__(self) -> str:
+        from nbtensor.views.memory.card import memory_text
+
+        return memory_text(self._state)
+
+    def _repr_mimebundle_(self, **_: object) -> Bundle:
+        from nbtensor.views.memory import card, live
+
+        rendering = card.render(self._state)
+        framed = partial(markup.frame, rendering.content)
+        if (transport := host.transport()) == "none":
+            return {"text/plain": repr(self), "text/html": framed()}
+        responder = live.MemoryResponder(self._state, rendering)
+        return live_bundle(repr(self), framed, responder, transport)
+
+
+def memory_summary(device: Any = None) -> MemoryReport:
+    """What fills each device in use, or only ``device``, and which variables hold it."""
+    return MemoryReport(state_now(None if device is None else device_name(device)))
+
+
+def _state_of(snapshot: Snapshot) -> State:
+    from nbtensor.memory.snapshot import totals
+
+    traces = snapshot.traces()
+    devices = {name: totals(trace) for name, trace in traces.items()}
+    return State(devices, traces=traces, notes=snapshot.notes)
+
+
+def _load_one(source: Any, prefix: str) -> tuple[Snapshot, State]:
+    from nbtensor.memory.snapshot import Snapshot
+    from nbtensor.memory.snapshot_file import read_snapshot
+
+    is_path = isinstance(source, str | os.PathLike)
+    raw = read_snapshot(source) if is_path else source
+    where = f"{os.fspath(source)}: " if is_path else ""
+    try:
+        snapshot = Snapshot.parse(raw)
+        named = {prefix + name: part for name, part in snapshot.devices.items()}
+        snapshot = replace(snapshot, devices=named)
+        return snapshot, _state_of(snapshot)
+    except NbtensorError as error:
+        raise NbtensorError(f"{where}{error}") from None
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        cause = f"an entry has no {error}" if isinstance(error, KeyError) else error
+        raise NbtensorError(f"{where}this is no valid memory snapshot: {cause}") from error
+
+
+def load_snapshot(*sources: Any) -> MemoryReport:
+    """Open snapshots of ``torch.cuda.memory``, as paths or as objects. Several are ranks."""
+    if not sources:
+        raise TypeError("load_snapshot needs a path or a snapshot")
+    loaded = [
+        _load_one(source, f"rank {rank} " if sources[1:] else "")
+        for rank, source in enumerate(sources)
+    ]
+    snapshots, states = zip(*loaded, strict=True)
+    notes = tuple(dict.fromkeys(note for each in snapshots for note in each.notes))
+    parts = {name: part for each in snapshots for name, part in each.devices.items()}
+    state = State(
+        {name: device for each in states for name, device in each.devices.items()},
+        traces={name: trace for each in states for name, trace in each.traces.items()},
+        notes=notes,
+    )
+    return MemoryReport(state, replace(snapshots[0], devices=parts, notes=notes))
+
+
+@contextmanager
+def record_memory() -> Iterator[MemoryReport]:
+    """Record every tensor allocation in a block. The report is filled on exit, also on an error."""
+    try:
+        from nbtensor.memory.cpu_recorder import CpuRecorder
+        from nbtensor.memory.cuda_recorder import CudaRecorder
+    except ModuleNotFoundError as error:
+        raise NbtensorError(f"recording memory needs {error.name}") from error
+    from nbtensor.memory.snapshot import Snapshot
+
+    shell, report = host.shell(), MemoryReport(State(notes=("still recording",)))
+    cuda, cpu = CudaRecorder(shell), CpuRecorder(shell)
+    cuda.start()
+    # Once CUDA is in use it is what matters, and the profiler would only slow it down.
+    if not started_backend("cuda"):
+        cpu.start()
+    failure = None
+    try:
+        yield report
+    except BaseException as error:
+        failure = error
+        raise
+    finally:
+        try:
+            on_cpu = cpu.stop(failure)
+        finally:
+            failure = None
+            on_cuda = cuda.stop() or Snapshot({})
+        snapshot = Snapshot(on_cuda.devices | on_cpu, on_cuda.settings, (*cuda.notes, *cpu.notes))
+        state = _state_of(snapshot)
+        for name, now in accelerators(set()).items():
+            if name in state.devices:
+                state.devices[name] = replace(
+                    now, peak_requested=state.devices[name].peak_requested
+                )
+        report._state, report._snapshot = replace(state, census=take_census(shell)), snapshot

@@ -1,0 +1,88 @@
+"""A trace as its live view wants it: whole, so that any moment needs no kernel."""
+
+from __future__ import annotations
+
+import base64
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from nbtensor.core.numbers import clip
+from nbtensor.live.protocol import Json
+from nbtensor.memory.diagnosis import MOST_OOMS, Remark, segments_at
+from nbtensor.memory.stacks import readable, site_of
+from nbtensor.memory.trace import Trace
+from nbtensor.pictures import timeline
+from nbtensor.sources.values import Array
+from nbtensor.views.memory import trace_card
+
+_MOST_SPANS = 5000
+
+
+def _packed(values: Array, dtype: str) -> str:
+    return base64.b64encode(zlib.compress(values.astype(dtype).tobytes(), 1)).decode()
+
+
+def trace_message(trace: Trace, remarks: Sequence[Remark]) -> Json:
+    frames: dict[tuple[str, str, str, bool], int] = {}
+
+    def frame_numbers(stack: int) -> list[int]:
+        texts = (
+            (frame.place, clip(frame.source, 120), clip(frame.filename, 300), frame.is_users)
+            for frame in readable(trace.stacks[stack])
+        )
+        return [frames.setdefault(text, len(frames)) for text in texts]
+
+    stacks = [frame_numbers(stack) for stack in range(len(trace.stacks))]
+    moments = np.array([0, *(change.moment for change in trace.changes)])
+    reserved = zip(moments.tolist(), trace.reserved_at(moments).tolist(), strict=True)
+    longest = sorted(trace.spans, key=lambda span: span.start - span.stop)[:_MOST_SPANS]
+    times = trace.times
+    return {
+        "events": trace.events,
+        "birth": _packed(trace.birth, "<u4"),
+        "death": _packed(trace.death, "<u4"),
+        "size": _packed(trace.size, "<f8"),
+        "stack": _packed(trace.stack, "<u4"),
+        "site": _packed(trace.site, "<u4"),
+        "milliseconds": None if times is None else _packed((times - times[0]) / 1000, "<f4"),
+        "stacks": stacks,
+        "frames": list(frames),
+        "sites": [site[:2] for site in trace.sites],
+        "coloured": trace_card.coloured_sites(trace, remarks),
+        "colours": timeline.COLOURS,
+        "reserved": list(reserved) if trace.has_segments else [],
+        "spans": [
+            (clip(name, 80), start, stop)
+            for name, start, stop in sorted(longest, key=lambda s: s.start)
+        ],
+        "ooms": [oom.moment for oom in trace.ooms],
+        "peak": trace.peak_moment,
+        "focus": trace_card.focus(trace)[0],
+        "remarks": [remark.moment for remark in remarks],
+    }
+
+
+def segments_message(trace: Trace) -> Json:
+    """The map at the moments that matter."""
+    moments = {f"OOM {at + 1}": oom.moment for at, oom in list(enumerate(trace.ooms))[-MOST_OOMS:]}
+    if trace.events > 1:
+        moments["peak"] = trace.peak_moment
+    places = [site_of(stack).place for stack in trace.stacks]
+    maps = []
+    for name, moment in (moments | {"end": trace.events}).items():
+        segments = [
+            {
+                "size": each.size,
+                "kind": f"{'small' if each.small else 'large'} pool, stream {each.stream}"
+                + ", expandable" * each.expandable
+                + ", private pool" * each.private,
+                "blocks": [(b.address - each.address, b.size, b.stack) for b in each.blocks],
+            }
+            for each in sorted(segments_at(trace, moment), key=lambda each: -each.size)
+        ]
+        words = trace_card.segment_words(trace, moment)
+        note = "" if moment == trace.events else " (replayed: blocks are requests rounded up)"
+        maps.append({"name": name, "words": words + note, "segments": segments})
+    return {"maps": maps, "places": places}

@@ -1,0 +1,163 @@
+import inspect
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+from allocator_model import MIB, fragmented_oom
+from helpers import run, words
+from IPython.utils.capture import capture_output
+from torch.cuda import _memory_viz
+
+import nbtensor
+from nbtensor import load_snapshot, record_memory
+from nbtensor.memory import lines
+from nbtensor.memory.snapshot_file import read_snapshot
+
+
+def sites(report, moment=None):
+    trace = report._state.traces["cpu"]
+    totals = trace.by_site(trace.events if moment is None else moment)
+    return {trace.sites[site].source: held for site, held, _ in totals}
+
+
+def test_sizes_lines_and_the_peak_are_exact():
+    def double(x):
+        twice = x + x
+        return twice[:250].clone()
+
+    with record_memory() as report:
+        first = torch.ones(1000)
+        second = double(first)
+    assert sites(report) == {"first = torch.ones(1000)": 4000, "return twice[:250].clone()": 1000}
+    assert sites(report, report._state.traces["cpu"].peak_moment)["twice = x + x"] == 4000
+    device = report.devices["cpu"]
+    assert (device.allocated, device.peak_requested) == (first.nbytes + second.nbytes, 9000)
+    assert (device.reserved, device.peak, sys.gettrace()) == (None, None, None)
+    trace = report._state.traces["cpu"]
+    line = inspect.getsourcelines(double)[1] + 2
+    assert [frame.line for frame in trace.stacks[trace.stack[-1]]] == [0, line, line + 4]
+
+
+def test_quick_neighbouring_lines_are_never_mixed_up():
+    small, large = [], []
+    with record_memory() as report:
+        for _ in range(3000):
+            small.append(torch.empty(1))
+            large.append(torch.empty(2))
+    assert sites(report) == {
+        "small.append(torch.empty(1))": 12_000,
+        "large.append(torch.empty(2))": 24_000,
+    }
+
+
+def test_a_recording_reopens_whole_and_torchs_tools_accept_it(tmp_path):
+    model = torch.nn.Linear(300, 300)
+    optimizer, kept = torch.optim.SGD(model.parameters()), []
+    with record_memory() as report:
+        for _ in range(6):
+            model(torch.ones(300)).sum().backward()
+            optimizer.step()
+            kept.append(torch.ones(2**18))
+    assert "grows by 1 MiB a step" in str(report)
+    report.save_snapshot(tmp_path / "file.pickle")
+    raw = read_snapshot(tmp_path / "file.pickle")
+    assert "total_allocated: 6.3MiB" in _memory_viz.segsum(raw)
+    assert f"{len(raw['device_traces'][0])} entries" in _memory_viz.trace(raw)
+    assert raw["nbtensor"] == {"version": 1, "devices": ["cpu"], "notes": []}
+    again = load_snapshot(tmp_path / "file.pickle")
+    assert (again.devices, sites(again)) == (report.devices, sites(report))
+    assert again._state.traces["cpu"].spans == report._state.traces["cpu"].spans != []
+
+
+def test_the_magic_names_the_cell_and_its_line(shell):
+    run(shell, "import torch\ndef make():\n    return torch.ones(500)")
+    with capture_output() as output:
+        run(shell, "%%memory report\n\nx = make()\ny = x * x\n6 * 7").raise_error()
+    assert shell.user_ns["_"] == 42
+    shown = words(output.outputs[-1].data["text/html"])
+    assert "In[1]:3 make return torch.ones(500)" in shown
+    assert "In[2]:4 y = x * x" in shown
+    assert {each.name for each in shell.user_ns["report"].holders} == {"x", "y"}
+
+
+def test_a_cell_that_runs_out_of_memory_still_reports_and_still_raises(shell):
+    with capture_output() as output:
+        result = run(shell, "%%memory r\nimport torch\nx = torch.ones(9)\ntorch.empty(10**15)")
+    assert isinstance(result.error_in_exec, RuntimeError)
+    assert "3.55 PiB asked for at In[1]:4" in output.outputs[0].data["text/plain"]
+    assert shell.user_ns["r"].ooms[0].requested == 4 * 10**15
+    assert not torch._C._autograd._profiler_enabled()
+
+
+def test_a_users_profiler_is_left_intact():
+    with torch.profiler.profile() as outer, record_memory() as report:
+        torch.ones(3).tanh()
+    assert "a profiler is running already" in str(report)
+    with record_memory() as report, torch.profiler.profile() as inner:
+        torch.ones(3).tanh()
+    assert "recording was lost" in str(report)
+    for profile in (outer, inner):
+        assert "aten::tanh" in [event.name for event in profile.events()]
+
+
+def test_a_users_tracer_is_left_intact():
+    def tracer(*_):
+        return None
+
+    sys.settrace(tracer)
+    try:
+        with record_memory() as report:
+            kept = torch.ones(5)
+        assert sys.gettrace() is tracer
+    finally:
+        sys.settrace(None)
+    assert report.devices["cpu"].allocated == kept.nbytes
+    assert "lines were not recorded" in str(report)
+
+
+def test_following_lines_is_bounded(monkeypatch):
+    monkeypatch.setattr(lines, "MOST_LINES", 50)
+    with record_memory() as report:
+        kept = [torch.ones(1) for _ in range(200)]
+    assert sum(sites(report).values()) == 4 * len(kept)
+    assert sites(report)[""] > 0
+    assert "only the first" in str(report)
+
+
+def test_compiled_code_runs_as_usual():
+    compiled = torch.compile(lambda x: x.sin() + 1, backend="eager")
+    with record_memory() as report:
+        result = compiled(torch.zeros(100))
+    assert result.tolist() == [1] * 100
+    assert report.devices["cpu"].peak_requested >= 800
+
+
+@pytest.mark.parametrize("users_own", [False, True])
+def test_cudas_history_is_stopped_only_if_we_started_it(monkeypatch, users_own):
+    history = SimpleNamespace(calls=[], queued=[])
+
+    def record(enabled="all", **_):
+        history.calls.append(enabled)
+
+    def snapshot():
+        history.calls.append("snapshot")
+        return fragmented_oom().snapshot()
+
+    monkeypatch.setattr(torch.cuda, "_lazy_call", history.queued.append)
+    monkeypatch.setattr(torch._C, "_cuda_isHistoryEnabled", lambda: users_own, raising=False)
+    monkeypatch.setattr(torch.cuda.memory, "_record_memory_history", record)
+    monkeypatch.setattr(torch.cuda.memory, "_snapshot", snapshot)
+    with record_memory() as report:
+        assert history.calls == []
+        history.queued[0]()
+    history.queued[0]()
+    assert history.calls == (["snapshot"] if users_own else ["all", "snapshot", None])
+    assert report.devices["cuda:0"].peak_requested == 800 * MIB
+
+
+def test_a_summary_has_no_snapshot_to_save(tmp_path):
+    (tmp_path / "file").write_text("mine")
+    with pytest.raises(nbtensor.NbtensorError, match="record_memory"):
+        nbtensor.memory_summary().save_snapshot(tmp_path / "file")
+    assert (tmp_path / "file").read_text() == "mine"
