@@ -29,10 +29,11 @@ def example(name: str) -> Iterator[Lab]:
             server.stop()
 
 
-def card_of(lab: Lab, text: str) -> Locator:
-    """The live card of the first code cell that contains ``text``."""
+def card_of(lab: Lab, text: str, *, last: bool = False) -> Locator:
+    """The live card of the first, or the last, code cell that contains ``text``."""
     cells = nbformat.read(lab.path, 4).cells
-    number = next(n for n, c in enumerate(cells) if c.cell_type == "code" and text in c.source)
+    found = [n for n, c in enumerate(cells) if c.cell_type == "code" and text in c.source]
+    number = found[-last]
     lab.panel(f"await panel.content.scrollToItem({number}, 'center');")
     return lab.live(number)
 
@@ -48,9 +49,11 @@ def main() -> None:
         card.locator(".nbt-finding").click()
         save(card, "nan")
         save(card_of(lab, 'name="attention"'), "attention")
-        save(card_of(lab, "%memory"), "memory")
     with example("ragged_sparse_strided.ipynb") as lab:
         save(card_of(lab, 'name="docs"'), "sequences")
+    with example("memory_leak.ipynb") as lab:
+        save(card_of(lab, "%%memory leaky"), "leak")
+        save(card_of(lab, "%memory", last=True), "memory")
 
 
 if __name__ == "__main__":

@@ -52,11 +52,11 @@ def test_the_walk_runs_no_user_code(shell):
         del shell.user_ns["trap"]
 
 
-def test_the_walk_says_when_it_ran_out_of_time(shell, monkeypatch):
-    monkeypatch.setattr(holders, "BUDGET_SECONDS", 0)
+def test_the_walk_says_when_it_ran_out_of_budget(shell, monkeypatch):
+    monkeypatch.setattr(holders, "BUDGET_STEPS", 0)
     shell.user_ns.update(huge=[[] for _ in range(300_000)], x=torch.zeros(5))
     report = nbtensor.memory_summary()
-    assert "ran out of time in 1 variable: huge" in str(report)
+    assert "ran out of budget in 1 variable: huge" in str(report)
     assert held(report) == {"x": 20}
 
 

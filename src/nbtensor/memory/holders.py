@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -16,7 +15,8 @@ from nbtensor.memory.walk import Found, Walk
 from nbtensor.sources import is_a
 from nbtensor.sources.storages import Allocation
 
-BUDGET_SECONDS = 1.0
+# In steps and not seconds, so that a slow import or a busy machine changes no result.
+BUDGET_STEPS, _FEWEST_STEPS = 800_000, 2000
 
 
 class Piece(NamedTuple):
@@ -75,16 +75,16 @@ def take_census(shell: Any) -> Census:
 
 def _take_census(shell: Any) -> Census:
     reaches, unfinished = [], []
-    deadline, namespace = time.monotonic() + BUDGET_SECONDS, notebook.namespace_of(shell)
+    budget, namespace = BUDGET_STEPS, notebook.namespace_of(shell)
     for name, value, hidden in notebook.roots(shell):
         # One huge variable may take half of what is left, so the later ones still get a look.
-        now = time.monotonic()
-        walk = Walk(value, namespace, now + max(deadline - now, 0.002) / 2)
+        walk = Walk(value, namespace, max(budget // 2, _FEWEST_STEPS))
         if pieces := list(map(_piece, walk)):
             kind = "frames' locals" if name == notebook.TRACEBACK else type_name(value)
             reaches.append(
                 _Reach(name, hidden, kind, is_a(value, "torch.optim", "Optimizer"), pieces)
             )
+        budget -= walk.steps
         if not walk.finished:
             unfinished.append(name)
 

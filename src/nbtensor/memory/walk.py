@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -32,13 +31,13 @@ class Found(NamedTuple):
 class Walk:
     """Breadth first, so paths are the shortest; and autograd's references last."""
 
-    def __init__(self, root: Any, namespace: object, deadline: float) -> None:
-        self._deadline = deadline
+    def __init__(self, root: Any, namespace: object, most_steps: float) -> None:
+        self._most_steps = most_steps
         # Objects are kept so that the id of a temporary is not reused.
         self._seen = {id(namespace): namespace}
         self._waiting: deque[tuple[Any, tuple[str, ...], str | None]] = deque([(root, (), None)])
         self._in_graph: deque[tuple[Any, tuple[str, ...], str | None]] = deque()
-        self._steps = 0
+        self.steps = 0
         self.finished = True
 
     def __iter__(self) -> Iterator[Found]:
@@ -61,15 +60,17 @@ class Walk:
             if id(type(x)) not in descriptors:
                 descriptors[id(type(x))] = descriptors_of(type(x))
             for step, value, own in references(x, descriptors[id(type(x))]):
-                self._add(value, path, step, category if category == GRAPH else own or category)
-                if self._out_of_time():
+                # The collector knows a tensor's node too, but has no name for it.
+                if held is None or value is not held.node:
+                    self._add(value, path, step, category if category == GRAPH else own or category)
+                if self._spend_step():
                     return
-            if self._out_of_time():
+            if self._spend_step():
                 return
 
-    def _out_of_time(self) -> bool:
-        self._steps += 1
-        self.finished = self._steps % 256 > 0 or time.monotonic() < self._deadline
+    def _spend_step(self) -> bool:
+        self.steps += 1
+        self.finished = self.steps <= self._most_steps
         return not self.finished
 
     def _add(self, x: Any, path: tuple[str, ...], step: str, category: str | None) -> None:

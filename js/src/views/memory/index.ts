@@ -30,7 +30,8 @@ export function showMemory(session: Session, info: MemoryInfo): void {
   keepFolds(session);
   const nameInFull = ({ target }: Event) => {
     const cell = target as HTMLElement;
-    if (cell.style.textOverflow && cell.scrollWidth > cell.clientWidth) cell.title = cell.innerText;
+    if (cell.style.textOverflow && cell.scrollWidth > cell.clientWidth)
+      cell.title = cell.textContent;
   };
   card.addEventListener("pointerover", nameInFull, { signal: session.signal });
   for (const rank of all("[class^=nbt-rank-]")) {

@@ -11,7 +11,7 @@ from nbtensor.views.memory.parts import fold, grid_row, number_cell, signed, tit
 
 def allocator_html(device: DeviceMemory, before: DeviceMemory | None) -> str:
     """With ``before``, a column gives the change since then."""
-    titles = ["current", "peak", "allocated", "freed", *["change"] * bool(before)]
+    titles = ["current", "peak", "total allocated", "total freed", *["change"] * bool(before)]
     columns = f"minmax(0,2.2fr) repeat({len(titles)},minmax(0,1fr))"
 
     def line(row: counters.Row, title: str) -> str:
@@ -37,10 +37,9 @@ def allocator_html(device: DeviceMemory, before: DeviceMemory | None) -> str:
             for pool in row.pools
         )
         inside = "".join(pools) + tag(
-            "div", escape(meaning), "padding:0 0 4px 24px;opacity:.65;font-size:11px"
+            "div",
+            escape(meaning),
+            "padding:0 0 4px 24px;opacity:.65;font-size:11px;line-height:16px",
         )
         lines.append(fold(line(row, tag("span", f"▸ {row.title}")), inside))
-    note = "; allocated and freed are totals since the start"
-    return tag(
-        "div", "".join(lines) + muted(counters.failure_counts(device) + note), "font-size:12px"
-    )
+    return tag("div", "".join(lines) + muted(counters.failure_counts(device)), "font-size:12px")

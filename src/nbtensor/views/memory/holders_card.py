@@ -57,7 +57,7 @@ def unfinished_words(state: State) -> str | None:
     names = state.census.unfinished
     if not names:
         return None
-    return f"ran out of time in {plural(len(names), 'variable')}: {clip(', '.join(names), 120)}"
+    return f"ran out of budget in {plural(len(names), 'variable')}: {clip(', '.join(names), 120)}"
 
 
 def holders_text(holders: Sequence[Holder], notes: list[str]) -> list[str]:
