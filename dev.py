@@ -75,7 +75,7 @@ def set_up_browser() -> None:
 def tour(arguments: list[str]) -> None:
     set_up_python("tour")
     root = ["--allow-root"] if IS_ROOT else []
-    run("jupyter", "lab", "examples/tour.ipynb", "--ip=127.0.0.1", *root, *arguments)
+    run("jupyter", "lab", "examples/tour.ipynb", *root, *arguments)
 
 
 def test(arguments: list[str]) -> None:

@@ -51,6 +51,12 @@ def main() -> None:
         save(card_of(lab, 'name="attention"'), "attention")
     with example("ragged_sparse_strided.ipynb") as lab:
         save(card_of(lab, 'name="docs"'), "sequences")
+    with example("attention_and_feature_maps.ipynb") as lab:
+        card = card_of(lab, 'name="hidden"')
+        for button in ("explore", "profiles", "distribution"):
+            card.get_by_label(button, exact=True).click()
+        card.locator(".distribution table").wait_for()
+        save(card, "explorer")
     with example("memory_leak.ipynb") as lab:
         save(card_of(lab, "%%memory leaky"), "leak")
         save(card_of(lab, "%memory", last=True), "memory")

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import textwrap
+import zlib
 from collections import Counter
 from contextlib import ExitStack, contextmanager
 from decimal import Decimal, localcontext
@@ -111,6 +112,19 @@ def saved_size(data):
     return len(nbformat.writes(notebook).encode()) - before
 
 
+def selecting(start, stop, **rest):
+    """A request about a plain box."""
+    count = [b - a if isinstance(a, int) else 1 for a, b in zip(start, stop, strict=True)]
+    plain = {"step": [1] * len(start), "reduced": [0] * len(start), "reduction": "mean"}
+    return {"start": start, "count": count, **plain, **rest}
+
+
+def unpacked(message):
+    if isinstance(message, str):
+        return np.frombuffer(zlib.decompress(base64.b64decode(message)), "u1")
+    return unpacked(message["bytes"]).view("<f4" if message["single"] else "<f8")
+
+
 class Live:
     """Asks the kernel about a displayed card, as its front end would."""
 
@@ -119,6 +133,7 @@ class Live:
         self.key = re.search(r"nbt-view-(\d+)", self.html)[1]
 
     def reply(self, method, /, **params):
+        params = selecting(**params) if "stop" in params else params
         return answer(
             {"id": 1, "view": self.key, "method": method, "params": params}, registry.find
         )
@@ -129,10 +144,15 @@ class Live:
         return reply["result"]
 
     def child(self, key, method, **params):
-        return self.ask("child", key=key, method=method, params=params)
+        return self.ask(
+            "child",
+            key=key,
+            method=method,
+            params=selecting(**params) if "stop" in params else params,
+        )
 
     def tile(self, start, stop, pool=None):
-        return self.ask("tile", start=start, stop=stop, pool=pool or [1] * len(stop), height=[100])
+        return self.ask("tile", start=start, stop=stop, pool=pool or [1] * len(stop))
 
 
 def run(shell, code):

@@ -13,7 +13,7 @@ from urllib.parse import urlparse
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=20_000)
 
 
 def private_environment(home):
@@ -172,4 +172,4 @@ def settle(card):
     card.evaluate(
         "() => new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
     )
-    expect(card.locator("canvas:not([aria-busy=false])")).to_have_count(0)
+    expect(card.locator("canvas[tabindex]:not([aria-busy=false])")).to_have_count(0)

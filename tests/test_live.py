@@ -7,12 +7,11 @@ import anywidget
 import numpy as np
 import pytest
 import torch
-from helpers import Live, bundle, decode, scanning, where_coloured, words
+from helpers import Live, bundle, scanning, unpacked, words
 
 import nbtensor
 from nbtensor.live import hub as hub_module
 from nbtensor.live.hub import Hub, hub
-from nbtensor.pictures import palette
 
 
 @pytest.mark.parametrize("on_device", [False, True])
@@ -29,7 +28,7 @@ def test_a_shown_integer_keeps_its_digits(notebook):
     x = np.uint64(2**64 - 1) - np.arange(24, dtype="u8")
     tile = Live(notebook, x).tile([0], [24])
     assert tile["exact"] == tile["short"] == [str(2**64 - 1 - at) for at in range(24)]
-    assert tile["high"] == sorted(set(tile["high"]), reverse=True)
+    assert unpacked(tile["high"]).tolist() == list(range(23, -1, -1))
 
 
 def test_a_pooled_tile_shows_a_nan_and_a_probe_finds_it(notebook):
@@ -37,10 +36,10 @@ def test_a_pooled_tile_shows_a_nan_and_a_probe_finds_it(notebook):
     x[123, 456], x[300, 300] = math.nan, -9
     live = Live(notebook, x)
     tile = live.tile([100, 400], [200, 500], [10, 10])
-    assert where_coloured(decode(tile["image"]), palette.COLOURS[palette.NAN]).tolist() == [[2, 5]]
-    assert live.ask("probe", start=[120, 450], stop=[130, 460])["index"] == (123, 456)
+    assert np.flatnonzero(unpacked(tile["flags"])).tolist() == [25]
+    assert live.ask("probe", start=[120, 450], stop=[130, 460])["index"] == (3, 6)
     assert live.ask("probe", start=[200, 0], stop=[500, 500]) == {
-        "index": (300, 300),
+        "index": (100, 300),
         "text": "-9.0",
     }
     json.dumps([tile, live.ask("open")], allow_nan=False)

@@ -90,6 +90,24 @@ def test_a_cell_that_runs_out_of_memory_still_reports_and_still_raises(shell):
     assert not torch._C._autograd._profiler_enabled()
 
 
+def test_compare_matches_a_line_across_cells(shell):
+    with capture_output():
+        run(shell, "import torch")
+        run(shell, "%%memory before\nn = 100\nx = torch.ones(n)")
+        run(shell, "%%memory after\n\nn = 300\nx = torch.ones(n)")
+    (change,) = nbtensor.compare(shell.user_ns["after"], shell.user_ns["before"]).changes
+    assert (change.name, change.before, change.after) == ("In[3]:4", 400, 1200)
+
+
+def test_a_leak_in_every_second_step_is_found():
+    kept = []
+    with record_memory() as report:
+        for step in range(12):
+            x = torch.ones(2**16)
+            kept += [x] * (step % 2)
+    assert "grows by" in str(report)
+
+
 def test_a_users_profiler_is_left_intact():
     with torch.profiler.profile() as outer, record_memory() as report:
         torch.ones(3).tanh()

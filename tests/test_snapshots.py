@@ -284,6 +284,15 @@ def test_the_magic_opens_paths_and_patterns(shell, tmp_path):
         shown("nope.pickle")
 
 
+def test_ranks_go_by_the_numbers_in_their_names(tmp_path):
+    paths = [tmp_path / f"rank{number}.pickle" for number in (2, 10)]
+    for path in paths:
+        path.write_bytes(pickle.dumps(fragmented_oom().snapshot()))
+    report = load_snapshot(paths)
+    assert list(report.devices) == ["rank 2 cuda:0", "rank 10 cuda:0"]
+    assert "rank2.pickle" in words(report._repr_mimebundle_()["text/html"])
+
+
 def test_a_snapshot_opens_without_torch(tmp_path):
     (tmp_path / "file").write_bytes(gzip.compress(pickle.dumps(fragmented_oom().snapshot())))
     code = """

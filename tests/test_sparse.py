@@ -6,14 +6,21 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
-from helpers import Live, assert_exact, bundle, decode, picture, scanning, where_coloured, words
+from helpers import (
+    Live,
+    assert_exact,
+    bundle,
+    picture,
+    scanning,
+    unpacked,
+    words,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 import nbtensor
 from nbtensor import summarize, to_html, to_text
-from nbtensor.pictures import palette
 from nbtensor.sources import describe, sparse
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
@@ -96,7 +103,7 @@ def test_the_cost_follows_the_stored_entries(notebook):
     assert peak < 8 * 2**20
     assert found == {"index": (5, 7), "text": "2.0"}
     assert near["exact"] == ["0.0"] * 4 + ["2.0"] + ["0.0"] * 4
-    assert len(where_coloured(decode(near["image"]), palette.COLOURS[palette.UNSTORED])) == 8
+    assert np.isnan(unpacked(near["high"])).sum() == 8
     assert f"1 NaN at [{side * 3 // 4}, {side // 2}]" in words(live.html)
     assert (summarize(x).stats.zeros, summarize(x).stats.argmin) == (side**2 - 2, (0, 0))
 
@@ -107,7 +114,7 @@ def test_the_card_shows_entries_density_and_the_pattern(shell):
     html = bundle(shell, x)["text/html"]
     assert vars(x).keys() == before.keys()
     assert "10,000 values stored density 0.01%" in words(html)
-    stored = picture(html)[..., 0] < 150
+    stored = picture(html)[..., 3] == 255
     assert np.array_equal(stored, np.eye(len(stored) // 2).repeat(2, 0).repeat(2, 1))
 
 

@@ -4,9 +4,10 @@ import { runHub } from "./transports/hub.ts";
 import { renderWidget } from "./transports/widget.ts";
 import { mount } from "./views/mount.ts";
 
-/** The entry for a saved page. */
-export function embed(card: HTMLElement, answers: Answer[]): void {
-  mount(card, savedLink(answers));
+/** The entry for a card that carries its own answers. */
+export function embed(marker: string, answers: Answer[]): void {
+  for (const card of document.getElementsByClassName(marker))
+    mount(card as HTMLElement, savedLink(answers));
 }
 
 export default () => {
@@ -19,7 +20,7 @@ export default () => {
       return () => ended.abort();
     },
     render({ model, el }: { model: Model; el: HTMLElement }) {
-      return renderWidget(channel, el, model.get("_card"), mount);
+      return renderWidget(channel, el, model, mount);
     },
   };
 };

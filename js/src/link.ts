@@ -2,6 +2,12 @@
 export interface Link {
   /** Rejects with a `LinkError`. `onSlow` is told why an answer is late. */
   request<T>(method: string, params?: object, onSlow?: (why: string) => void): Promise<T>;
+  /** A widget's traits. Other transports have none. */
+  state?: {
+    get(name: string): unknown;
+    set(name: string, value: unknown): void;
+    onChange(name: string, listener: () => void, until: AbortSignal): void;
+  };
 }
 
 export class LinkError extends Error {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from nbtensor.core import printing
@@ -26,16 +26,27 @@ def view(
     *,
     name: str | None = None,
     message: str | None = None,
+    dims: str | Sequence[str] | None = None,
+    labels: Mapping[Any, Any] | None = None,
     lod: Any = None,
     lengths: Any = None,
+    image: bool = False,
+    mean: Any = None,
+    std: Any = None,
+    embed: bool = False,
     **style: Any,
 ) -> View:
     """A view of the whole of ``x``, with no time budget.
 
+    ``dims`` names its axes, and ``labels`` maps an axis to a label for each index.
     ``lod`` (offsets) or ``lengths`` divides its rows into sequences; a flat list is one level.
+    ``image`` shows it as pictures, undoing a normalisation by ``mean`` and ``std``.
+    ``embed`` puts the values in the output, so a saved notebook stays interactive.
     ``detail``, ``precision``, ``max_values`` and ``colormap`` override the options of those names.
     """
-    return View(x, name=name, message=message, lod=lod, lengths=lengths, **style)
+    words = {"name": name, "message": message, "dims": dims, "labels": labels}
+    form = {"lod": lod, "lengths": lengths, "image": image, "mean": mean, "std": std}
+    return View(x, **words, **form, embed=embed, **style)
 
 
 def show(x: Any, **arguments: Any) -> None:

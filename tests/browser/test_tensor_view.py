@@ -13,7 +13,8 @@ LARGE = "x = torch.randn(8, 12, 512, 512); x[5, 7, 300, 123] = torch.nan\ndispla
 
 def hover(card, dx=0, dy=0):
     """The index and value shown for the point so far from the middle of the picture."""
-    canvas = card.locator("canvas")
+    canvas = card.locator("canvas").first
+    settle(card)
     box = canvas.bounding_box()
     canvas.hover(position={"x": box["width"] / 2 + dx, "y": box["height"] / 2 + dy})
     settle(card)

@@ -22,6 +22,10 @@ interface Reply {
 
 export interface Model {
   get(name: "_token" | "_card"): string;
+  get(name: string): unknown;
+  set(name: string, value: unknown): void;
+  save_changes(): void;
+  off(event: string, listener: () => void): void;
   send(message: object): void;
   on(event: string, listener: (reply: Reply) => void): void;
   widget_manager?: { kernel?: Kernel | null };

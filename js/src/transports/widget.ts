@@ -1,14 +1,41 @@
-import type { Mount } from "../link.ts";
-import { type Channel, DEAD } from "./channel.ts";
+import type { Link, Mount } from "../link.ts";
+import { type Channel, DEAD, type Model } from "./channel.ts";
+
+/** The link of a widget that has traits, and gets its answer to "open" as one of them. */
+function observedLink(model: Model, link: Link): Link {
+  return {
+    async request<T>(method: string, params?: object, onSlow?: (why: string) => void) {
+      if (method !== "open") return link.request<T>(method, params, onSlow);
+      const nothing = { kind: "tensor", picture: null, findings: [] };
+      return { ...(model.get("_opening") ?? nothing), card: model.get("_card") } as T;
+    },
+    state: {
+      get: (name) => model.get(name),
+      set(name, value) {
+        if (JSON.stringify(value) === JSON.stringify(model.get(name))) return;
+        model.set(name, value);
+        model.save_changes();
+      },
+      onChange(name, listener, until) {
+        // A new card may come with an answer that is the same as the last.
+        for (const each of name === "_opening" ? [name, "_card"] : [name]) {
+          const call = () => listener();
+          model.on(`change:${each}`, call);
+          until.addEventListener("abort", () => model.off(`change:${each}`, call));
+        }
+      },
+    },
+  };
+}
 
 /** Shows one card in a widget's own element. Returns the clean-up. */
-export function renderWidget(channel: Channel, el: HTMLElement, card: string, mount: Mount) {
-  el.innerHTML = card;
+export function renderWidget(channel: Channel, el: HTMLElement, model: Model, mount: Mount) {
+  el.innerHTML = model.get("_card");
   const root = el.firstElementChild as HTMLElement;
   // Outside an HTML output, nothing else gives the card the theme's text colour.
   root.style.color = "var(--jp-content-font-color1, inherit)";
-  if (!root.classList.contains("nbt-can-live")) return undefined;
-  const mounted = mount(root, channel.link(""));
+  const observed = model.get("selection") !== undefined;
+  const mounted = mount(root, observed ? observedLink(model, channel.link("")) : channel.link(""));
   const removed = new AbortController();
   channel.dead.addEventListener("abort", () => mounted.stop(DEAD), { signal: removed.signal });
   return () => {

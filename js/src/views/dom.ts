@@ -23,6 +23,20 @@ export function button(text: string, label: string, action: () => void): HTMLBut
   return element;
 }
 
+/** A drop-down list of values and their words. */
+export function choice<T extends string>(
+  label: string,
+  options: Record<string, string>,
+  value: string,
+  choose: (value: T) => void,
+) {
+  const items = Object.entries(options).map(([key, words]) => h("option", { value: key }, words));
+  const element = h("select", { "aria-label": label }, ...items);
+  element.value = value;
+  element.addEventListener("change", () => choose(element.value as T));
+  return element;
+}
+
 /** Such keys belong to the notebook: save, run and the like. */
 export function isChord(event: KeyboardEvent): boolean {
   const runsCell = event.shiftKey && event.key === "Enter";

@@ -1,8 +1,9 @@
 import { type Link, LinkError, type Mounted } from "../link.ts";
 import { h } from "./dom.ts";
+import { latest } from "./latest.ts";
 import { type MemoryInfo, showMemory } from "./memory/index.ts";
 import type { Child, Place, Session } from "./session.ts";
-import { showTensor, type TensorInfo } from "./tensor.ts";
+import { showTensor, type TensorInfo } from "./tensor/index.ts";
 
 type Info = (TensorInfo | MemoryInfo) & { card: string | null };
 
@@ -16,6 +17,7 @@ export function mount(card: HTMLElement & { [MOUNTED]?: Mounted }, link: Link): 
   let html = card.innerHTML;
   let build: AbortController | undefined;
   let stopped = false;
+  const ended = new AbortController();
   let goTo: ((place: Place) => void) | undefined;
   const choices = new Map<string, unknown>();
   const status = h("div", {
@@ -31,6 +33,7 @@ export function mount(card: HTMLElement & { [MOUNTED]?: Mounted }, link: Link): 
   const stop = (note?: string) => {
     if (stopped) return;
     stopped = true;
+    ended.abort();
     build?.abort();
     if (build) card.innerHTML = html;
     card.classList.remove("nbt-live");
@@ -70,13 +73,14 @@ export function mount(card: HTMLElement & { [MOUNTED]?: Mounted }, link: Link): 
     if (build || info.card) card.innerHTML = html;
     build?.abort();
     build = new AbortController();
-    const session: Session = { card, signal: build.signal, choices, ask, reopen, child };
+    const session: Session = { card, signal: build.signal, choices, link, ask, reopen, child };
     if (info.kind === "memory") showMemory(session, info);
-    else goTo = showTensor(session, info);
-    card.classList.add("nbt-live");
+    else goTo = await showTensor(session, info);
+    if (!stopped) card.classList.add("nbt-live");
   };
 
   const opened = reopen();
+  link.state?.onChange("_opening", latest(reopen), ended.signal);
   card[MOUNTED] = { stop };
   return { stop, goTo: (place) => void opened.then(() => goTo?.(place)) };
 }

@@ -1,4 +1,4 @@
-import type { Mounted } from "../link.ts";
+import type { Link, Mounted } from "../link.ts";
 
 /** An index, in the view that these children lead to. */
 export interface Place {
@@ -13,6 +13,7 @@ export interface Child extends Mounted {
 /** What a view of any kind gets: its card, and a way to ask the kernel. */
 export interface Session {
   card: HTMLElement;
+  link: Link;
   /** Aborted when the card goes back to being static, or is built anew. */
   signal: AbortSignal;
   /** Choices that last when the view is built anew. */

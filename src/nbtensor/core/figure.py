@@ -57,6 +57,8 @@ def figure_html(figure: Figure, note: str) -> str:
 
 def scale_html(figure: Figure, height: int) -> str:
     """The colour bar and the values at its ends."""
+    if not figure.top:
+        return ""
     height = max(height, 2 * _LABEL_HEIGHT)
     texts = (figure.top, figure.quantity * (height >= 3 * _LABEL_HEIGHT), figure.bottom)
     ends = " ".join(tag("div", escape(minus(text))) for text in texts if text)
@@ -66,7 +68,7 @@ def scale_html(figure: Figure, height: int) -> str:
         f"{SMALL};line-height:{_LABEL_HEIGHT}px;height:{height}px;white-space:nowrap;"
         "display:flex;flex-direction:column;justify-content:space-between",
     )
-    if figure.bar is None or not figure.top:
+    if figure.bar is None:
         return labels
     bar = figure.bar._replace(height=height)
     return image(bar, "colour bar", f"margin-left:4px;height:{height}px") + labels

@@ -52,7 +52,9 @@ class Listed:
             nesting = Lod.parse(lod=lod, lengths=lengths, shape=grid)
         metadata = Metadata(
             shape=ragged_shape(nesting, grid) if nesting else grid,
-            dtype=_NUMBERS[kind],
+            dtype="int"
+            if kind is int and not -(2**63) <= min(flat) <= max(flat) < 2**63
+            else _NUMBERS[kind],
             subclass="list" if sizes else None,
         )
         return cls(metadata, grid, list(map(kind, flat)), nesting)

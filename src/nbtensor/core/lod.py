@@ -105,7 +105,7 @@ class Lod:
         counted = Counter(_differences(self.levels[-1]) if self.sequences else [0])
         sizes = sorted(counted)
         passed = list(itertools.accumulate(map(counted.__getitem__, sizes)))
-        median = sizes[bisect_right(passed, self.sequences // 2)]
+        median = sizes[bisect_right(passed, max(0, self.sequences - 1) // 2)]
         return Lengths(sizes[0], median, sizes[-1], counted[0] if self.sequences else 0)
 
     @cached_property

@@ -90,7 +90,7 @@ def _plan_panels(shape: tuple[int, ...]) -> Mosaic:
         room // (min(18, 2 * size) + 2)
         for room, size in ((_PANELS_HEIGHT, rows), (_PANELS_WIDTH, columns))
     )
-    pool = _pool_leading(leading, min(down * across, _MOST_PANELS))
+    pool = pool_to_fit(leading, min(down * across, _MOST_PANELS))
     counts = list(map(ceil_div, leading, pool))
     panels = math.prod(counts)
     gap = 4 if panels <= 32 else 2
@@ -113,8 +113,8 @@ def _plan_panels(shape: tuple[int, ...]) -> Mosaic:
     return Mosaic(shape, (*pool, *panel_pool), cell, best, gap)
 
 
-def _pool_leading(sizes: list[int], most: int) -> list[int]:
-    """Pool whichever axis has the most panels until all of them fit."""
+def pool_to_fit(sizes: list[int], most: int) -> list[int]:
+    """Pool whichever axis has the most cells, until there are no more than ``most``."""
     pool = [1] * len(sizes)
     while math.prod(counts := list(map(ceil_div, sizes, pool))) > most:
         axis = counts.index(max(counts))

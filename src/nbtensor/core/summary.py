@@ -54,6 +54,9 @@ class Metadata:
     subclass: str | None = None
     # Why the values can't be read.
     unreadable: str | None = None
+    dims: tuple[str, ...] = field(default=(), repr=False)
+    # Whose syntax a selection is written in.
+    library: str = field(default="numpy", repr=False)
     # Facts of its kind, such as a scale or a density.
     details: tuple[str, ...] = ()
     # The names of a record's fields.

@@ -29,17 +29,20 @@ def type_text(summary: Summary) -> str:
     dtype = clip(summary.dtype, 200)
     if not summary.shape:
         return dtype
-    return dtype + format_index("ragged" if size is None else size for size in summary.shape)
+    sizes = ["ragged" if size is None else size for size in summary.shape]
+    named = (f"{name} {size}" for name, size in zip(summary.dims, sizes, strict=False))
+    return dtype + clip(format_index(named if summary.dims else sizes), 400)
 
 
 def metadata_words(summary: Summary, *, size: bool = True) -> list[str]:
+    kept = keeps_alive(summary.placement, only_if_striking=True) if summary.placement else None
     words = [
         summary.subclass and clip(summary.subclass, 60),
         summary.layout if summary.layout != "strided" else None,
         summary.device,
-        format_bytes(summary.nbytes) if size and summary.nbytes is not None else None,
+        format_bytes(summary.nbytes) if size and summary.nbytes is not None and not kept else None,
         summary.autograd and clip(summary.autograd, 60),
-        keeps_alive(summary.placement, only_if_striking=True) if summary.placement else None,
+        kept,
     ]
     return [word for word in words if word]
 

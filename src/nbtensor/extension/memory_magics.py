@@ -61,6 +61,8 @@ def record_magic(line: str, cell: str) -> None:
     body = shell.transform_ast(shell.compile.ast_parse(source, filename=filename)).body
     # Compiled on its own as interactive input, a last expression is displayed as usual.
     last = [body.pop()] if body and isinstance(body[-1], ast.Expr) else []
+    if shell.should_run_async(source, transformed_cell=source):
+        raise UsageError("%%memory can't await; put the await in `with nbtensor.record_memory():`")
     steps = [
         shell.compile(ast.Module(body, []), filename, "exec"),
         shell.compile(ast.Interactive(last), filename, "single"),

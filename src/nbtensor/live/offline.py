@@ -1,13 +1,17 @@
-"""The embedded transport: one HTML file that carries its own answers."""
+"""The embedded transport: HTML that carries the front end and the answers to its requests."""
 
 from __future__ import annotations
 
 import html
 import json
+import secrets
+from collections.abc import Callable
 from functools import cache
 from importlib import resources
 
-from nbtensor.live.protocol import Json, Responder
+from nbtensor.live.protocol import Json
+
+Answer = tuple[str, Json, Json]
 
 
 @cache
@@ -20,10 +24,18 @@ def _script_literal(value: object) -> str:
     return json.dumps(value).replace("<", "\\u003c")
 
 
-def offline_page(
-    title: str, card: str, responder: Responder, requests: list[tuple[str, Json]]
-) -> str:
-    answers = [[method, params, responder.respond(method, params)] for method, params in requests]
+def embedded(render: Callable[[str], str], answers: list[Answer]) -> str:
+    """A card, which ``render`` makes from its classes, and the script that brings it to life."""
+    marker = f"nbt-saved-{secrets.token_hex(6)}"
+    return f"""{render(marker)}
+<script type="module">
+const code = new Blob([{_script_literal(bundle())}], {{ type: "text/javascript" }});
+const {{ embed }} = await import(URL.createObjectURL(code));
+embed("{marker}", {_script_literal(answers)});
+</script>"""
+
+
+def offline_page(title: str, body: str) -> bytes:
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -31,10 +43,5 @@ def offline_page(
 <meta name="color-scheme" content="light dark">
 <title>{html.escape(title)}</title>
 <body style="margin:24px">
-{card}
-<script type="module">
-const code = new Blob([{_script_literal(bundle())}], {{ type: "text/javascript" }});
-const {{ embed }} = await import(URL.createObjectURL(code));
-embed(document.querySelector(".nbt"), {_script_literal(answers)});
-</script>
-"""
+{body}
+""".encode(errors="replace")

@@ -132,7 +132,10 @@ def _growing(trace: Trace) -> list[Remark]:
     np.subtract.at(change, (trace.site, np.searchsorted(moments, trace.death)), trace.size)
     held = change[:, :-1].cumsum(1)
     growth, total = np.diff(held), held[:, -1] - held[:, 0]
-    steady = ((growth > 0).mean(1) >= 0.8) & (growth >= 0).all(1)
+    # It need not rise in every step, but it must go on rising to the end.
+    rises, third = growth > 0, -(-growth.shape[1] // 3)
+    steady = (growth >= 0).all(1) & (rises.sum(1) >= min(3, growth.shape[1]))
+    steady &= rises[:, :third].any(1) & rises[:, -third:].any(1) & (total >= 1024 * len(moments))
     steady &= total * 100 >= total[steady].max(initial=0)
     steps = int(np.searchsorted(every, moments[-1]))
     remarks: list[Remark] = []
@@ -144,8 +147,8 @@ def _growing(trace: Trace) -> list[Remark]:
         )
         if not remarks:
             explanation += (
-                " Look for a list or a running sum that keeps these tensors, or a loss whose graph"
-                " does: keep loss.item() or x.detach() instead."
+                " Something keeps these tensors, such as a list, or a loss with its graph (keep"
+                " loss.item() instead). %memory names the variable."
             )
         remarks.append(Remark("growth", "warning", headline, explanation, int(moments[-1]), site))
     return remarks[:_MOST_GROWING]

@@ -100,7 +100,7 @@ def _take_census(shell: Any) -> Census:
             here = [piece for piece in reach.pieces if piece.allocation.device == device]
             own = tuple(piece for piece in here if owners[piece.allocation[:2]] == number)
             alone = [piece for piece in here if len(claims[piece.allocation[:2]]) == 1]
-            others = {n: None for piece in here for _, n in claims[piece.allocation[:2]][:9]}
+            others = {n: None for piece in own or here for _, n in claims[piece.allocation[:2]][:9]}
             shares = tuple(reaches[other].name for other in others if other != number)
             only_hidden[device] += _total(own) * reach.hidden
             # Displaying a variable puts it in the output cache too; its own row says so.

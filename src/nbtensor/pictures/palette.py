@@ -20,7 +20,7 @@ COLOURS = {
     POSINF: "#ff5a1f",
     NEGINF: "#8b3dff",
     MASKED: "#c2c5c9",
-    UNSTORED: "#ececec",
+    UNSTORED: "#a0a0a0",
     HATCH: "#999999",
     OUTLIER: "#dfae00",
     HALO: "#ffffff",
@@ -35,7 +35,12 @@ _TRIMMED = {
     "pattern": ("Blues", 0.45, 1.0),
     "pattern_r": ("Blues", 1.0, 0.45),
 }
-_ALPHAS = {CLEAR: 0, SHADE: 40}
+MARKS = {"nan": NAN, "posinf": POSINF, "neginf": NEGINF, "masked": MASKED, "unstored": UNSTORED}
+MARKS |= {"outlier": OUTLIER, "ink": INK}
+# A pale first colour, and then Paul Tol's muted scheme, which colour-blind readers can tell apart.
+CATEGORIES = ["#edf4fc", "#332288", "#88ccee", "#44aa99", "#117733", "#999933", "#ddcc77"]
+CATEGORIES += ["#cc6677", "#882255", "#aa4499", "#555555"]
+_ALPHAS = {CLEAR: 0, SHADE: 40, UNSTORED: 50}
 _FIXED = np.array([list(bytes.fromhex(COLOURS[code][1:])) for code in range(RAMP)], np.uint8)
 
 
@@ -44,6 +49,8 @@ def ramp(colormap: str, levels: int) -> Array:
     """The RGB steps of a matplotlib colour map."""
     import matplotlib
 
+    if colormap == "categories":
+        return np.array([list(bytes.fromhex(each[1:])) for each in CATEGORIES[:levels]], np.uint8)
     colormap, start, stop = _TRIMMED.get(colormap, (colormap, 0.0, 1.0))
     if colormap not in matplotlib.colormaps:
         hint = suggest(colormap, list(matplotlib.colormaps))
@@ -52,11 +59,14 @@ def ramp(colormap: str, levels: int) -> Array:
     return np.asarray(matplotlib.colormaps[colormap](positions, bytes=True))[:, :3]
 
 
-def encode(
-    codes: Array, steps: Array | None = None, *, density: int = 1, fast: bool = False
-) -> Image:
+def with_ramp(steps: Array) -> Array:
+    """The RGB of every code."""
+    return np.concatenate([_FIXED, steps])
+
+
+def encode(codes: Array, steps: Array | None = None, *, density: int = 1) -> Image:
     """A PNG with only the colours in use, so that 16 or fewer take 4 bits a pixel."""
-    colours = _FIXED if steps is None else np.concatenate([_FIXED, steps])
+    colours = _FIXED if steps is None else with_ramp(steps)
     height, width = codes.shape
     picture = PIL.Image.frombytes("L", (width, height), codes.tobytes())
     used = [code for code, count in enumerate(picture.histogram()) if count]
@@ -66,7 +76,7 @@ def encode(
     file = io.BytesIO()
     alphas = bytes(_ALPHAS.get(code, 255) for code in used).rstrip(b"\xff")
     transparency = {"transparency": alphas} if alphas else {}
-    picture.save(file, "PNG", compress_level=1 if fast else 5, **transparency)
+    picture.save(file, "PNG", compress_level=5, **transparency)
     return Image(file.getvalue(), width // density, height // density)
 
 

@@ -47,6 +47,8 @@ class Scale:
     pooling: str
     # The number of colours, where the values are so few that each gets its own.
     levels: int | None = None
+    # The two ends, in the spread's units.
+    ends: tuple[float, float] = (0.0, 1.0)
 
     @property
     def quantity(self) -> str:
@@ -107,6 +109,7 @@ def shade(
     if spread.units.whole:
         bottom, top = float(np.floor(bottom)), float(np.ceil(top))
         levels = int(top - bottom) + 1 if 0 < top - bottom < 11 else None
+        default = "categories" if levels and not (pooled or spread.sparse) else default
     if top > bottom:
         with np.errstate(over="ignore"):
             position = ((shown - bottom) / (top - bottom)).clip(0, 1)
@@ -121,6 +124,7 @@ def shade(
         "≤" * (least < bottom) + bottom_text,
         pooling,
         levels,
+        (bottom, top),
     )
 
 

@@ -42,7 +42,7 @@ class HostReducer:
 
     def __init__(self, values: Values) -> None:
         self._values = values
-        self.block_values = BLOCK_BYTES // max(4, values.dtype.itemsize)
+        self.block_values = max(1, BLOCK_BYTES // max(4, values.dtype.itemsize) // values.cost)
 
     @property
     def threads(self) -> int:

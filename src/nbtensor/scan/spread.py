@@ -38,7 +38,9 @@ class Units:
     def scaled(self, values: Any) -> Array:
         array: Array = np.asarray(values)
         with np.errstate(all="ignore"):
-            if self.origin:
+            if self.origin and array.dtype.kind == "f":
+                array = array - float(self.origin)
+            elif self.origin:
                 distance = array.astype(np.uint64) - np.uint64(self.origin % 2**64)
                 array = np.asarray(distance).view(np.int64)
             elif self.exponent:

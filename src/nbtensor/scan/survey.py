@@ -93,7 +93,7 @@ class Survey:
             summary = replace(summary, time_range=self._time_range(tally))
             clues = Clues(scan.unread, times=True)
         public = tally.reindexed(source.public_index)
-        stats = public.stats(_real)
+        stats = public.stats(real_number)
         if parts:
             summary = replace(summary, magnitude=stats)
             stats = _complex_stats(stats, parts["real"][1], parts["imaginary"][1])
@@ -124,7 +124,7 @@ class Survey:
         return tuple(as_labels(ticks.view(np.dtype(self._source.metadata.dtype).newbyteorder("="))))
 
 
-def _real(value: Fraction) -> Any:
+def real_number(value: Fraction) -> Any:
     """A float, or a long double for what lies beyond the range of one."""
     try:
         return float(value)
@@ -139,6 +139,6 @@ def _complex_stats(magnitude: Stats, real: Tally, imaginary: Tally) -> Stats:
     stats = replace(magnitude, min=None, max=None, argmin=None, argmax=None)
     if not (real.moments.count and imaginary.moments.count):
         return stats
-    mean = _real(real.moments.mean) + 1j * _real(imaginary.moments.mean)
+    mean = real_number(real.moments.mean) + 1j * real_number(imaginary.moments.mean)
     variance = real.moments.variance + imaginary.moments.variance
-    return replace(stats, mean=mean, std=_real(square_root(variance)))
+    return replace(stats, mean=mean, std=real_number(square_root(variance)))

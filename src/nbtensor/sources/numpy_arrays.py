@@ -58,6 +58,8 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
 
 def describe_list(x: Any) -> Source:
     listed = Listed.of(x)
+    if listed.metadata.dtype == "int":
+        raise ValueError("these integers don't fit int64, so only to_text can show them")
     array = np.array(listed.flat, listed.metadata.dtype).reshape(listed.grid)
     return Source(listed.metadata, listed.grid, stored_values(array), lod=listed.lod)
 

@@ -194,10 +194,12 @@ def _added_up(chunks: list[Entries]) -> Iterator[Entries]:
 def sparse_source(
     metadata: Metadata, form: Format, indices: Sequence[Values], stored: Values
 ) -> Source:
+    form = replace(form, unique=form.unique or form.count < 2)
     values = SparseValues(form, indices, decoded(stored))
     details = [f"{plural(values.stored, 'value')} stored"]
     if values.size:
-        details.append(f"density {format_number(100 * values.stored / values.size, 3)}%")
+        share = format_number(100 * min(1, values.stored / values.size), 3)
+        details.append(f"density {'' if form.unique else 'up to '}{share}%")
     if form.block:
         details.append(f"{plural(form.count, 'block')} of {'×'.join(map(str, form.block))}")
     if not form.unique:

@@ -70,6 +70,8 @@ def jagged(metadata: Metadata, x: Any) -> Source:
     source = replace(_ragged(metadata, rows, [offsets], origin), axes_before_position=before)
     if holes := max(0, len(rows) - int(offsets[-1])):
         source = with_details(source, f"rows in holes, not counted: {holes:,}")
+    if before:
+        source = with_details(source, "each sequence is shown with its ragged axis first")
     others = list(rows.shape[1:])
     return _with_shape(source, [len(lengths), *others[:before], _common(lengths), *others[before:]])
 

@@ -70,6 +70,7 @@ def _metadata(x: torch.Tensor) -> Metadata:
         layout=str(x.layout).removeprefix("torch.").lstrip("_"),
         nbytes=x.numel() * x.element_size() if sized else None,
         autograd=_autograd(x),
+        library="torch",
         subclass=None if type(x) is torch.Tensor else type(x).__name__,
     )
 

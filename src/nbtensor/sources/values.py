@@ -30,6 +30,8 @@ class Values(ABC):
     dtype: np.dtype[Any]
     # The values that these are computed from.
     inputs: tuple[Values, ...] = ()
+    # How many values are read for each one that is given.
+    cost = 1
 
     @abstractmethod
     def read(self, box: Box) -> Array:
@@ -127,6 +129,7 @@ class Derived(Values):
     def __init__(self, inner: Values, *others: Values) -> None:
         self.inputs = (inner, *others)
         self.shape, self.strides, self.dtype = inner.shape, inner.strides, inner.dtype
+        self.cost = inner.cost
 
     @property
     def inner(self) -> Values:

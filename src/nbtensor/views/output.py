@@ -10,8 +10,6 @@ from nbtensor.live.protocol import Responder
 from nbtensor.live.registry import registry
 
 Bundle = dict[str, Any]
-# Tells a view's own widget that the kernel answers for its card.
-CAN_LIVE = "nbt-can-live"
 
 
 def live_bundle(
@@ -28,4 +26,4 @@ def live_bundle(
         return {"text/plain": text, "text/html": render(hub.card_classes(key))}
     from nbtensor.live.widgets import card_widget
 
-    return card_widget(text, render(CAN_LIVE), lambda: registry.find(key))._repr_mimebundle_()[0]
+    return card_widget(text, render(""), lambda: registry.find(key))._repr_mimebundle_()[0]

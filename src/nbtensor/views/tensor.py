@@ -1,65 +1,80 @@
-"""The view of one tensor."""
+"""The view of one tensor. What needs numpy is imported when it is first used."""
 
 from __future__ import annotations
 
+import os
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from nbtensor.core.card import card_html
+from nbtensor.core.files import write_atomically
+from nbtensor.core.imaging import Imaging, per_channel
+from nbtensor.core.names import Names
 from nbtensor.core.options import check, options, suggest
 from nbtensor.live import host
 from nbtensor.sources import describe
-from nbtensor.views.output import CAN_LIVE, Bundle, live_bundle
+from nbtensor.views.output import Bundle, live_bundle
 
 if TYPE_CHECKING:
-    from anywidget import AnyWidget
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
+    from nbtensor.sources.base import Source
     from nbtensor.views.tensor_card import Style
+    from nbtensor.views.tensor_widget import Showing, TensorWidget
 
 _STYLE_OPTIONS = ("detail", "precision", "max_values", "colormap")
+_ARGUMENTS = (
+    "name",
+    "message",
+    "dims",
+    "labels",
+    "lod",
+    "lengths",
+    "image",
+    "mean",
+    "std",
+    "embed",
+)
 
 
 class View:
     """A tensor, ready to display. It holds the tensor, and reads it each time it is shown."""
 
-    def __init__(
-        self,
-        x: Any,
-        *,
-        name: str | None = None,
-        message: str | None = None,
-        lod: Any = None,
-        lengths: Any = None,
-        **style: Any,
-    ) -> None:
+    def __init__(self, x: Any, **arguments: Any) -> None:
+        for unknown in arguments.keys() - {*_STYLE_OPTIONS, *_ARGUMENTS}:
+            hint = suggest(unknown, [*_STYLE_OPTIONS, *_ARGUMENTS])
+            raise TypeError(f"a view takes no argument {unknown!r}. {hint}")
         self._x = x
-        self._name, self._message = (None if s is None else str(s) for s in (name, message))
-        for option in style.keys() - _STYLE_OPTIONS:
-            hint = suggest(option, [*_STYLE_OPTIONS, "name", "message", "lod", "lengths"])
-            raise TypeError(f"a view takes no argument {option!r}. {hint}")
-        self._given = {option: value for option, value in style.items() if value is not None}
-        for option, value in self._given.items():
-            check(option, value)
-        # What is no tensor, or no valid LoD, is refused here and not when the view is displayed.
-        self._lod = None
-        source = describe(x, lod=lod, lengths=lengths)
-        if source.lod and not (lod is None and lengths is None):
-            self._lod = source.lod.levels
+        self._given = {key: value for key, value in arguments.items() if value is not None}
+        for option in self._given.keys() & _STYLE_OPTIONS:
+            check(option, self._given[option])
+        # Bad arguments are refused here, and not when the view is displayed.
+        _prepare(x, self._given)
 
-    def widget(self) -> AnyWidget:
-        """The live view as an anywidget. It keeps the tensor's memory until it is closed."""
-        from nbtensor.live.widgets import card_widget
-        from nbtensor.scan.survey import Survey
-        from nbtensor.views.tensor_card import card_text, picture_card
-        from nbtensor.views.tensor_live import TensorResponder, can_live
+    def widget(self) -> TensorWidget:
+        """The live view as an anywidget, with ``selection``, ``clicked`` and ``update(x)``.
 
-        source, style = describe(self._x, lod=self._lod), self._style()
-        reading = Survey(source).run().reading()
-        card = picture_card(source, reading, style)
-        if not can_live(card):
-            return card_widget(card_text(card), card_html(card), lambda: None)
-        responder = TensorResponder(source, reading, card, style, is_copy=False)
-        return card_widget(card_text(card), card_html(card, CAN_LIVE), lambda: responder)
+        It keeps the tensor's memory until it is updated or closed.
+        """
+        from nbtensor.views.tensor_widget import TensorWidget
+
+        return TensorWidget(self._x, partial(_showing, self._given))
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        """The picture as a matplotlib figure, drawn in ``ax`` if one is given."""
+        from nbtensor.views.tensor_plot import plot_source
+
+        figure: Figure = plot_source(*_prepare(self._x, self._given), ax)
+        return figure
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML file that stays interactive offline. Past 2**22 values, it is pooled."""
+        from nbtensor.live.offline import offline_page
+
+        html = self._bundle(html=True, transport="embedded")["text/html"]
+        write_atomically(path, offline_page(str(self._given.get("name", "Tensor")), html))
 
     def __repr__(self) -> str:
         return str(self._bundle(html=False)["text/plain"])
@@ -67,28 +82,70 @@ class View:
     def _repr_mimebundle_(self, **_: object) -> Bundle:
         return self._bundle(html=host.shows_html() or not host.shell(), transport=host.transport())
 
-    def _style(self) -> Style:
-        from nbtensor.views.tensor_card import Style
-
-        chosen = {name: self._given.get(name, getattr(options, name)) for name in _STYLE_OPTIONS}
-        return Style(self._name, self._message, **chosen)
-
     def _bundle(
         self, *, html: bool, transport: str = "none", seconds: float | None = None
     ) -> Bundle:
+        from nbtensor.live.offline import embedded
         from nbtensor.live.registry import registry
         from nbtensor.scan.survey import Survey
         from nbtensor.views.tensor_card import card_text, picture_card, text_card
         from nbtensor.views.tensor_live import TensorResponder, can_live
 
-        source, style = describe(self._x, lod=self._lod), self._style()
+        source, style = _prepare(self._x, self._given)
         reading = Survey(source).run(seconds).reading()
         if not html:
             return {"text/plain": card_text(text_card(source, reading.summary, style)[0])}
         card = picture_card(source, reading, style, seconds and seconds / 4)
+        text, render = card_text(card), partial(card_html, card)
+        transport = "embedded" if self._given.get("embed") else transport
         if transport == "none" or not can_live(card):
-            return {"text/plain": card_text(card), "text/html": card_html(card)}
+            return {"text/plain": text, "text/html": render()}
+        if transport == "embedded":
+            opening = TensorResponder(source, reading, card, style, is_copy=True).saved_opening()
+            return {"text/plain": text, "text/html": embedded(render, [("open", {}, opening)])}
         copy = registry.has_room_for_copy(source.copy_bytes)
         responder = TensorResponder(source.retain(copy=copy), reading, card, style, is_copy=copy)
-        render = partial(card_html, card)
-        return live_bundle(card_text(card), render, responder, transport, holds_copy=copy)
+        return live_bundle(text, render, responder, transport, holds_copy=copy)
+
+
+def _prepare(x: Any, given: dict[str, Any]) -> tuple[Source, Style]:
+    from nbtensor.views.tensor_card import Style
+
+    source = describe(x, lod=given.get("lod"), lengths=given.get("lengths"))
+    names = Names.parse(given.get("dims"), given.get("labels"), source.metadata.shape or ())
+    source = replace(source, metadata=replace(source.metadata, dims=names.dims))
+    words: dict[str, Any] = {key: given.get(key) and str(given[key]) for key in ("name", "message")}
+    chosen = {option: given.get(option, getattr(options, option)) for option in _STYLE_OPTIONS}
+    return source, Style(**words, **chosen, names=names, imaging=_imaging(source, given))
+
+
+def _imaging(source: Source, given: dict[str, Any]) -> Imaging | None:
+    normalised = "mean" in given or "std" in given
+    if not given.get("image"):
+        if normalised:
+            raise ValueError("mean and std go with image=True")
+        return None
+    dense = source.values and not (source.lod or source.metadata.layout.startswith("sparse"))
+    imaging = Imaging.guess(source.values.shape) if dense and source.values else None
+    if imaging is None:
+        raise ValueError("an image is a dense tensor of 2 to 4 axes: HW, CHW or HWC, or a batch")
+    if not normalised:
+        return imaging
+    mean, std = per_channel("mean", given.get("mean", 0)), per_channel("std", given.get("std", 1))
+    if min(std) <= 0:
+        raise ValueError(f"std must be positive, not {min(std)}")
+    return replace(imaging, mean=mean, std=std)
+
+
+def _showing(given: dict[str, Any], x: Any) -> Showing:
+    from nbtensor.scan.survey import Survey
+    from nbtensor.views.tensor_card import card_text, picture_card
+    from nbtensor.views.tensor_live import TensorResponder, can_live
+
+    source, style = _prepare(x, given)
+    reading = Survey(source).run().reading()
+    card = picture_card(source, reading, style)
+    if not can_live(card):
+        return card_text(card), card_html(card), None
+    responder = TensorResponder(source, reading, card, style, is_copy=False)
+    return card_text(card), card_html(card), responder

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from nbtensor.core import markup
 from nbtensor.core.card import Card, Section, card_html, labelled_stats
 from nbtensor.core.excerpt import excerpt_text
 from nbtensor.core.figure import Figure, figure_html
+from nbtensor.core.imaging import Imaging
+from nbtensor.core.names import Names
 from nbtensor.core.numbers import clip
 from nbtensor.core.summary import Summary
 from nbtensor.core.table import MOST_ROWS
 from nbtensor.core.text import full_text, summary_line, tiny_values
-from nbtensor.pictures import heatmap, histogram, line
+from nbtensor.pictures import heatmap, histogram, images, line
 from nbtensor.scan.lookup import excerpt_of, read_excerpt
 from nbtensor.scan.overview import Overview
 from nbtensor.scan.survey import Reading
@@ -39,6 +41,8 @@ class Style:
     precision: int
     max_values: int
     colormap: str
+    names: Names = field(default_factory=Names)
+    imaging: Imaging | None = None
 
 
 def card_text(card: Card) -> str:
@@ -101,7 +105,10 @@ def picture_card(
     if card.tree:
         return card
     room = (MOST_BYTES - size - _AROUND_THE_PICTURE) * 3 // 4
-    figure = _figure(source, overview, style.colormap, room)
+    if style.imaging and source.values:
+        figure = images.draw(source.values, style.imaging, overview.spread, style.colormap, room)
+    else:
+        figure = _figure(source, overview, style.colormap, room)
     if reading.summary.magnitude:
         figure = replace(figure, caption=f"magnitude; {figure.caption}")
     return replace(card, figure=figure)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from nbtensor.core.card import Card, card_html
 from nbtensor.core.errors import BadRequestError
+from nbtensor.core.names import Names
 from nbtensor.core.options import options
 from nbtensor.core.summary import Finding
 from nbtensor.core.text import value_digits
@@ -16,6 +17,7 @@ from nbtensor.scan.survey import Reading, Survey
 from nbtensor.sources.base import Source
 from nbtensor.views.sequences import Sequences
 from nbtensor.views.tensor_card import Style, picture_card
+from nbtensor.views.tensor_setup import local_values, setup
 from nbtensor.views.tensor_tiles import Tiles
 
 _FINISH_STEP_SECONDS = 0.2
@@ -54,11 +56,11 @@ class TensorResponder:
     def _adopt(self, reading: Reading, card: Card) -> None:
         summary, overview = reading.summary, reading.overview
         self._overview = overview if can_live(card) else None
-        self._tiles = self._geometry = None
+        self._tiles: Tiles | None = None
         if overview and card.figure:
-            digits, colormap = value_digits(summary, 3), self._style.colormap
-            self._tiles = Tiles(self._source, overview, colormap, digits, is_copy=self._is_copy)
-            self._geometry = self._tiles.geometry(card.figure.mosaic or overview.mosaic)
+            digits = value_digits(summary, 3)
+            self._tiles = Tiles(self._source, overview, digits, is_copy=self._is_copy)
+            self._drawn = card.figure.mosaic
         self._places = [self._place(finding) for finding in summary.findings]
         self._unfinished = bool(summary.unread or (summary.gradient and summary.gradient.unread))
 
@@ -90,22 +92,40 @@ class TensorResponder:
         with self._lock:
             methods = {"open": self._open, "finish": self._finish, "child": self._child}
             if self._tiles:
-                methods |= {"tile": self._tiles.tile, "probe": self._tiles.probe}
+                methods |= self._tiles.methods()
             if self._source.lod and self._overview:
                 methods["nodes"] = self._nodes
             if method not in methods:
                 raise BadRequestError(f"this view has no method {method!r}")
             return methods[method](params)
 
-    def _open(self, params: Json) -> Json:
+    def saved_opening(self) -> Json:
+        """The answer to ``open`` for a page that can ask nothing else."""
+        return self._opening(saving=True)
+
+    def pushed_opening(self) -> Json:
+        """The same for a widget, which gets it unasked, with the values if they are few."""
+        return self._opening(pushing=True)
+
+    def _open(self, _params: Json) -> Json:
+        return self._opening()
+
+    def _opening(self, *, saving: bool = False, pushing: bool = False) -> Json:
         values, lod = self._source.values, self._source.lod
         if values and values.size:
             # One value tells whether the data is still there.
             read_value(values, (0,) * len(values.shape))
+        picture = None
+        if self._tiles and self._overview:
+            picture = setup(self._source, self._overview, self._drawn, self._style)
+            # A view that follows a tensor asks for its values afresh each time.
+            sends = self._is_copy or pushing
+            local = local_values(self._source, self._overview, saving=saving) if sends else None
+            picture |= {"local": local, "current": not (self._is_copy or local)}
         return {
             "kind": "tensor",
             "card": self._new_card,
-            "picture": self._geometry,
+            "picture": picture,
             "sequences": lod.sequences if lod else 0,
             "findings": self._places,
             "unfinished": self._unfinished,
@@ -127,7 +147,8 @@ class TensorResponder:
         child = self._children.pop(key, None)
         if child is None:
             source, name = self._child_source(key)
-            style = replace(self._style, name=name, message=None, detail="card")
+            style = replace(self._style, name=name, message=None, detail="card", imaging=None)
+            style = replace(style, names=Names()) if key.isdecimal() else style
             child = TensorResponder.of(source, style, is_copy=self._is_copy)
         self._children = dict([*self._children.items(), (key, child)][-_MOST_CHILDREN:])
         return child.respond(str(params.get("method")), inner)

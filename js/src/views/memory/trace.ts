@@ -1,3 +1,5 @@
+import { unpack } from "../packing.ts";
+
 export interface TraceMessage {
   events: number;
   /** For each allocation: typed arrays, deflated and in base64. */
@@ -32,14 +34,6 @@ export interface Column {
   moment: number;
   /** Bytes for each colour. */
   layers: Float64Array;
-}
-
-async function unpack(text: string): Promise<ArrayBuffer> {
-  const binary = atob(text);
-  const bytes = new Uint8Array(binary.length);
-  for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new Response(stream).arrayBuffer();
 }
 
 interface Allocations {

@@ -117,6 +117,7 @@ def _render(
 def _heading(state: State, name: str, before: DeviceMemory | None) -> str:
     device = state.devices[name]
     items = [tag("b", escape(clip(name, 60))), muted(" · ".join(parts.figures(device)))]
+    items.append(muted(clip(state.files.get(name, ""), 60)) * (name in state.files))
     if before and device.allocated is not None and before.allocated is not None:
         change = device.allocated - before.allocated
         items.append(

@@ -43,9 +43,12 @@ class MemoryDifference:
         lone = len(after.devices) == len(before.devices) == 1
         earlier = dict(zip(after.devices, before.devices, strict=True)) if lone else {}
         self._totals: dict[str, tuple[int, int]] = {}
+        self._recorded = False
         changes = []
         for name in after.devices if lone else after.devices | before.devices:
             new, old = _sizes(after, name), _sizes(before, earlier.get(name, name))
+            old = _in_the_same_cells(old, new)
+            self._recorded |= name in after.traces and not after.traces[name].has_segments
             self._totals[name] = (old.total(), new.total())
             keys = (key for key in dict.fromkeys([*new, *old]) if new[key] != old[key])
             changes += [Change(name, key[0], old[key], new[key], key[1]) for key in keys]
@@ -63,6 +66,7 @@ class MemoryDifference:
             words = (
                 f"{format_bytes(old)} before, {format_bytes(new)} after: {parts.signed(new - old)}"
             )
+            words += "; only tensors made during each recording" * self._recorded
             rest = changes[rows:]
             note = f"… {len(rest):,} more, {parts.signed(sum(each.change for each in rest))}"
             sections.append(
@@ -102,6 +106,18 @@ class MemoryDifference:
                 blocks.append(parts.grid_row(cells, _COLUMNS))
             blocks.append(tag("div", muted(note), "font-size:12px"))
         return markup.frame(tag("div", "".join(blocks), f"max-width:{parts.WIDTH}px"))
+
+
+def _in_the_same_cells(
+    old: Counter[tuple[str, str]], new: Counter[tuple[str, str]]
+) -> Counter[tuple[str, str]]:
+    """A cell gets a new number each time it runs, so its lines are matched by their text."""
+    by_text = {source: (place, source) for place, source in new if source and place[:3] == "In["}
+    renamed = Counter[tuple[str, str]]()
+    for key, held in old.items():
+        moved = key not in new and key[0].startswith("In[")
+        renamed[by_text.get(key[1], key) if moved else key] += held
+    return renamed
 
 
 def _sizes(state: State, device: str) -> Counter[tuple[str, str]]:

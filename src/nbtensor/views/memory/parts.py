@@ -80,7 +80,7 @@ def usage_bar(device: DeviceMemory) -> str:
     bar = tag("div", pieces, "display:flex;height:10px;border-radius:3px;overflow:hidden")
     legend = [markup.swatch(_COLOURS[name], f"{name} {size(n)}") for name, n in known.items()]
     unknown = [name for name in parts if name not in known]
-    legend.append(muted(f"unknown: {', '.join(unknown)}") if unknown else "")
+    legend.append(muted(f"unknown: {'; '.join(unknown)}") if unknown else "")
     return tag("div", bar + row(legend), "font-size:11px;margin-top:3px")
 
 

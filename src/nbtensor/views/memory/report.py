@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import pathlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -47,7 +49,7 @@ class MemoryReport:
 
     def save(self, path: Path) -> None:
         """Write the interactive view as one HTML file that needs no kernel or network."""
-        from nbtensor.live.offline import offline_page
+        from nbtensor.live.offline import embedded, offline_page
         from nbtensor.views.memory import card, live
 
         rendering = card.render(self._state, saved=False)
@@ -55,8 +57,11 @@ class MemoryReport:
         for number in range(len(self._state.traces)):
             requests += [(each, {"device": [number]}) for each in ("trace", "segments", "choose")]
         responder = live.MemoryResponder(self._state, rendering, offline=True)
-        page = offline_page("Memory", markup.frame(rendering.content), responder, requests)
-        write_atomically(path, page.encode())
+        answers = [
+            (method, params, responder.respond(method, params)) for method, params in requests
+        ]
+        body = embedded(partial(markup.frame, rendering.content), answers)
+        write_atomically(path, offline_page("Memory", body))
 
     def save_snapshot(self, path: Path) -> None:
         """Write a pickle that torch's own tools and `load_snapshot` open; gzipped for ``.gz``."""
@@ -99,28 +104,48 @@ def _load_one(source: Any, prefix: str) -> tuple[Snapshot, State]:
     from nbtensor.memory.snapshot import Snapshot
     from nbtensor.memory.snapshot_file import read_snapshot
 
-    is_path = isinstance(source, str | os.PathLike)
+    is_path = _is_path(source)
     raw = read_snapshot(source) if is_path else source
     where = f"{os.fspath(source)}: " if is_path else ""
     try:
         snapshot = Snapshot.parse(raw)
         named = {prefix + name: part for name, part in snapshot.devices.items()}
         snapshot = replace(snapshot, devices=named)
-        return snapshot, _state_of(snapshot)
+        files = dict.fromkeys(named, pathlib.Path(source).name) if is_path else {}
+        return snapshot, replace(_state_of(snapshot), files=files)
     except NbtensorError as error:
         raise NbtensorError(f"{where}{error}") from None
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"an entry has no {error}" if isinstance(error, KeyError) else error
+        cause = (
+            "it holds other things than segments and events"
+            if isinstance(error, AttributeError)
+            else cause
+        )
         raise NbtensorError(f"{where}this is no valid memory snapshot: {cause}") from error
+
+
+def _is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _ranks(sources: tuple[Any, ...]) -> list[int]:
+    """Those that the paths name, as in rank7.pickle; or else their order."""
+    named = [re.findall(r"rank[_-]?(\d+)", str(each)) if _is_path(each) else [] for each in sources]
+    ranks = [int(found[-1]) for found in named if found]
+    return ranks if len(set(ranks)) == len(sources) else list(range(len(sources)))
 
 
 def load_snapshot(*sources: Any) -> MemoryReport:
     """Open snapshots of ``torch.cuda.memory``, as paths or as objects. Several are ranks."""
     if not sources:
         raise TypeError("load_snapshot needs a path or a snapshot")
+    first = sources[0]
+    if len(sources) == 1 and type(first) is list and first and all(map(_is_path, first)):
+        sources = tuple(first)
     loaded = [
         _load_one(source, f"rank {rank} " if sources[1:] else "")
-        for rank, source in enumerate(sources)
+        for rank, source in zip(_ranks(sources), sources, strict=True)
     ]
     snapshots, states = zip(*loaded, strict=True)
     notes = tuple(dict.fromkeys(note for each in snapshots for note in each.notes))
@@ -129,6 +154,7 @@ def load_snapshot(*sources: Any) -> MemoryReport:
         {name: device for each in states for name, device in each.devices.items()},
         traces={name: trace for each in states for name, trace in each.traces.items()},
         notes=notes,
+        files={name: file for each in states for name, file in each.files.items()},
     )
     return MemoryReport(state, replace(snapshots[0], devices=parts, notes=notes))
 

@@ -22,6 +22,8 @@ class State:
     census: Census = field(default_factory=Census)
     traces: dict[str, Trace] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    # The file that each traced device came from.
+    files: dict[str, str] = field(default_factory=dict)
     # For a reading of now: nbtensor's own cache, and the one device that was asked for.
     cache_bytes: int | None = None
     only: str | None = None

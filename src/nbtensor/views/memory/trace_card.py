@@ -38,7 +38,10 @@ def coloured_sites(trace: Trace, remarks: Sequence[Remark]) -> list[int]:
     """The sites with a colour of their own. The oldest come first, to lie at the bottom."""
     growing = [remark.site for remark in remarks if remark.site is not None]
     largest = [site for site, _, _ in trace.by_site(focus(trace)[0])]
-    chosen = list(dict.fromkeys(growing[:1] + largest))[: len(timeline.COLOURS) - 1]
+    lasting = [site for site, _, _ in trace.by_site(trace.events)]
+    chosen = list(dict.fromkeys(growing[:1] + largest[:3] + lasting[:3] + largest))[
+        : len(timeline.COLOURS) - 1
+    ]
     return sorted(chosen, key=lambda site: int(trace.birth[trace.site == site].min()))
 
 
@@ -67,13 +70,13 @@ def timeline_image(trace: Trace, sites: Sequence[int], top: int, width: int, hei
 
 
 def _facts(trace: Trace) -> str:
-    if trace.events <= 1:
+    if trace.events <= 1 and trace.has_segments:
         return "no history was recorded, only the state at the end"
     words = plural(trace.events, "event")
     if trace.times is not None:
         words += f" in {(trace.times[-1] - trace.times[0]) / 1e6:.3g} s"
     if not trace.has_segments:
-        return f"{words}; only tensors made during the recording"
+        return f"{words}; only torch tensors made while recording"
     return words + (f"; {format_bytes(trace.live[0])} live before them" if trace.live[0] else "")
 
 
@@ -119,6 +122,8 @@ def trace_html(trace: Trace, remarks: Sequence[Remark]) -> str:
         legend.append(markup.swatch("rgba(128,128,128,.25)", "reserved"))
     if figure:
         legend.append(muted("○ peak"))
+    if figure and trace.spans:
+        legend.append(muted("above: annotations"))
     if trace.ooms:
         legend.append(markup.swatch(palette.COLOURS[palette.NAN], "out of memory"))
     caption = row(legend, "nbt-caption", style="font-size:11px;line-height:16px")

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import base64
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from nbtensor.core.numbers import clip
+from nbtensor.core.packing import packed
 from nbtensor.live.protocol import Json
 from nbtensor.memory.diagnosis import MOST_OOMS, Remark, segments_at
 from nbtensor.memory.stacks import readable, site_of
@@ -21,7 +20,7 @@ _MOST_SPANS = 5000
 
 
 def _packed(values: Array, dtype: str) -> str:
-    return base64.b64encode(zlib.compress(values.astype(dtype).tobytes(), 1)).decode()
+    return packed(values.astype(dtype).tobytes())
 
 
 def trace_message(trace: Trace, remarks: Sequence[Remark]) -> Json:

@@ -1,30 +1,35 @@
+import { finisher } from "../controls.ts";
+import { h, makePressable, shadow } from "../dom.ts";
+import type { Place, Session } from "../session.ts";
+import { linkTree } from "../tree.ts";
 import { linkSections, sequenceSlot } from "./children.ts";
-import { finisher } from "./controls.ts";
-import { h, makePressable, shadow } from "./dom.ts";
-import { type PictureInfo, showPicture } from "./picture.ts";
-import type { Place, Session } from "./session.ts";
-import { linkTree } from "./tree.ts";
+import { Model } from "./model.ts";
+import { showPicture } from "./picture.ts";
+import type { Setup } from "./setup.ts";
 
 export interface TensorInfo {
   kind: "tensor";
-  picture: PictureInfo | null;
+  picture: Setup | null;
   sequences: number;
   findings: (Place | null)[];
   unfinished: boolean;
 }
 
 /** Returns the way to go to a place in it. */
-export function showTensor(session: Session, info: TensorInfo): (place: Place) => void {
+export async function showTensor(session: Session, info: TensorInfo) {
   const { card } = session;
+  const model = info.picture && (await Model.open(session, info.picture));
+  if (session.signal.aborted) return undefined;
+  if (model) showPicture(model);
   const heading = card.firstElementChild as HTMLElement;
-  const pane = info.picture && showPicture(session, info.picture);
   const sections = linkSections(session);
   const openSequence = info.sequences ? sequenceSlot(session, info.sequences) : undefined;
   const tree = card.querySelector<HTMLElement>(".nbt-tree");
   if (tree && openSequence) linkTree(session, tree, openSequence);
 
   const goTo = ({ children: [key, ...children], index }: Place) => {
-    if (key === undefined) pane?.jumpTo(index);
+    if (key === undefined)
+      model?.jumpTo(index.map((at, axis) => Math.floor(at / (model.factors[axis] ?? 1))));
     else if (/^\d+$/.test(key)) openSequence?.(Number(key)).goTo({ children, index });
     else sections.get(key)?.().goTo({ children, index });
   };

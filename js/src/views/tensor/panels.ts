@@ -1,20 +1,17 @@
-import { h } from "./dom.ts";
-import type { Box } from "./readout.ts";
-
-export interface PanelGrid {
-  /** For each leading axis, how many slices share a panel. */
-  pool: number[];
-  columns: number;
-  gap: number;
-}
+import { h } from "../dom.ts";
+import type { Window } from "./layout.ts";
+import { absolute } from "./layout.ts";
+import type { Model } from "./model.ts";
+import type { Setup } from "./setup.ts";
 
 /** Turns the card's small multiples into a map: it marks the open slice, and a click picks one. */
 export function linkPanels(
-  picture: HTMLElement,
-  shape: number[],
-  { pool, columns, gap }: PanelGrid,
-  pick: (box: Box) => void,
+  drawing: HTMLElement,
+  model: Model,
+  { pool, columns, gap }: NonNullable<Setup["panels"]>,
 ): (leading: number[]) => void {
+  const { shape } = model.setup;
+  const picture = drawing.querySelector(".nbt-picture") as HTMLElement;
   const image = picture.querySelector("img") as HTMLImageElement;
   const counts = pool.map((step, axis) => Math.ceil((shape[axis] ?? 1) / step));
   const panels = counts.reduce((a, b) => a * b, 1);
@@ -35,14 +32,14 @@ export function linkPanels(
     const column = Math.floor((event.offsetX * width) / image.clientWidth / across);
     let panel = Math.floor((event.offsetY * height) / image.clientHeight / down) * columns + column;
     if (panel >= panels) return;
-    const box = { start: shape.map(() => 0), stop: [...shape] };
+    const window: Window = {};
     for (let axis = counts.length - 1; axis >= 0; axis--) {
       const [count = 1, step = 1, size = 1] = [counts[axis], pool[axis], shape[axis]];
       const start = (panel % count) * step;
-      [box.start[axis], box.stop[axis]] = [start, Math.min(size, start + step)];
+      window[axis] = { start, stop: Math.min(size, start + step) };
       panel = Math.floor(panel / count);
     }
-    pick(box);
+    void pick(model, window);
   });
 
   return (leading) => {
@@ -58,4 +55,18 @@ export function linkPanels(
       height: percent(down - gap, height),
     });
   };
+}
+
+async function pick(model: Model, window: Window): Promise<void> {
+  const selection = model.layout.selection(window);
+  const slide = (index: (number | null)[]) => {
+    for (const [axis, use] of model.layout.axes.entries()) use.index = index[axis] ?? 0;
+    model.tell("layout");
+  };
+  slide(selection.start);
+  if (selection.count.slice(0, -2).every((count) => count === 1)) return;
+  // Of the slices that share a panel, open the one that gave it its strongest colour.
+  const index = (await model.engine.probe(selection))?.index;
+  if (index && String(model.layout.selection().start) === String(selection.start))
+    slide(absolute(selection, index));
 }

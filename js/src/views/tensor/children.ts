@@ -1,6 +1,6 @@
-import { stepper } from "./controls.ts";
-import { button, h, shadow } from "./dom.ts";
-import type { Child, Session } from "./session.ts";
+import { stepper } from "../controls.ts";
+import { button, h, shadow } from "../dom.ts";
+import type { Child, Session } from "../session.ts";
 
 /** Turns each section that stands for a tensor of its own into a live view when it is opened. */
 export function linkSections(session: Session): Map<string, () => Child> {

@@ -1,0 +1,54 @@
+import { choice, h } from "../dom.ts";
+import type { Colouring } from "./colour.ts";
+import type { Model } from "./model.ts";
+
+const same = (names: string[]) => Object.fromEntries(names.map((name) => [name, name]));
+
+export function colourPanel(model: Model): HTMLElement {
+  const panel = h("div", { class: "row panel" });
+  const set = (change: Partial<Colouring>) => {
+    Object.assign(model.choices.colouring, change);
+    model.tell("colour");
+  };
+  const averages = model.setup.spread.sparse ? {} : same(["mean", "rms"]);
+  const settings: [
+    string,
+    Record<string, string>,
+    (c: Colouring) => string,
+    (value: never) => void,
+  ][] = [
+    [
+      "map",
+      same([...new Set(["auto", ...model.setup.choices])]),
+      (c) => c.map,
+      (map) => set({ map }),
+    ],
+    ["scale", same(["linear", "log", "symlog"]), (c) => c.norm, (norm) => set({ norm })],
+    [
+      "range",
+      same(["robust", "full"]),
+      (c) => (Array.isArray(c.range) ? "" : c.range),
+      (range) => set({ range }),
+    ],
+    [
+      "pooling",
+      { largest: "largest |x|", ...same(["max", "min"]), ...averages },
+      (c) => c.pooling,
+      (pooling) => set({ pooling }),
+    ],
+    [
+      "panels",
+      same(["shared", "separate"]),
+      (c) => (c.separate ? "separate" : "shared"),
+      (how) => set({ separate: how === "separate" }),
+    ],
+  ];
+  for (const [name, options, read, write] of settings) {
+    const select = choice(`colour ${name}`, options, read(model.choices.colouring), write);
+    model.on(["colour", "layout"], () => {
+      select.value = read(model.choices.colouring);
+    });
+    panel.append(h("label", { class: "tools" }, h("span", { class: "muted" }, name), select));
+  }
+  return panel;
+}

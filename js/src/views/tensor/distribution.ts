@@ -1,0 +1,142 @@
+import { button, h, prepareCanvas } from "../dom.ts";
+import { latest } from "../latest.ts";
+import type { Distribution } from "./engine.ts";
+import type { Model } from "./model.ts";
+import { digitsToTellApart, formatShare, inUnits, withCommas } from "./numbers.ts";
+
+const HEIGHT = 90;
+
+/** The selection's histogram, quantiles, and what narrower floats would lose. */
+export function distributionPanel(model: Model, width: () => number): HTMLElement {
+  const panel = h("div", { class: "panel distribution" });
+  let exact = false;
+  let repaint = () => {};
+  const update = latest(async () => {
+    if (!model.choices.open.has("distribution")) return;
+    const found = await model.engine.spread(model.layout.selection(), exact);
+    exact = false;
+    if (!found) return;
+    if (!found.counts) return panel.replaceChildren("there is no finite value");
+    const count = button("count exactly", "count exactly", () => {
+      exact = true;
+      count.disabled = true;
+      update();
+    });
+    const [canvas, paint] = histogram(model, found, width());
+    repaint = paint;
+    const write = (value: number) =>
+      inUnits(model.setup.spread, value, digitsToTellApart(found.low, found.high, 4));
+    const stored = model.setup.spread.sparse ? " stored" : "";
+    const basis = `${found.exact ? "all" : "a sample of"} ${withCommas(found.total)} finite${stored} values`;
+    const quantiles = model.setup.quantiles.map((share, at) => {
+      const value = found.quantiles[at] ?? null;
+      return h(
+        "span",
+        {},
+        h("span", { class: "muted" }, `${100 * share}% `),
+        value === null ? "unknown" : write(value),
+      );
+    });
+    panel.replaceChildren(
+      canvas,
+      h(
+        "div",
+        { class: "row spread small", style: `width:${width()}px` },
+        ...[
+          write(found.low),
+          "square-root heights; drag to set the colour range",
+          write(found.high),
+        ].map((text, at) => h("span", { class: at === 1 ? "muted" : "" }, text)),
+      ),
+      h(
+        "div",
+        { class: "row" },
+        ...quantiles,
+        h("span", { class: "muted" }, basis),
+        ...(found.exact ? [] : [count]),
+      ),
+      losses(model, found),
+    );
+  });
+  model.on(["layout"], update);
+  model.on(["colour"], () => repaint());
+  update();
+  return panel;
+}
+
+function losses({ setup }: Model, { lost, total, exact }: Distribution): HTMLElement {
+  const amount = (count = 0) => {
+    if (!count) return exact ? "0" : "none seen";
+    return exact
+      ? `${withCommas(count)} (${formatShare(count, total)})`
+      : `about ${formatShare(count, total)}`;
+  };
+  const row = (kind: "th" | "td", name: string, cells: string[]) =>
+    h("tr", {}, h("th", {}, name), ...cells.map((text) => h(kind, {}, text)));
+  return h(
+    "table",
+    {},
+    row("th", "", Object.keys(setup.formats)),
+    row(
+      "td",
+      "would overflow",
+      lost.map(([count]) => amount(count)),
+    ),
+    row(
+      "td",
+      "would flush to 0",
+      lost.map(([, count]) => amount(count)),
+    ),
+  );
+}
+
+function histogram(
+  model: Model,
+  { low, high, counts }: Distribution,
+  width: number,
+): [HTMLElement, () => void] {
+  const canvas = h("canvas", { role: "img", "aria-label": "histogram" });
+  const bins = counts ?? [];
+  const paint = () => {
+    const context = prepareCanvas(canvas, width, HEIGHT);
+    if (!context) return;
+    const { range } = model.choices.colouring;
+    if (Array.isArray(range)) {
+      const [from = 0, to = 0] = range.map((end) => ((end - low) / (high - low)) * width);
+      context.fillStyle = "rgba(230, 160, 20, 0.25)";
+      context.fillRect(from, 0, to - from, HEIGHT);
+    }
+    context.fillStyle = model.setup.marks.ink;
+    const [most, step] = [Math.max(...bins), width / bins.length];
+    bins.forEach((count, at) => {
+      const height = count ? Math.max(1.5, Math.sqrt(count / most) * HEIGHT) : 0;
+      context.fillRect(
+        Math.round(at * step),
+        HEIGHT - height,
+        Math.max(1, Math.round(step) - 1),
+        height,
+      );
+    });
+  };
+  let from: number | undefined;
+  const valueAt = ({ offsetX }: PointerEvent) =>
+    low + Math.max(0, Math.min(1, offsetX / width)) * (high - low);
+  const setRange = (range: "robust" | [number, number]) => {
+    model.choices.colouring.range = range;
+    model.tell("colour");
+  };
+  canvas.addEventListener("pointerdown", (event) => {
+    canvas.setPointerCapture(event.pointerId);
+    from = valueAt(event);
+  });
+  canvas.addEventListener("pointermove", (event) => {
+    const to = valueAt(event);
+    if (from !== undefined && to !== from) setRange([Math.min(from, to), Math.max(from, to)]);
+  });
+  canvas.addEventListener("lostpointercapture", () => {
+    from = undefined;
+  });
+  canvas.addEventListener("dblclick", () => setRange("robust"));
+  paint();
+  return [canvas, paint];
+}

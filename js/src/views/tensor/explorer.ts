@@ -1,0 +1,77 @@
+import { button, h } from "../dom.ts";
+import { latest } from "../latest.ts";
+import { sliceBox } from "./axes-bar.ts";
+import { colourPanel } from "./colour-panel.ts";
+import { distributionPanel } from "./distribution.ts";
+import { findPanel } from "./find.ts";
+import { valuesPanel } from "./grid.ts";
+import type { Model } from "./model.ts";
+import { profilesPanel } from "./profiles.ts";
+
+/** What the explore button reveals: a toolbar, and places for its panels. */
+export function explorer(model: Model, width: () => number) {
+  const [beside, below] = [h("div"), h("div", { class: "panel below" })];
+  const makers: Record<string, () => HTMLElement> = {
+    find: () => findPanel(model),
+    colour: () => colourPanel(model),
+    profiles: () => profilesPanel(model),
+    distribution: () => distributionPanel(model, width),
+    values: () => valuesPanel(model, width),
+  };
+  const toggles = Object.entries(makers).map(([name, make]) => {
+    let panel: HTMLElement | undefined;
+    const show = () => {
+      const open = model.choices.open.has(name);
+      toggle.ariaPressed = String(open);
+      if (!open) return panel?.remove();
+      // A panel does no work while it is closed, so one that was made before must catch up.
+      if (panel) model.tell("layout");
+      panel ??= make();
+      (name === "profiles" ? beside : below).append(panel);
+    };
+    const toggle = button(name, name, () => {
+      if (!model.choices.open.delete(name)) model.choices.open.add(name);
+      show();
+    });
+    show();
+    return toggle;
+  });
+  if (model.setup.imaging) {
+    const image = button("image", "image", () => model.setImage(!model.isImage));
+    const press = () => image.setAttribute("aria-pressed", String(model.isImage));
+    model.on(["layout"], press);
+    press();
+    toggles.push(image);
+  }
+  const toolbar = h(
+    "div",
+    { class: "row" },
+    h("span", { class: "row tight" }, ...toggles),
+    sliceBox(model),
+  );
+  return { toolbar, beside, below };
+}
+
+/** The statistics of what is selected, where that is not the whole tensor. */
+export function selectionStats(model: Model): HTMLElement {
+  const line = h("div", { class: "row selection" });
+  const update = latest(async () => {
+    const { layout, choices, setup } = model;
+    const selection = layout.selection();
+    const isWhole = !layout.reduction && String(selection.count) === String(setup.shape);
+    line.hidden = isWhole || !choices.exploring;
+    const stats = line.hidden ? undefined : await model.engine.stats(selection, false);
+    if (!stats) return;
+    const pairs = stats.pairs.map(([label, text]) =>
+      h("span", {}, h("span", { class: "muted" }, `${label} `), text),
+    );
+    const pooled = model.factors.some((factor) => factor > 1);
+    line.replaceChildren(
+      h("i", { class: "muted" }, pooled ? "selection, of the pooled values" : "selection"),
+      ...pairs,
+    );
+  });
+  model.on(["layout"], update);
+  update();
+  return line;
+}

@@ -1,0 +1,177 @@
+import { button, h } from "../dom.ts";
+import { latest } from "../latest.ts";
+import type { Window } from "./layout.ts";
+import type { Model } from "./model.ts";
+import type { Pair } from "./setup.ts";
+
+const [ROWS, ROW_HEIGHT, CELL_WIDTH, MOST_COPIED] = [10, 18, 112, 2 ** 16];
+// No element may be much larger, so beyond this a pixel of scrolling passes several cells.
+const LONGEST_SCROLL = 4e6;
+const ARROWS: Record<string, Pair> = {
+  ArrowUp: [-1, 0],
+  ArrowDown: [1, 0],
+  ArrowLeft: [0, -1],
+  ArrowRight: [0, 1],
+  PageUp: [-ROWS, 0],
+  PageDown: [ROWS, 0],
+};
+
+/** The exact values, of which only those in sight are fetched. Of panels, it shows the first. */
+export function valuesPanel(model: Model, width: () => number): HTMLElement {
+  const table = h("table", { role: "grid", "aria-label": "values" });
+  const spacer = h("div", {}, table);
+  const scroller = h(
+    "div",
+    { class: "grid", tabindex: "0", "aria-label": "scroll the values" },
+    spacer,
+  );
+  const said = h("span", { class: "muted small", role: "status" });
+  // Each pair is [down, across]. A line runs down.
+  let [corner, anchor, focus, scrolledTo] = [
+    [0, 0],
+    [0, 0],
+    [0, 0],
+    [0, 0],
+  ] as [Pair, Pair, Pair, Pair];
+  let form = "";
+  const each = (make: (side: 0 | 1) => number): Pair => [make(0), make(1)];
+  const axes = (): Pair => {
+    const [rows, columns] = [model.layout.axisOf("rows"), model.layout.axisOf("columns")];
+    return rows < 0 ? [columns, -1] : [rows, columns];
+  };
+  const sizes = () => each((side) => model.layout.axes[axes()[side]]?.count ?? 1);
+  const shown = () =>
+    each((side) =>
+      Math.min(sizes()[side], side ? Math.max(1, Math.floor(width() / CELL_WIDTH)) : ROWS),
+    );
+  const hidden = (side: 0 | 1) => sizes()[side] - shown()[side];
+  const travel = (side: 0 | 1) =>
+    Math.min(LONGEST_SCROLL, hidden(side) * (side ? CELL_WIDTH : ROW_HEIGHT));
+
+  const read = async (from: Pair, count: Pair) => {
+    const { layout } = model;
+    const [down, across] = axes();
+    const window: Window = {};
+    for (const role of ["panels", "colour"] as const)
+      window[layout.axisOf(role)] = { start: 0, stop: 1 };
+    for (const side of [0, 1] as const)
+      window[axes()[side]] = { start: from[side], stop: from[side] + count[side] };
+    const selection = layout.selection(window);
+    const texts = (await model.engine.texts(selection))?.texts;
+    const at = (row: number, column: number) =>
+      down < across || across < 0 ? row * count[1] + column : column * count[0] + row;
+    said.textContent = model.name(selection);
+    return (
+      texts &&
+      Array.from({ length: count[0] }, (_, row) =>
+        Array.from({ length: count[1] }, (_, column) => texts[at(row, column)] ?? ""),
+      )
+    );
+  };
+  const title = (side: 0 | 1, position: number) => {
+    const axis = axes()[side];
+    const index = axis < 0 ? undefined : model.layout.indexAt(axis, position);
+    return index === undefined
+      ? ""
+      : `${index * (model.factors[axis] ?? 1)} ${model.label(axis, index) ?? ""}`;
+  };
+  const mark = () => {
+    for (const cell of table.querySelectorAll("td")) {
+      const place = each((side) => Number(cell.dataset[side ? "column" : "row"]));
+      const within = (side: 0 | 1) =>
+        (place[side] - anchor[side]) * (place[side] - focus[side]) <= 0;
+      cell.ariaSelected = String(within(0) && within(1));
+    }
+  };
+  const draw = latest(async () => {
+    if (!model.choices.open.has("values")) return;
+    if (form !== model.layout.form) {
+      [form, corner, anchor, focus] = [model.layout.form, [0, 0], [0, 0], [0, 0]];
+      scroller.scrollTo(0, 0);
+    }
+    const from = corner;
+    const rows = await read(from, shown());
+    if (!rows || form !== model.layout.form) return;
+    const head = h(
+      "tr",
+      {},
+      h("th"),
+      ...(rows[0] ?? []).map((_, at) => h("th", {}, title(1, from[1] + at))),
+    );
+    const line = (texts: string[], row: number) => {
+      const place = (column: number) => ({
+        "data-row": `${from[0] + row}`,
+        "data-column": `${from[1] + column}`,
+      });
+      return h(
+        "tr",
+        {},
+        h("th", {}, title(0, from[0] + row)),
+        ...texts.map((text, at) => h("td", place(at), text)),
+      );
+    };
+    table.replaceChildren(head, ...rows.map(line));
+    const [tall, wide] = [table.offsetHeight, table.offsetWidth];
+    Object.assign(scroller.style, { height: `${tall}px`, width: `${wide}px` });
+    Object.assign(spacer.style, {
+      height: `${tall + travel(0) + 16}px`,
+      width: `${wide + travel(1) + 16}px`,
+    });
+    mark();
+  });
+  const copy = async () => {
+    const count = each((side) => Math.abs(focus[side] - anchor[side]) + 1);
+    const tooMany = count[0] * count[1] > MOST_COPIED;
+    const rows = tooMany
+      ? undefined
+      : await read(
+          each((side) => Math.min(anchor[side], focus[side])),
+          count,
+        );
+    if (tooMany) said.textContent = `at most ${MOST_COPIED} values can be copied`;
+    if (!rows) return;
+    await navigator.clipboard.writeText(rows.map((row) => row.join("\t")).join("\n"));
+    said.textContent = `copied ${said.textContent}`;
+  };
+
+  scroller.addEventListener("scroll", () => {
+    const now: Pair = [scroller.scrollTop, scroller.scrollLeft];
+    const moved = (side: 0 | 1) => Math.abs(now[side] - scrolledTo[side]) >= 1;
+    const reached = (side: 0 | 1) =>
+      Math.round(Math.min(1, now[side] / (travel(side) || 1)) * hidden(side));
+    [corner, scrolledTo] = [each((side) => (moved(side) ? reached(side) : corner[side])), now];
+    draw();
+  });
+  for (const type of ["pointerdown", "pointerover"] as const) {
+    table.addEventListener(type, (event) => {
+      const { row, column } = (event.target as HTMLElement).dataset;
+      if (row === undefined || !event.buttons) return;
+      focus = [Number(row), Number(column)];
+      if (type === "pointerdown" && !event.shiftKey) anchor = focus;
+      mark();
+    });
+  }
+  scroller.addEventListener("keydown", (event) => {
+    const step = ARROWS[event.key];
+    const copying = (event.ctrlKey || event.metaKey) && event.key === "c";
+    if (!step && !copying) return;
+    event.preventDefault();
+    if (!step) return void copy();
+    focus = each((side) => Math.max(0, Math.min(sizes()[side] - 1, focus[side] + step[side])));
+    if (!event.shiftKey) anchor = focus;
+    corner = each((side) =>
+      Math.min(focus[side], Math.max(corner[side], focus[side] - shown()[side] + 1)),
+    );
+    scrolledTo = each((side) => (corner[side] / (hidden(side) || 1)) * travel(side));
+    scroller.scrollTo(scrolledTo[1], scrolledTo[0]);
+    draw();
+  });
+  model.on(["layout"], draw);
+  queueMicrotask(draw);
+  return h(
+    "div",
+    { class: "panel" },
+    scroller,
+    h("div", { class: "row" }, button("copy", "copy the selected values", copy), said),
+  );
+}

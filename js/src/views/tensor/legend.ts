@@ -1,0 +1,63 @@
+import type { Axis } from "../axis.ts";
+import { h } from "../dom.ts";
+import type { Model } from "./model.ts";
+import type { Painted } from "./tile.ts";
+
+const TICK = 12;
+const minus = (text: string) => text.replace(/^([≤≥]?)-/, "$1−");
+
+export function scaleEnds(...texts: string[]): HTMLElement {
+  return h("div", { class: "ends muted small" }, ...texts.map((text) => h("div", {}, minus(text))));
+}
+
+export function colourBar({ scale, magnitudes }: Painted): HTMLElement[] {
+  if (!scale) return [];
+  const share = 100 / scale.steps.length;
+  const stops = scale.steps.map((step, at) => `rgb(${step}) ${at * share}% ${(at + 1) * share}%`);
+  const bar = h("div", { class: "bar", role: "img", "aria-label": "colour bar" });
+  bar.style.background = `linear-gradient(to top, ${stops})`;
+  return [bar, scaleEnds(scale.top, magnitudes ? "|x|" : "", scale.bottom)];
+}
+
+export function caption({ caption, legend }: Painted): HTMLElement[] {
+  const swatch = ([colour, name]: [string, string]) =>
+    h(
+      "span",
+      {},
+      h("span", { style: `color:${colour}` }, "■ "),
+      h("span", { class: "muted" }, name),
+    );
+  return [h("span", { class: "muted" }, caption), ...legend.map(swatch)];
+}
+
+/** The labels of the indices in sight: as many as have room. */
+export function drawTicks(
+  host: HTMLElement,
+  model: Model,
+  axis: number,
+  view: Axis,
+  side: "top" | "left",
+): void {
+  const labels = model.setup.labels[axis];
+  host.hidden = !labels;
+  if (!labels) return;
+  // Room for the longest label of all, so that the picture holds still as it pans.
+  host.style[side === "top" ? "width" : "height"] ||=
+    `${Math.min(84, 6.2 * labels.reduce((most, each) => Math.max(most, each.length), 0)) + 6}px`;
+  const every = Math.ceil(TICK / view.scale);
+  const ticks = [];
+  for (
+    let at = Math.ceil(view.indexAt(0) / every) * every;
+    at <= view.indexAt(view.pixels - 1);
+    at += every
+  ) {
+    const middle = view.toPixel(at + 0.5);
+    const tick = h(
+      "span",
+      { style: `${side}:${middle - TICK / 2}px` },
+      labels[model.layout.indexAt(axis, at)] ?? "",
+    );
+    if (middle >= 0 && middle <= view.pixels) ticks.push(tick);
+  }
+  host.replaceChildren(...ticks);
+}

@@ -1,0 +1,145 @@
+import type { Session } from "../session.ts";
+import type { Colouring } from "./colour.ts";
+import { type Engine, kernelEngine, type Selection } from "./engine.ts";
+import { isReduction, Layout, MOST_PANELS } from "./layout.ts";
+import { LocalEngine } from "./local.ts";
+import type { Setup } from "./setup.ts";
+import { writeSlices } from "./slices.ts";
+
+export type Index = (number | null)[];
+type Change = "layout" | "colour" | "jump";
+
+/** What the user has chosen. It lasts while tensors of one shape follow each other. */
+export interface Choices {
+  layout: Layout;
+  colouring: Colouring;
+  /** Scale and start of the rows and the columns, for the layout whose form is given. */
+  viewport?: { form: string; rows: [number, number]; columns: [number, number] };
+  exploring: boolean;
+  open: Set<string>;
+}
+
+/** The explorer's state, which all its parts share and listen to. */
+export class Model {
+  readonly session: Session;
+  /** For a tensor that was saved pooled, this has the shape of what was saved. */
+  readonly setup: Setup;
+  readonly original: Setup;
+  readonly factors: number[];
+  readonly engine: Engine;
+  readonly choices: Choices;
+  /** The value last jumped to or clicked. */
+  cursor: Index | undefined;
+  readonly #listeners: [Change[], () => void][] = [];
+
+  static async open(session: Session, original: Setup): Promise<Model> {
+    const pool = original.local?.pool ?? [];
+    const pooled = pool.some((factor) => factor > 1);
+    const setup: Setup = {
+      ...original,
+      shape: original.shape.map((size, axis) => Math.ceil(size / (pool[axis] ?? 1))),
+      labels: original.labels.map((labels, axis) => ((pool[axis] ?? 1) > 1 ? null : labels)),
+      ...(pooled && { home: null, panels: null }),
+    };
+    const local = setup.local && (await LocalEngine.unpack(setup, setup.local));
+    return new Model(session, setup, original, local ?? kernelEngine(session));
+  }
+
+  constructor(session: Session, setup: Setup, original: Setup, engine: Engine) {
+    this.session = session;
+    this.setup = setup;
+    this.original = original;
+    this.factors = original.local?.pool ?? [];
+    this.engine = engine;
+    const key = `explorer ${setup.shape}`;
+    const imaging = setup.imaging?.on ? setup.imaging : undefined;
+    this.choices = (session.choices.get(key) as Choices | undefined) ?? {
+      layout: new Layout(setup.shape, imaging),
+      colouring: usualColouring(setup, Boolean(imaging)),
+      exploring: false,
+      open: new Set(),
+    };
+    session.choices.set(key, this.choices);
+  }
+
+  get layout(): Layout {
+    return this.choices.layout;
+  }
+
+  get isImage(): boolean {
+    return this.choices.colouring.image;
+  }
+
+  setImage(on: boolean): void {
+    this.choices.layout = new Layout(this.setup.shape, (on && this.setup.imaging) || undefined);
+    this.choices.colouring = usualColouring(this.setup, on);
+    this.tell("layout");
+  }
+
+  on(changes: Change[], listener: () => void): void {
+    this.#listeners.push([changes, listener]);
+  }
+
+  tell(change: Change): void {
+    for (const [changes, listener] of this.#listeners) if (changes.includes(change)) listener();
+  }
+
+  /** Moves the sliders to a value, and zooms in on it. Ranges that leave it out are widened. */
+  jumpTo(index: Index): void {
+    if (this.layout.axes.some((use, axis) => (index[axis] === null) !== isReduction(use.role))) {
+      this.choices.layout = new Layout(this.setup.shape);
+    }
+    const { layout } = this;
+    layout.axes.forEach((use, axis) => {
+      const at = index[axis] ?? null;
+      if (at === null) return;
+      if (use.role === "slider") use.index = at;
+      else if (layout.position(axis, at) === undefined) {
+        Object.assign(use, { start: 0, count: layout.shape[axis], step: 1 });
+      }
+      if (use.role === "panels" && (layout.position(axis, at) ?? 0) >= MOST_PANELS) {
+        Object.assign(use, { start: at, count: (layout.shape[axis] ?? 0) - at, step: 1 });
+      }
+    });
+    this.cursor = index;
+    this.tell("layout");
+    this.tell("jump");
+  }
+
+  name(selection: Selection): string {
+    return writeSlices(selection, this.original, this.factors);
+  }
+
+  /** The selection of just one value. */
+  only(index: Index): Selection {
+    const whole = this.layout.selection();
+    const each = (fixed: (at: number) => number, rest: number[]) =>
+      index.map((at, axis) => (at === null ? (rest[axis] ?? 0) : fixed(at)));
+    const [start, count] = [each((at) => at, whole.start), each(() => 1, whole.count)];
+    return { ...whole, start, count, step: each(() => 1, whole.step) };
+  }
+
+  label(axis: number, index: number): string | undefined {
+    return this.setup.labels[axis]?.[index];
+  }
+
+  /** The labels of a value's indices, such as "query over, key fox". */
+  labelsAt(index: Index): string {
+    const parts = index.map((at, axis) => {
+      const label = at === null ? undefined : this.label(axis, at);
+      return label === undefined ? "" : `${this.setup.dims[axis]} ${label}`;
+    });
+    return parts.filter(Boolean).join(", ");
+  }
+}
+
+function usualColouring(setup: Setup, image: boolean): Colouring {
+  return {
+    map: image && setup.colormap === "auto" ? "viridis" : setup.colormap,
+    norm: "linear",
+    range: image ? "full" : "robust",
+    pooling: image ? "mean" : "largest",
+    separate: image,
+    image,
+  };
+}

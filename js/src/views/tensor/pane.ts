@@ -1,0 +1,328 @@
+import type { Axis, Stretch } from "../axis.ts";
+import { h, INK_ON_ANY_THEME, prepareCanvas } from "../dom.ts";
+import { type Steerable, steer } from "../gestures.ts";
+import { latest } from "../latest.ts";
+import type { Selection } from "./engine.ts";
+import { Geometry } from "./geometry.ts";
+import { absolute, type Window } from "./layout.ts";
+import { caption, colourBar, drawTicks, scaleEnds } from "./legend.ts";
+import type { Model } from "./model.ts";
+import { digitsToTellApart, inUnits } from "./numbers.ts";
+import {
+  hasRoomForNumbers,
+  type Layer,
+  lineRange,
+  outline,
+  paintHeatmap,
+  paintLine,
+} from "./paint.ts";
+import { Readout } from "./readout.ts";
+import type { Pair } from "./setup.ts";
+import { fetchTile, keyOf, paintTile } from "./tile.ts";
+
+type Cell = [panel: number, row: number, column: number];
+
+const MARGIN = 0.3;
+const HELP = "Drag to pan. To zoom: double-click, Ctrl and the wheel, or the + and - keys.";
+
+/** The picture of one layout, from its overview down to single cells. */
+export class Pane implements Steerable {
+  readonly element: HTMLElement;
+  readonly caption = h("div", { class: "row" });
+  readonly geometry: Geometry;
+  readonly form: string;
+  /** Called after every change of what is shown. */
+  onChange = () => {};
+  drifted = false;
+
+  readonly #model: Model;
+  readonly #canvas = h("canvas", {
+    tabindex: "0",
+    role: "img",
+    "aria-label": HELP,
+    "aria-busy": "true",
+  });
+  readonly #scale = h("div", { class: "scale" });
+  readonly #ticks = [
+    h("div", { class: "ticks down" }),
+    h("div", { class: "ticks along" }),
+  ] as const;
+  readonly #readout: Readout;
+  readonly #load = latest(() => this.#fetch());
+  #overview: Layer | undefined;
+  #detail: Layer | undefined;
+  #labelled: Layer | undefined;
+  #range: Pair = [0, 1];
+  #pointer: Pair | undefined;
+  #announced = false;
+  #frame = 0;
+
+  constructor(model: Model, width: number) {
+    this.#model = model;
+    this.form = `${model.layout.form} ${model.isImage}`;
+    this.geometry = new Geometry(model, width);
+    const saved = model.choices.viewport;
+    for (const side of saved?.form === this.form ? (["rows", "columns"] as const) : []) {
+      this.geometry[side].zoom(saved?.[side][0] ?? 0, 0);
+      this.geometry[side].moveTo(saved?.[side][1] ?? 0);
+    }
+    this.#readout = new Readout(model);
+    const picture = h("div", { class: "pane" }, this.#canvas, this.#scale, this.#readout.element);
+    this.element = h("div", { class: "ticked" }, ...this.#ticks, picture);
+    steer(this.#canvas, this);
+    this.refresh();
+  }
+
+  get hasDrawn(): boolean {
+    return Boolean(this.#labelled);
+  }
+
+  /** What is in sight. */
+  get visible(): Selection {
+    const { rows, columns } = this.geometry;
+    const part = (axis: Axis) => ({
+      start: axis.indexAt(0),
+      stop: axis.atHome ? axis.size : axis.indexAt(axis.pixels - 0.5) + 1,
+    });
+    return this.#select({ rows: part(rows), columns: part(columns) });
+  }
+
+  /** After a change of position, slider or pooling. */
+  refresh(): void {
+    const { rows, columns } = this.geometry;
+    const state = (axis: Axis): Pair => [axis.atHome ? 0 : axis.scale, axis.start];
+    this.#model.choices.viewport = { form: this.form, rows: state(rows), columns: state(columns) };
+    this.#canvas.ariaBusy = "true";
+    this.#load();
+    this.#redraw();
+  }
+
+  recolour(): void {
+    const repaint = (layer?: Layer) =>
+      layer && { tile: layer.tile, painted: paintTile(layer.tile, this.#model) };
+    [this.#overview, this.#detail] = [repaint(this.#overview), repaint(this.#detail)];
+    this.refresh();
+  }
+
+  /** Zooms in on the model's cursor. */
+  jump(): void {
+    const [, row = 0, column = 0] = this.#cursorCell() ?? [];
+    for (const [axis, at] of [
+      [this.geometry.rows, row] as const,
+      [this.geometry.columns, column] as const,
+    ]) {
+      axis.zoom(Infinity, 0);
+      axis.centre(at);
+    }
+    this.#pointer = undefined;
+    this.#announced = true;
+    this.refresh();
+  }
+
+  zoomBy(factor: number, x?: number, y?: number): void {
+    const [, ...within] = x === undefined ? [] : this.geometry.locate(x, y ?? 0);
+    this.geometry.zoomBy(factor, ...within);
+    this.refresh();
+  }
+
+  panBy(x: number, y: number): void {
+    const { rows, columns } = this.geometry;
+    rows.moveTo(rows.start + y / rows.scale);
+    columns.moveTo(columns.start + x / columns.scale);
+    this.refresh();
+  }
+
+  reset(): void {
+    this.#announced = false;
+    this.zoomBy(0);
+  }
+
+  pointAt(position?: Pair): void {
+    this.#pointer = position;
+    this.#announced = false;
+    this.#redraw();
+  }
+
+  /** A click picks a value; in a pooled cell, the one that stands out. */
+  async pick(x: number, y: number): Promise<void> {
+    const [model, layer] = [this.#model, this.#labelled];
+    const cell = layer && this.#cellSelection(this.#cellAt([x, y]), layer);
+    const found = cell && (await model.engine.probe(cell));
+    if (!found?.index || !cell) return;
+    model.cursor = absolute(cell, found.index);
+    const full = new Array<number | null>(model.setup.rank).fill(0);
+    for (const [at, axis] of model.setup.axes.entries()) full[axis] = model.cursor[at] ?? null;
+    model.session.link.state?.set("clicked", full);
+    this.#redraw();
+  }
+
+  #select(
+    parts: Partial<Record<"panels" | "rows" | "columns" | "colour", Window[number]>>,
+  ): Selection {
+    const { layout } = this.#model;
+    const entries = Object.entries(parts).map(([role, part]) => [
+      layout.axisOf(role as "rows"),
+      part,
+    ]);
+    return layout.selection(Object.fromEntries(entries));
+  }
+
+  #cellAt([x, y]: Pair): Cell {
+    const [panel, ...within] = this.geometry.locate(x, y);
+    return [panel, this.geometry.rows.indexAt(within[1]), this.geometry.columns.indexAt(within[0])];
+  }
+
+  #cursorCell(): Cell | undefined {
+    const { cursor, layout } = this.#model;
+    const onSliders = layout.axes.every(
+      (use, axis) => use.role !== "slider" || use.index === cursor?.[axis],
+    );
+    const cell = (["panels", "rows", "columns"] as const).map((role) => {
+      const axis = layout.axisOf(role);
+      return axis < 0 ? 0 : layout.position(axis, cursor?.[axis] ?? -1);
+    });
+    return cursor && onSliders && !cell.includes(undefined) ? (cell as Cell) : undefined;
+  }
+
+  #cellSelection([panel, row, column]: Cell, { tile }: Layer): Selection {
+    const around = (at: number, { size }: Axis, { pool }: Stretch) => {
+      const start = at - (at % pool);
+      return { start, stop: Math.min(size, start + pool) };
+    };
+    return this.#select({
+      panels: { start: panel, stop: panel + 1 },
+      rows: around(row, this.geometry.rows, tile.rows),
+      columns: around(column, this.geometry.columns, tile.columns),
+    });
+  }
+
+  #isSharp(layer: Layer | undefined): boolean {
+    const { rows, columns } = this.geometry;
+    const tile = layer?.tile;
+    return (
+      tile?.key === keyOf(this.#model) &&
+      rows.isCoveredBy(tile.rows) &&
+      columns.isCoveredBy(tile.columns)
+    );
+  }
+
+  get #isCurrent(): boolean {
+    const model = this.#model;
+    return !model.session.signal.aborted && this.form === `${model.layout.form} ${model.isImage}`;
+  }
+
+  async #fetch(): Promise<void> {
+    const { atHome, rows, columns, panels } = this.geometry;
+    const have = atHome ? this.#overview : this.#detail;
+    // A large tile comes without numbers, so zooming into it needs a smaller one.
+    const unwritten = hasRoomForNumbers(this.geometry) && !have?.tile.short && panels === 1;
+    if (!this.#isCurrent || (this.#isSharp(have) && !unwritten)) return;
+    const tile = await fetchTile(this.#model, rows.stretch(MARGIN), columns.stretch(MARGIN));
+    if (!tile || !this.#isCurrent) return;
+    const layer = { tile, painted: paintTile(tile, this.#model) };
+    if (atHome) this.#overview = layer;
+    else this.#detail = layer;
+    this.drifted ||= Boolean(tile.drifted);
+    this.#redraw();
+  }
+
+  #redraw(): void {
+    this.#frame ||= requestAnimationFrame(() => {
+      this.#frame = 0;
+      if (!this.#isCurrent) return;
+      this.#draw();
+      this.onChange();
+    });
+  }
+
+  #draw(): void {
+    const [model, view, canvas] = [this.#model, this.geometry, this.#canvas];
+    const known = [this.#overview, view.atHome ? undefined : this.#detail].filter(
+      (each) => each !== undefined,
+    );
+    const current = known.filter(({ tile }) => tile.key === keyOf(model));
+    // Until a new slice arrives the old one stays, dimmed, so a slider doesn't flicker.
+    const layers = current.length ? current : known.slice(-1);
+    const [layer, sharp] = [layers.at(-1), this.#isSharp(layers.at(-1))];
+    canvas.classList.toggle("outdated", !sharp);
+    canvas.classList.toggle("zoomed", !view.atHome);
+    canvas.ariaBusy = String(!sharp);
+    const context = prepareCanvas(canvas, ...view.size);
+    const [rowAxis, columnAxis, panelAxis] = (["rows", "columns", "panels"] as const).map((role) =>
+      model.layout.axisOf(role),
+    ) as Cell;
+    drawTicks(this.#ticks[0], model, view.panels > 1 ? -1 : rowAxis, view.rows, "top");
+    drawTicks(this.#ticks[1], model, view.panels > 1 ? -1 : columnAxis, view.columns, "left");
+    if (!context || !layer) return;
+    if (layer !== this.#labelled) this.#label(layer);
+
+    const hovered = this.#pointer && this.#cellAt(this.#pointer);
+    const cursor = this.#cursorCell();
+    for (let panel = 0; panel < view.panels; panel++) {
+      context.save();
+      context.translate(...view.corner(panel));
+      context.beginPath();
+      context.rect(0, -view.title, view.columns.pixels, view.title + view.rows.pixels);
+      context.clip();
+      if (view.title) {
+        const index = model.layout.indexAt(panelAxis, panel);
+        Object.assign(context, { font: "10px system-ui, sans-serif", fillStyle: INK_ON_ANY_THEME });
+        context.fillText(
+          model.label(panelAxis, index) ?? String(index * (model.factors[panelAxis] ?? 1)),
+          0,
+          -3,
+        );
+        context.beginPath();
+        context.rect(0, 0, view.columns.pixels, view.rows.pixels);
+        context.clip();
+      }
+      if (view.isLine) paintLine(context, layer, panel, view, model.setup, this.#range);
+      else paintHeatmap(context, layers, panel, view, model.layout.axisOf("colour") < 0);
+      for (const cell of view.isLine ? [] : [cursor, hovered]) {
+        if (cell?.[0] === panel) outline(context, cell[1], cell[2], view);
+      }
+      context.restore();
+    }
+    this.#explain(hovered ?? (this.#announced ? cursor : undefined), sharp ? layer : undefined);
+  }
+
+  #label(layer: Layer): void {
+    const { setup } = this.#model;
+    this.#labelled = layer;
+    this.caption.replaceChildren(...caption(layer.painted));
+    if (!this.geometry.isLine) {
+      this.#scale.replaceChildren(...colourBar(layer.painted));
+      return;
+    }
+    this.#range = lineRange(layer, setup);
+    const [bottom, top] = this.#range;
+    const ends = [top, bottom].map((end) =>
+      inUnits(setup.spread, end, digitsToTellApart(bottom, top, 3)),
+    );
+    this.#scale.replaceChildren(...(top >= bottom ? [scaleEnds(...ends)] : []));
+  }
+
+  #explain(cell: Cell | undefined, layer: Layer | undefined): void {
+    const { rows, columns } = this.geometry;
+    const [panel = 0, row = 0, column = 0] = cell ?? [];
+    const [x, y] = [columns.toPixel(column + 1), rows.toPixel(row + 0.5)];
+    const inSight =
+      this.#pointer || (x > 0 && x <= columns.pixels + 1 && y > 0 && y <= rows.pixels);
+    if (!cell || !layer || !inSight) {
+      this.#readout.hide();
+      return;
+    }
+    const { tile } = layer;
+    const text = (channel = 0) =>
+      tile.exact?.[tile.at(panel, row - tile.rows.start, column - tile.columns.start, channel)];
+    const inColour = this.#model.layout.axisOf("colour") >= 0;
+    const [left, top] = this.geometry.corner(panel);
+    const shown = inColour && text() ? [0, 1, 2].map(text).join(", ") : text();
+    this.#readout.show(
+      this.#cellSelection(cell, layer),
+      shown,
+      left + x + 6,
+      top + Math.min(y, rows.pixels),
+    );
+  }
+}

@@ -1,0 +1,78 @@
+import { h } from "../dom.ts";
+import { latest } from "../latest.ts";
+import type { Selection } from "./engine.ts";
+import { absolute } from "./layout.ts";
+import type { Model } from "./model.ts";
+
+/** The tooltip with the index, labels and exact value under the pointer. */
+export class Readout {
+  readonly element = h("div", { class: "readout", role: "tooltip", hidden: "" });
+  readonly #model: Model;
+  readonly #probe: () => void;
+  #wanted: Selection | undefined;
+  #shown = "";
+
+  constructor(model: Model) {
+    this.#model = model;
+    this.#probe = latest(async () => {
+      const cell = this.#wanted;
+      const found = cell && (await model.engine.probe(cell));
+      if (!found || cell !== this.#wanted) return;
+      const here = model.name(cell);
+      if (!found.index) return this.#write(here, "zoom in for values");
+      const index = absolute(cell, found.index);
+      const place = model.name(model.only(index));
+      const note = found.note ?? (place === here ? "" : `stands out in ${here}`);
+      this.#write(`${place} = ${found.text}`, model.labelsAt(index), note);
+    });
+  }
+
+  /** Without `text`, the engine is asked. */
+  show(cell: Selection, text: string | undefined, x: number, y: number): void {
+    const name = this.#model.name(cell);
+    this.element.hidden = false;
+    if (`${name} ${text}` !== this.#shown) {
+      this.#shown = `${name} ${text}`;
+      this.#wanted = text === undefined ? cell : undefined;
+      const index = absolute(
+        cell,
+        cell.start.map(() => 0),
+      );
+      if (this.#wanted) this.#write(name);
+      else this.#write(`${name} = ${text}`, this.#model.labelsAt(index));
+      if (this.#wanted) this.#probe();
+    }
+    this.element.style.left = `${x}px`;
+    this.element.style.top = `${y}px`;
+    this.#keepInside();
+  }
+
+  hide(): void {
+    this.element.hidden = true;
+    this.#wanted = undefined;
+    this.#shown = "";
+  }
+
+  #write(main: string, ...notes: string[]): void {
+    const { reduction } = this.#model.layout;
+    const lines = [
+      ...notes,
+      reduction ? `${reduction === "max" ? "max |x|" : reduction} over the slices` : "",
+    ];
+    this.element.replaceChildren(
+      h("code", {}, main),
+      ...lines.filter(Boolean).map((line) => h("div", {}, line)),
+    );
+    this.#keepInside();
+  }
+
+  /** An output clips what sticks out of it. */
+  #keepInside(): void {
+    this.element.style.margin = "0";
+    const [card, own] = [this.#model.session.card, this.element].map((each) =>
+      each.getBoundingClientRect(),
+    );
+    if (!card || !own) return;
+    this.element.style.margin = `${Math.max(0, card.top - own.top)}px 0 0 ${-Math.max(0, own.right - card.right)}px`;
+  }
+}

@@ -1,0 +1,114 @@
+// Selections as numpy's syntax. What the user types is parsed, and never evaluated.
+import type { Selection } from "./engine.ts";
+import type { Range } from "./layout.ts";
+import type { Setup } from "./setup.ts";
+
+type Axes = Pick<Setup, "shape" | "axes" | "rank">;
+
+function parsePart(text: string, size: number, axis: number): number | Range {
+  const words = text.split(":").map((word) => word.trim());
+  const blank = (word: string) => words.length > 1 && ["", "None"].includes(word);
+  if (words.length > 3 || !words.every((word) => blank(word) || /^[+-]?\d+$/.test(word))) {
+    throw new Error(`"${text}" is no index or slice`);
+  }
+  const [first, last, given] = words.map((word) => (blank(word) ? undefined : Number(word)));
+  if (words.length === 1 && first !== undefined) {
+    if (first < -size || first >= size)
+      throw new Error(`${first} is outside axis ${axis}, of length ${size}`);
+    return first < 0 ? first + size : first;
+  }
+  const step = given ?? 1;
+  if (!step) throw new Error("a step can't be 0");
+  const [least, most] = step > 0 ? [0, size] : [-1, size - 1];
+  const clamp = (end: number) => Math.max(least, Math.min(most, end < 0 ? end + size : end));
+  const start = first === undefined ? (step > 0 ? least : most) : clamp(first);
+  const count = Math.ceil(
+    ((last === undefined ? (step > 0 ? most : least) : clamp(last)) - start) / step,
+  );
+  if (count < 1) throw new Error(`"${text}" selects nothing of axis ${axis}`);
+  return { start, count, step: count > 1 ? step : 1 };
+}
+
+/** An index or a range for each axis that is read. */
+export function parseSlices(text: string, { shape, axes, rank }: Axes): (number | Range)[] {
+  const inside = /^[\w.\s]*\[(.*)\]\s*$/.exec(text)?.[1] ?? text;
+  const words = inside.split(",").map((word) => word.trim());
+  if (words.at(-1) === "") words.pop();
+  const at = words.indexOf("...");
+  const missing = rank - words.length + Number(at >= 0);
+  if (missing < 0) throw new Error(`that is too many indices for ${rank} axes`);
+  words.splice(
+    at < 0 ? words.length : at,
+    Number(at >= 0),
+    ...new Array<string>(missing).fill(":"),
+  );
+  const parts = words.map((word, axis) => parsePart(word, shape[axes.indexOf(axis)] ?? 1, axis));
+  return axes.map((axis) => parts[axis] ?? 0);
+}
+
+function writeRange({ start, count, step }: Range, size: number): string {
+  const stop = start + (count - 1) * step + Math.sign(step);
+  const [first, last] = step > 0 ? [0, size] : [size - 1, -1];
+  if (step === 1) return count === size ? ":" : `${start}:${stop}`;
+  const reachesEnd = (last - stop) * Math.sign(step) < Math.abs(step);
+  return `${start === first ? "" : start}:${reachesEnd ? "" : stop}:${step}`;
+}
+
+/** `factors` says how many of the tensor's indices each one here stands for. */
+export function writeSlices(
+  selection: Selection,
+  { shape, axes, rank }: Axes,
+  factors: number[] = [],
+) {
+  const parts = new Array<string>(rank).fill("0");
+  axes.forEach((axis, at) => {
+    const [start = 0, count = 1, step = 1] = [selection.start, selection.count, selection.step].map(
+      (each) => each[at],
+    );
+    const [size = 1, factor = 1] = [shape[at], factors[at]];
+    const from = Math.min(start, start + (count - 1) * step) * factor;
+    const covered = Math.min(size - from, ((count - 1) * Math.abs(step) + 1) * factor);
+    if (factor > 1) parts[axis] = writeRange({ start: from, count: covered, step: 1 }, size);
+    else if (count === 1 && !selection.reduced[at]) parts[axis] = String(start);
+    else parts[axis] = writeRange({ start, count, step }, size);
+  });
+  return `[${parts.join(", ")}]`;
+}
+
+/** Python that gives the selected values, with their axes in the tensor's own order. */
+export function expression(selection: Selection, setup: Setup): string {
+  const { start, count, step, reduced, reduction } = selection;
+  const kept = count.flatMap((length, axis) => (length > 1 || reduced[axis] ? [axis] : []));
+  const among = (test: (axis: number) => unknown) =>
+    kept.flatMap((axis, at) => (test(axis) ? [at] : []));
+  const tuple = (axes: number[]) => (axes.length > 1 ? `(${axes.join(", ")})` : String(axes[0]));
+  const over = among((axis) => reduced[axis]);
+  if (setup.library === "numpy") {
+    const x = setup.name + writeSlices(selection, setup);
+    const axis = `axis=${tuple(over)}`;
+    const forms = {
+      mean: `${x}.mean(${axis})`,
+      max: `abs(${x}).max(${axis})`,
+      rms: `(${x}.astype(float) ** 2).mean(${axis}) ** 0.5`,
+    };
+    return over.length ? forms[reduction] : x;
+  }
+  // torch takes no negative step.
+  const forwards = {
+    ...selection,
+    start: start.map((at, axis) => Math.min(at, at + ((count[axis] ?? 1) - 1) * (step[axis] ?? 1))),
+    step: step.map(Math.abs),
+  };
+  const flipped = among((axis) => (step[axis] ?? 1) < 0);
+  const x =
+    setup.name +
+    writeSlices(forwards, setup) +
+    (flipped.length ? `.flip(${flipped.join(", ")})` : "");
+  const [real, dim] = [setup.spread.whole ? `${x}.double()` : x, `dim=${tuple(over)}`];
+  const forms = {
+    mean: `${real}.mean(${dim})`,
+    max: `${real}.abs().amax(${dim})`,
+    rms: `${real}.square().mean(${dim}).sqrt()`,
+  };
+  return over.length ? forms[reduction] : x;
+}

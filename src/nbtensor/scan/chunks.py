@@ -1,0 +1,59 @@
+"""A plain walk over values on the host, for searches and exact distributions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nbtensor.core.axes import Box
+from nbtensor.core.summary import Index
+from nbtensor.scan.blocks import Blocks
+from nbtensor.sources.sparse import SparseValues
+from nbtensor.sources.values import Array, Values
+
+CHUNK_VALUES = 2**20
+
+
+class Chunk(NamedTuple):
+    values: Array
+    # From places in `values` to indices, one to a row.
+    locate: Callable[[Array], Array]
+
+
+def chunks(
+    values: Values, *, backwards: bool = False, beyond: Index | None = None
+) -> Iterator[Chunk]:
+    """Dense values in row-major order, less the blocks that end before ``beyond``.
+
+    Of sparse values it gives the stored ones, in any order.
+    """
+    if isinstance(values, SparseValues):
+        for indices, stored in values.entries():
+            yield Chunk(stored, np.array(indices).T.__getitem__)
+        return
+    rank = len(values.shape)
+    most = max(1, CHUNK_VALUES // values.cost)
+    blocks = Blocks(values.shape, range(rank, 0, -1), [1] * rank, most)
+    for number in range(blocks.count)[:: -1 if backwards else 1]:
+        box = blocks.box(number)
+        first, last = tuple(part.start for part in box), tuple(part.stop - 1 for part in box)
+        if beyond is None or (first < beyond if backwards else last > beyond):
+            yield _chunk(values.read(box), box)
+
+
+def _chunk(block: Array, box: Box) -> Chunk:
+    kept = np.flatnonzero(~np.ma.getmaskarray(block)) if np.ma.is_masked(block) else None
+    flat = np.ma.getdata(block).reshape(-1)
+
+    def locate(places: Array) -> Array:
+        within = np.unravel_index(places if kept is None else kept[places], block.shape)
+        return np.asarray(np.array(within).T + np.array([part.start for part in box]))
+
+    return Chunk(flat if kept is None else flat[kept], locate)
+
+
+def magnitudes(values: Array) -> Array:
+    # abs would overflow on the smallest integer.
+    return np.asarray(np.abs(values if values.dtype.kind == "f" else values.astype(np.float64)))
