@@ -50,7 +50,13 @@ def test_a_sparse_pattern_zooms_down_to_its_entries(lab):
         card.locator("canvas").dblclick(position={"x": side, "y": side})
         settle(card)
     expect(card.get_by_text("one cell for each value")).to_be_visible()
-    seen = [hover(card, dx, dy) for dx in (-256, -192, -128, -64) for dy in (-25, 0, 25)]
+    (row, column), value = hover(card)
+    assert float(value) == (row + 1) * (row == column)
+    # Half a pixel at the start is thousands of cells at the end, so go back to the diagonal.
+    card.get_by_label("explore").click()
+    card.get_by_label("slice", exact=True).fill(f"{row}, {row}")
+    card.get_by_label("slice", exact=True).press("Enter")
+    seen = [hover(card, dx, dy) for dx in (-64, 0, 64) for dy in (-25, 0)]
     assert all(float(value) == (row + 1) * (row == column) for (row, column), value in seen)
     assert {float(value) > 0 for _, value in seen} == {True, False}
 

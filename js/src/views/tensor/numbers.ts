@@ -4,8 +4,16 @@ import type { Spread } from "./setup.ts";
 
 const special = (value: number) => (Number.isNaN(value) ? "nan" : value > 0 ? "inf" : "-inf");
 
+/** Rounded to `digits`, with an exact tie going to the even digit, as in Python. */
+function rounded(value: number, digits: number): number {
+  const all = Math.abs(value).toExponential(99).replace(".", "").split("e")[0] ?? "";
+  const roundsDown = /^50*$/.test(all.slice(digits)) && Number(all[digits - 1]) % 2 === 0;
+  return Number((roundsDown ? value * (1 - 2 ** -52) : value).toPrecision(digits));
+}
+
 /** Python's "g" format, switching to an exponent at 10**`wholeBelow`. */
-function general(value: number, digits: number, wholeBelow = digits): string {
+function general(unrounded: number, digits: number, wholeBelow = digits): string {
+  const value = rounded(unrounded, digits);
   const [mantissa = "", power = ""] = value.toExponential(digits - 1).split("e");
   const exponent = Number(power);
   if (exponent >= -4 && exponent < wholeBelow) return String(Number(value.toPrecision(digits)));
@@ -17,7 +25,9 @@ function general(value: number, digits: number, wholeBelow = digits): string {
 export function formatNumber(value: number, digits: number): string {
   if (!Number.isFinite(value)) return special(value);
   const text = general(value, digits);
-  return text.includes("e+") && Math.abs(value) < 1e6 ? value.toFixed(0) : text;
+  return text.includes("e+") && Math.abs(value) < 1e6
+    ? String(rounded(value, Math.floor(Math.log10(Math.abs(value))) + 1))
+    : text;
 }
 
 /** The shortest text that reads back as `value`, in float32 if `single`. */
