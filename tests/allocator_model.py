@@ -3,7 +3,7 @@
 MIB = 2**20
 
 
-def frames(line, file="/work/train.py"):
+def frames(line, file="/project/train.py"):
     return [
         {"filename": "??", "line": 0, "name": "c10::cuda::malloc"},
         {"filename": "/env/site-packages/torch/nn/linear.py", "line": 9, "name": "forward"},

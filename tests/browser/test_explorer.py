@@ -132,6 +132,26 @@ def test_find_profiles_distribution_and_values(lab):
     expect(card.get_by_role("button", name="447] =")).to_have_count(10)
 
 
+def test_profiles_look_through_the_sliders_and_lists_do_not_go_stale(saved):
+    x = -torch.rand(5, 20, 300) - 1
+    x[3, :, 138], x[0, :, 55] = -90, -0.5
+    card = explore(saved(nbtensor.view(x, dims="layer token channel")), "profiles", "find")
+    top = card.get_by_label("top of channel").locator("b").first
+    expect(top).to_have_text("138")
+    card.get_by_label("profile of").select_option("max")
+    expect(top).to_have_text("55")
+    card.get_by_label("list the largest").click()
+    listed = card.get_by_role("button", name="138] =")
+    listed.first.click()
+    expect(listed).to_have_count(10)
+    card.get_by_label("role of layer").select_option("mean")
+    expect(listed).to_have_count(0)
+
+    card.get_by_label("colour", exact=True).click()
+    card.page.set_viewport_size({"width": 420, "height": 900})
+    card.page.wait_for_function("document.documentElement.scrollWidth <= 420")
+
+
 def canvas_pixels(card):
     settle(card)
     return decode(card.locator("canvas").first.evaluate("canvas => canvas.toDataURL()")).astype(int)

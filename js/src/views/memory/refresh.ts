@@ -40,7 +40,14 @@ export function refreshTools(session: Session): HTMLElement[] {
 }
 
 /** Opens again the folds that were open before the card was built anew. */
-export function keepFolds({ card, choices }: Session): void {
+export function keepFolds({ card, choices, signal }: Session): void {
+  // Rows draw their own marker, since the browser's can't stand inside a grid.
+  const turnMarker = ({ target }: Event) => {
+    const fold = target as HTMLDetailsElement;
+    const name = fold.firstElementChild?.querySelector("span")?.firstChild;
+    if (name instanceof Text) name.data = name.data.replace(/^[▸▾]/, fold.open ? "▾" : "▸");
+  };
+  card.addEventListener("toggle", turnMarker, { capture: true, signal });
   const seen = new Map<string, number>();
   for (const fold of card.querySelectorAll("details")) {
     const summary = fold.firstElementChild;

@@ -2,12 +2,19 @@ import { button, h } from "../dom.ts";
 import type { Found, Selection } from "./engine.ts";
 import { absolute } from "./layout.ts";
 import type { Model } from "./model.ts";
+import { scope } from "./scope.ts";
 
-/** Searches run through every position of the sliders, and move them to what they find. */
+/** A search moves the sliders to what it finds. */
 export function findPanel(model: Model): HTMLElement {
   const { engine } = model;
   const results = h("div", { class: "row", role: "status" });
-  const everything = () => model.layout.selection({}, true);
+  const where = scope(model, "search", () => results.replaceChildren());
+  const everything = where.selection;
+  // A list of the largest holds only for the selection that it was made from.
+  let listed = "";
+  model.on(["layout"], () => {
+    if (listed !== JSON.stringify(everything())) results.replaceChildren();
+  });
   const go = (selection: Selection, index: number[] | null | undefined, nothing: string) => {
     if (index === undefined) return;
     results.textContent = index ? "" : nothing;
@@ -16,7 +23,7 @@ export function findPanel(model: Model): HTMLElement {
   const next = async (backwards: boolean, threshold: number | null) => {
     const selection = everything();
     const positions = model.cursor?.map((at, axis) =>
-      at === null ? 0 : model.layout.position(axis, at),
+      at === null || selection.count[axis] === 1 ? 0 : model.layout.position(axis, at),
     );
     const after = positions?.every((at) => at !== undefined) ? positions : null;
     results.textContent = "searching…";
@@ -59,14 +66,16 @@ export function findPanel(model: Model): HTMLElement {
     const item = ({ index, text }: Found) => {
       const place = absolute(selection, index ?? []);
       const words = `${model.name(model.only(place))} = ${text}`;
-      return button(words, words, () => model.jumpTo(place));
+      return button(`${words} ${model.labelsAt(place)}`.trim(), words, () => model.jumpTo(place));
     };
+    listed = JSON.stringify(selection);
     results.replaceChildren(...(answer?.found ?? []).map(item));
   };
   const group = (...parts: (HTMLElement | string)[]) => h("span", { class: "tools" }, ...parts);
   const controls = h(
     "div",
     { class: "row" },
+    where.element,
     group("NaN or inf", ...both("NaN or infinity", () => null)),
     group(
       button("min", "go to the minimum", extreme("argmin")),

@@ -112,8 +112,11 @@ export function showPicture(model: Model): void {
 
   const obey = () => {
     const wanted = session.link.state?.get("selection");
-    if (typeof wanted === "string" && wanted && wanted !== selected())
+    if (typeof wanted === "string" && wanted && wanted !== selected()) {
       saved.textContent = applySlices(model, wanted);
+      // What could not be shown doesn't stay in the trait.
+      session.link.state?.set("selection", selected());
+    }
   };
   obey();
   session.link.state?.onChange("selection", obey, signal);

@@ -1,10 +1,13 @@
 import { button, choice, h, prepareCanvas } from "../dom.ts";
 import { latest } from "../latest.ts";
 import { markOf } from "./colour.ts";
-import { type Average, shapeOf, UNREAD } from "./engine.ts";
-import { absolute } from "./layout.ts";
+import { type Selection, shapeOf, UNREAD } from "./engine.ts";
+import { absolute, type Window } from "./layout.ts";
 import type { Model } from "./model.ts";
 import { inUnits } from "./numbers.ts";
+import { scope } from "./scope.ts";
+
+type Kind = "magnitude" | "max" | "mean" | "rms";
 
 const [WIDTH, HEIGHT, RANKED] = [260, 44, 5];
 // A longer axis is profiled in blocks, and each of the top ones is then searched for its index.
@@ -13,18 +16,33 @@ const MOST_POINTS = 2 ** 16;
 /** For each shown axis: the rest of the selection reduced onto it, and its top indices. */
 export function profilesPanel(model: Model): HTMLElement {
   const body = h("div", { class: "panel" });
-  let average: Average = null;
-  const kinds = { max: "max |x|", ...(!model.setup.spread.sparse && { rms: "rms", mean: "mean" }) };
-  const kind = choice("profile of", kinds, "max", (value: "max" | "mean" | "rms") => {
-    average = value === "max" ? null : value;
+  let kind: Kind = "magnitude";
+  const kinds = {
+    magnitude: "max |x|",
+    max: "max",
+    ...(!model.setup.spread.sparse && { rms: "rms", mean: "mean" }),
+  };
+  const select = choice("profile of", kinds, kind, (value: Kind) => {
+    kind = value;
     update();
   });
-  const element = h("div", { class: "panel profiles" }, h("div", {}, kind), body);
+  const where = scope(model, "profile", () => update());
+  const element = h(
+    "div",
+    { class: "panel profiles" },
+    h("div", { class: "row" }, select, where.element),
+    body,
+  );
+  let drawn = "";
   const update = latest(async () => {
     if (!model.choices.open.has("profiles")) return;
+    // Moving a slider changes nothing about a profile that runs through all its positions.
+    const wanted = JSON.stringify([kind, where.selection(), model.layout.form]);
+    if (wanted === drawn) return;
+    drawn = wanted;
     const axes = (["columns", "rows", "panels"] as const).map((role) => model.layout.axisOf(role));
     const parts = await Promise.all(
-      axes.filter((axis) => axis >= 0).map((axis) => profile(model, axis, average)),
+      axes.filter((axis) => axis >= 0).map((axis) => profile(model, axis, kind, where.selection)),
     );
     body.replaceChildren(...parts);
   });
@@ -33,9 +51,15 @@ export function profilesPanel(model: Model): HTMLElement {
   return element;
 }
 
-async function profile(model: Model, axis: number, average: Average): Promise<HTMLElement> {
+async function profile(
+  model: Model,
+  axis: number,
+  kind: Kind,
+  select: (window?: Window) => Selection,
+): Promise<HTMLElement> {
   const { layout, setup, engine } = model;
-  const [selection, name] = [layout.selection(), setup.dims[axis] ?? ""];
+  const [selection, name] = [select(), setup.dims[axis] ?? ""];
+  const average = kind === "mean" || kind === "rms" ? kind : null;
   const { count } = layout.use(axis);
   const block = Math.ceil(count / MOST_POINTS);
   const cells = await engine.tile(selection, shapeOf(selection).with(axis, block), average);
@@ -45,16 +69,23 @@ async function profile(model: Model, axis: number, average: Average): Promise<HT
     const low = cells.low[at] ?? 0;
     return high < fill
       ? NaN
-      : average
+      : kind !== "magnitude"
         ? high
         : Math.max(Math.abs(high), low < fill ? 0 : Math.abs(low));
   });
   const size = (at: number) => Math.abs(values[at] ?? 0) || 0;
-  const top = [...values.keys()].sort((a, b) => size(b) - size(a)).slice(0, RANKED);
+  const rank = kind === "max" ? (at: number) => values[at] ?? 0 : size;
+  const top = [...values.keys()]
+    .filter((at) => !Number.isNaN(values[at]))
+    .sort((a, b) => rank(b) - rank(a))
+    .slice(0, RANKED);
 
   const canvas = h("canvas", { role: "img", "aria-label": `profile along ${name}` });
   const context = prepareCanvas(canvas, WIDTH, HEIGHT);
-  const [reach, step] = [size(top[0] ?? 0) || 1, WIDTH / values.length];
+  const [reach, step] = [
+    values.reduce((most, _, at) => Math.max(most, size(at)), 0) || 1,
+    WIDTH / values.length,
+  ];
   const base = values.some((value) => value < 0) ? HEIGHT / 2 : HEIGHT;
   values.forEach((value, at) => {
     const mark = cells.flags[at] ? markOf(cells.flags[at] ?? 0, 0, setup) : undefined;
@@ -69,25 +100,23 @@ async function profile(model: Model, axis: number, average: Average): Promise<HT
     );
   });
 
-  const ranking = top
-    .filter((at) => !Number.isNaN(values[at]))
-    .map(async (at) => {
-      const part = layout.selection({
-        [axis]: { start: at * block, stop: Math.min(count, (at + 1) * block) },
-      });
-      const peak = async () =>
-        absolute(part, (await engine.largest(part, 1))?.found[0]?.index ?? part.start.map(() => 0));
-      const index = block > 1 ? ((await peak())[axis] ?? 0) : layout.indexAt(axis, at);
-      const label = model.label(axis, index);
-      const place = `${index * (model.factors[axis] ?? 1)}${label === undefined ? "" : ` ${label}`}`;
-      const item = button("", `${name} ${place}`, async () => model.jumpTo(await peak()));
-      item.append(
-        h("b", {}, place),
-        " ",
-        h("span", { class: "muted" }, inUnits(setup.spread, values[at] ?? 0)),
-      );
-      return item;
+  const ranking = top.map(async (at) => {
+    const part = select({
+      [axis]: { start: at * block, stop: Math.min(count, (at + 1) * block) },
     });
+    const peak = async () =>
+      absolute(part, (await engine.largest(part, 1))?.found[0]?.index ?? part.start.map(() => 0));
+    const index = block > 1 ? ((await peak())[axis] ?? 0) : layout.indexAt(axis, at);
+    const label = model.label(axis, index);
+    const place = `${index * (model.factors[axis] ?? 1)}${label === undefined ? "" : ` “${label}”`}`;
+    const item = button("", `${name} ${place}`, async () => model.jumpTo(await peak()));
+    item.append(
+      h("b", {}, place),
+      " ",
+      h("span", { class: "muted" }, inUnits(setup.spread, values[at] ?? 0)),
+    );
+    return item;
+  });
   const partial = cells.flags.some((flags) => flags & UNREAD) ? " (partly read)" : "";
   const title = `along ${name}${block > 1 ? `, in blocks of ${block}` : ""}${partial}`;
   const list = h(

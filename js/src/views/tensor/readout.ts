@@ -1,8 +1,9 @@
 import { h } from "../dom.ts";
 import { latest } from "../latest.ts";
-import type { Selection } from "./engine.ts";
+import { type Selection, shapeOf } from "./engine.ts";
 import { absolute } from "./layout.ts";
 import type { Model } from "./model.ts";
+import { product } from "./setup.ts";
 
 /** The tooltip with the index, labels and exact value under the pointer. */
 export class Readout {
@@ -16,13 +17,22 @@ export class Readout {
     this.#model = model;
     this.#probe = latest(async () => {
       const cell = this.#wanted;
+      if (cell && model.layout.axisOf("colour") >= 0 && product(shapeOf(cell)) <= 4) {
+        const pixel = await model.engine.texts(cell);
+        if (pixel && cell === this.#wanted)
+          this.#write(`${model.name(cell)} = ${pixel.texts.join(", ")}`);
+        return;
+      }
       const found = cell && (await model.engine.probe(cell));
       if (!found || cell !== this.#wanted) return;
       const here = model.name(cell);
       if (!found.index) return this.#write(here, "zoom in for values");
       const index = absolute(cell, found.index);
       const place = model.name(model.only(index));
-      const note = found.note ?? (place === here ? "" : `stands out in ${here}`);
+      const averaged = model.choices.colouring.pooling !== "largest";
+      const note =
+        found.note ??
+        (place === here ? "" : `${averaged ? "largest |x| in" : "stands out in"} ${here}`);
       this.#write(`${place} = ${found.text}`, model.labelsAt(index), note);
     });
   }
