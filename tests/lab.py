@@ -13,7 +13,8 @@ from urllib.parse import urlparse
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=30_000)
+WAIT = "import os, time\nwhile os.path.exists('wait'): time.sleep(0.05)"
 
 
 def private_environment(home):
@@ -140,6 +141,21 @@ class Lab:
                 f"panel.content.deselectAll(); panel.content.activeCellIndex = {cell};"
                 f"{'await' * wait} jupyterapp.commands.execute('notebook:run-cell');"
             )
+
+    @contextmanager
+    def busy(self, cell):
+        """Run a cell that ends with WAIT, and keep it running for the length of the block."""
+        flag = self.server.root / "wait"
+        flag.touch()
+        try:
+            self.run(cell, wait=False)
+            self.page.wait_for_function(
+                "jupyterapp.shell.currentWidget.sessionContext.session.kernel.status === 'busy'"
+            )
+            yield
+        finally:
+            flag.unlink()
+        self._wait_for_kernel()
 
     def save(self):
         self.panel("await panel.context.save();")

@@ -6,7 +6,7 @@ import PIL.Image
 import pytest
 import torch
 from helpers import decode
-from lab import settle
+from lab import WAIT, settle
 from playwright.sync_api import expect
 
 import nbtensor
@@ -213,7 +213,7 @@ def test_small_and_embedded_views_need_no_kernel(lab):
         SETUP,
         "x = torch.arange(5 * 20 * 20.0).reshape(5, 20, 20); x",
         "nbtensor.view(x, embed=True)",
-        "import ctypes; ctypes.PyDLL(None).sleep(8);",
+        WAIT,
     ).run(0, 1, 2)
     x = np.arange(2000.0).reshape(5, 20, 20)
 
@@ -223,9 +223,8 @@ def test_small_and_embedded_views_need_no_kernel(lab):
         assert value == x[index].mean()
 
     card = lab.live(1)
-    lab.run(3, wait=False)
-    check(card)
-    assert lab.panel("return panel.sessionContext.session.kernel.status") == "busy"
+    with lab.busy(3):
+        check(card)
     lab.save()
     lab.restart()
     lab.reload()
@@ -239,7 +238,7 @@ def test_a_widget_is_observed_and_updated_in_place(lab):
         "x = torch.arange(3 * 90 * 90.0).reshape(3, 90, 90)\nw = nbtensor.view(x).widget(); w",
         "print(w.selection, w.clicked)",
         "w.selection = '[2, 10:, :]'",
-        "import time\nw.update(-x)\ntime.sleep(6)",
+        f"w.update(-x)\n{WAIT}",
     ).run(0, 1)
     card = lab.live(1)
     card.get_by_label("next on axis 0").click()
@@ -255,7 +254,6 @@ def test_a_widget_is_observed_and_updated_in_place(lab):
     expect(card.get_by_label("axis 0", exact=True)).to_have_value("2")
     card.get_by_label("zoom in").click()
     index, value = hover(card, 3, 3)
-    lab.run(4, wait=False)
-    expect(card).to_contain_text("min −24299")
-    assert hover(lab.live(1), 3, 3) == (index, f"-{value}")
-    assert lab.panel("return panel.sessionContext.session.kernel.status") == "busy"
+    with lab.busy(4):
+        expect(card).to_contain_text("min −24299")
+        assert hover(lab.live(1), 3, 3) == (index, f"-{value}")

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 import torch
-from lab import settle
+from lab import WAIT, settle
 from playwright.sync_api import expect
 
 pytestmark = pytest.mark.browser
@@ -126,13 +126,11 @@ def test_changed_and_freed_data_are_said(lab):
 
 
 def test_a_busy_and_a_dead_kernel_are_said(lab):
-    # A call that keeps the GIL blocks requests, even where they have a thread of their own.
-    lab.create(SETUP, LARGE, "import ctypes; ctypes.PyDLL(None).sleep(4);").run(0, 1)
+    lab.create(SETUP, LARGE, WAIT).run(0, 1)
     card = lab.live(1)
-    lab.run(2, wait=False)
-    lab.page.wait_for_timeout(700)
-    card.get_by_label("next on axis 0").click()
-    expect(card.get_by_role("status")).to_contain_text("waiting")
+    with lab.busy(2):
+        card.get_by_label("next on axis 0").click()
+        expect(card.get_by_role("status")).to_contain_text("the kernel is busy")
     settle(card)
     expect(card.get_by_role("status", include_hidden=True)).to_be_empty()
     lab.panel("await panel.sessionContext.shutdown();")

@@ -26,6 +26,7 @@ export function valuesPanel(model: Model, width: () => number): HTMLElement {
     spacer,
   );
   const said = h("span", { class: "muted small", role: "status" });
+  const place = h("code");
   // Each pair is [down, across]. A line runs down.
   let [corner, anchor, focus, scrolledTo] = [
     [0, 0],
@@ -48,7 +49,7 @@ export function valuesPanel(model: Model, width: () => number): HTMLElement {
   const travel = (side: 0 | 1) =>
     Math.min(LONGEST_SCROLL, hidden(side) * (side ? CELL_WIDTH : ROW_HEIGHT));
 
-  const read = async (from: Pair, count: Pair) => {
+  const read = async (from: Pair, count: Pair, describe: (name: string) => void) => {
     const { layout } = model;
     const [down, across] = axes();
     const window: Window = {};
@@ -60,7 +61,7 @@ export function valuesPanel(model: Model, width: () => number): HTMLElement {
     const texts = (await model.engine.texts(selection))?.texts;
     const at = (row: number, column: number) =>
       down < across || across < 0 ? row * count[1] + column : column * count[0] + row;
-    said.textContent = model.name(selection);
+    describe(model.name(selection));
     return (
       texts &&
       Array.from({ length: count[0] }, (_, row) =>
@@ -77,9 +78,8 @@ export function valuesPanel(model: Model, width: () => number): HTMLElement {
   };
   const mark = () => {
     for (const cell of table.querySelectorAll("td")) {
-      const place = each((side) => Number(cell.dataset[side ? "column" : "row"]));
-      const within = (side: 0 | 1) =>
-        (place[side] - anchor[side]) * (place[side] - focus[side]) <= 0;
+      const own = each((side) => Number(cell.dataset[side ? "column" : "row"]));
+      const within = (side: 0 | 1) => (own[side] - anchor[side]) * (own[side] - focus[side]) <= 0;
       cell.ariaSelected = String(within(0) && within(1));
     }
   };
@@ -90,7 +90,9 @@ export function valuesPanel(model: Model, width: () => number): HTMLElement {
       scroller.scrollTo(0, 0);
     }
     const from = corner;
-    const rows = await read(from, shown());
+    const rows = await read(from, shown(), (name) => {
+      place.textContent = name;
+    });
     if (!rows || form !== model.layout.form) return;
     const head = h(
       "tr",
@@ -99,7 +101,7 @@ export function valuesPanel(model: Model, width: () => number): HTMLElement {
       ...(rows[0] ?? []).map((_, at) => h("th", {}, title(1, from[1] + at))),
     );
     const line = (texts: string[], row: number) => {
-      const place = (column: number) => ({
+      const data = (column: number) => ({
         "data-row": `${from[0] + row}`,
         "data-column": `${from[1] + column}`,
       });
@@ -107,7 +109,7 @@ export function valuesPanel(model: Model, width: () => number): HTMLElement {
         "tr",
         {},
         h("th", {}, title(0, from[0] + row)),
-        ...texts.map((text, at) => h("td", place(at), text)),
+        ...texts.map((text, at) => h("td", data(at), text)),
       );
     };
     table.replaceChildren(head, ...rows.map(line));
@@ -121,17 +123,21 @@ export function valuesPanel(model: Model, width: () => number): HTMLElement {
   });
   const copy = async () => {
     const count = each((side) => Math.abs(focus[side] - anchor[side]) + 1);
+    let name = "";
     const tooMany = count[0] * count[1] > MOST_COPIED;
     const rows = tooMany
       ? undefined
       : await read(
           each((side) => Math.min(anchor[side], focus[side])),
           count,
+          (copied) => {
+            name = copied;
+          },
         );
     if (tooMany) said.textContent = `at most ${MOST_COPIED} values can be copied`;
     if (!rows) return;
     await navigator.clipboard.writeText(rows.map((row) => row.join("\t")).join("\n"));
-    said.textContent = `copied ${said.textContent}`;
+    said.textContent = `copied ${name}`;
   };
 
   scroller.addEventListener("scroll", () => {
@@ -172,6 +178,6 @@ export function valuesPanel(model: Model, width: () => number): HTMLElement {
     "div",
     { class: "panel" },
     scroller,
-    h("div", { class: "row" }, button("copy", "copy the selected values", copy), said),
+    h("div", { class: "row" }, button("copy", "copy the selected values", copy), place, said),
   );
 }
