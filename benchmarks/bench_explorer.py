@@ -33,7 +33,8 @@ PAN = """async (canvas) => {
     }
     return 240_000 / (now - start);
 }"""
-SHAPES = {"10^4 × 10^4": "10_000, 10_000", "100 × 1000 × 1000": "100, 1000, 1000"}
+# Each with the zoom steps that need a new tile. Later ones are drawn from the last.
+SHAPES = {"10^4 × 10^4": ("10_000, 10_000", 4), "100 × 1000 × 1000": ("100, 1000, 1000", 2)}
 
 
 def main() -> None:
@@ -41,12 +42,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home, chromium() as browser:
         server = Server(Path(home))
         try:
-            for name, shape in SHAPES.items():
+            for name, (shape, steps) in SHAPES.items():
                 lab = Lab(browser, server, height=800)
                 lab.create("%load_ext nbtensor\nimport torch", f"torch.randn({shape})").run(0, 1)
                 card, zooms = lab.live(1), []
-                for _ in range(4):
-                    zooms += [card.evaluate(STEP, "zoom in") for _ in range(5)]
+                for _ in range(20 // steps):
+                    zooms += [card.evaluate(STEP, "zoom in") for _ in range(steps)]
                     card.evaluate(STEP, "show the whole slice")
                 slides = [
                     card.evaluate(STEP, "next on axis 0")

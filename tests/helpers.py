@@ -122,7 +122,7 @@ def selecting(start, stop, **rest):
 def unpacked(message):
     if isinstance(message, str):
         return np.frombuffer(zlib.decompress(base64.b64decode(message)), "u1")
-    return unpacked(message["bytes"]).view("<f4" if message["single"] else "<f8")
+    return np.frombuffer(base64.b64decode(message["bytes"]), "<f4" if message["single"] else "<f8")
 
 
 class Live:

@@ -199,6 +199,24 @@ def test_colours_and_images_offline(saved):
     assert np.array_equal(np.array(shrunk)[..., :3], photo)
 
 
+def test_pooling_scales_for_panels_and_the_threshold(saved):
+    x = torch.zeros(2, 400, 400)
+    x[0, ::2], x[1, ::2], x[1, 7, 9] = 1, 100, -150
+    card = explore(saved(nbtensor.view(x, colormap="gray")), "colour", "find")
+    card.get_by_label("role of axis 0").select_option("panels")
+    card.get_by_label("colour range").select_option("full")
+    assert canvas_pixels(card)[60, 40, 0] == 0
+    card.get_by_label("colour scale").select_option("symlog")
+    assert canvas_pixels(card)[60, -40, 0] > 220
+    card.get_by_label("colour panels").select_option("separate")
+    assert canvas_pixels(card)[60, 40, 0] > 100
+    card.get_by_label("colour pooling").select_option("min")
+    expect(card.get_by_text("minimum in each")).to_be_visible()
+    card.get_by_label("threshold", exact=True).fill("120")
+    card.get_by_label("next beyond the threshold").click()
+    expect(card.get_by_role("tooltip")).to_have_text("[1, 7, 9] = -150.0")
+
+
 def test_a_large_saved_tensor_says_what_was_pooled(saved):
     x = torch.zeros(3000, 3000)
     x[2001, 1234] = torch.nan

@@ -58,10 +58,13 @@ export function makePressable(element: HTMLElement, title: string, action: () =>
 
 /** Sizes and clears a canvas. Its context draws in CSS pixels, sharp on a dense screen. */
 export function prepareCanvas(canvas: HTMLCanvasElement, width: number, height: number) {
-  canvas.width = Math.round(width * devicePixelRatio);
-  canvas.height = Math.round(height * devicePixelRatio);
+  const [across, down] = [width, height].map((side) => Math.round(side * devicePixelRatio));
+  // Setting a size, even the same one, makes a new bitmap.
+  if (canvas.width !== across || canvas.height !== down)
+    Object.assign(canvas, { width: across, height: down });
   Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
   const context = canvas.getContext("2d");
+  context?.reset();
   context?.scale(devicePixelRatio, devicePixelRatio);
   return context;
 }

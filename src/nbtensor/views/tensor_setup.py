@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import math
 from dataclasses import asdict
 
@@ -28,11 +29,11 @@ COLORMAPS = ("viridis", "magma", "cividis", "gray", "PuOr", "coolwarm")
 _AUTOMATIC = ("Blues", "Blues_r", "RdBu_r", "pattern", "pattern_r")
 
 
-def numbers_message(values: Array, *, single: bool, level: int = 0) -> Json:
-    return {
-        "single": single,
-        "bytes": packed(values.astype("<f4" if single else "<f8").tobytes(), level),
-    }
+def numbers_message(values: Array, *, single: bool, deflated: bool = False) -> Json:
+    """A tile is too noisy and too urgent to deflate."""
+    raw = values.astype("<f4" if single else "<f8").tobytes()
+    text = packed(raw) if deflated else base64.b64encode(raw).decode()
+    return {"single": single, "deflated": deflated, "bytes": text}
 
 
 def fits_float32(dtype: np.dtype[np.generic]) -> bool:
@@ -112,7 +113,7 @@ def local_values(source: Source, overview: Overview, *, saving: bool) -> Json | 
         "rounded to float64" * (not exact and not spread.units.origin),
     ]
     return {
-        "values": numbers_message(shown, single=fits_float32(values.dtype), level=1),
+        "values": numbers_message(shown, single=fits_float32(values.dtype), deflated=True),
         "absent": packed(absent.tobytes()) if absent.any() else None,
         "pool": pool,
         "note": "; ".join(filter(None, notes)),

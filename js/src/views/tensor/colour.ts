@@ -56,13 +56,23 @@ export function shownValues(
   const pooling = !pooled ? "max" : colouring.pooling === "largest" ? automatic : colouring.pooling;
   const magnitudes = signed && (pooling === "largest" || (!pooled && spread.sparse));
   const fill = spread.fillBelow ?? -Infinity;
-  const values = Float64Array.from(cells.high, (high, cell) => {
+  // Plain loops, here and in painting: a tile has 10^5 cells, and a callback for each is slow.
+  const values = new Float64Array(cells.high.length);
+  for (let cell = 0; cell < values.length; cell++) {
+    const high = cells.high[cell] ?? NaN;
     const own = cells.low[cell] ?? high;
     const low = own >= fill ? own : high;
-    return high < fill ? NaN : magnitudes ? Math.max(high, -low) : pooling === "min" ? low : high;
-  });
+    values[cell] =
+      high < fill ? NaN : magnitudes ? Math.max(high, -low) : pooling === "min" ? low : high;
+  }
   const words = pooling === "largest" ? "largest |x|" : POOLING_WORDS[pooling];
   return { values, magnitudes, words };
+}
+
+function sortedFinite(values: Float64Array): Float64Array {
+  const ordered = values.slice().sort();
+  // NaN sorts last, and cells hold no infinity.
+  return ordered.subarray(0, ordered.findLastIndex(Number.isFinite) + 1);
 }
 
 /** With `ofTensor`, the values are the tensor's own, and share its scale whatever is in sight. */
@@ -73,8 +83,7 @@ export function makeScale(
   ofTensor: boolean,
 ): Scale {
   const { spread } = setup;
-  const ordered =
-    ofTensor && colouring.norm !== "log" ? undefined : values.filter(Number.isFinite).sort();
+  const ordered = ofTensor && colouring.norm !== "log" ? undefined : sortedFinite(values);
   const [least, most] =
     ofTensor || !ordered ? spread.range : [ordered[0] ?? 0, ordered.at(-1) ?? 0];
   const robust = ofTensor || !ordered ? spread.usual : usualRange(ordered);

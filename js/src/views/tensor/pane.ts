@@ -22,7 +22,7 @@ import { fetchTile, keyOf, paintTile } from "./tile.ts";
 
 type Cell = [panel: number, row: number, column: number];
 
-const MARGIN = 0.3;
+const MARGIN = 0.2;
 const HELP = "Drag to pan. To zoom: double-click, Ctrl and the wheel, or the + and - keys.";
 
 /** The picture of one layout, from its overview down to single cells. */

@@ -1,10 +1,11 @@
-import { unpack } from "../packing.ts";
+import { fromBase64, unpack } from "../packing.ts";
 
 export type Pair = [number, number];
 export type Floats = Float32Array | Float64Array;
 
 export interface PackedNumbers {
   single: boolean;
+  deflated: boolean;
   bytes: string;
 }
 
@@ -71,8 +72,8 @@ export interface Setup {
   current: boolean;
 }
 
-export async function unpackNumbers({ single, bytes }: PackedNumbers): Promise<Floats> {
-  const buffer = await unpack(bytes);
+export async function unpackNumbers({ single, deflated, bytes }: PackedNumbers): Promise<Floats> {
+  const buffer = deflated ? await unpack(bytes) : fromBase64(bytes).buffer;
   return single ? new Float32Array(buffer) : new Float64Array(buffer);
 }
 

@@ -1,5 +1,5 @@
 import { cellsIn, type Stretch } from "../axis.ts";
-import { makeScale, markOf, marksIn, type Rgb, rgb, type Scale, shownValues } from "./colour.ts";
+import { makeScale, markOf, marksIn, rgb, type Scale, shownValues } from "./colour.ts";
 import { type Cells, shapeOf } from "./engine.ts";
 import { MOST_PANELS, type Window } from "./layout.ts";
 import type { Model } from "./model.ts";
@@ -112,19 +112,14 @@ export function paintTile(tile: Tile, model: Model): Painted {
     const rgba = new Uint8ClampedArray(4 * height * width);
     for (let at = 0; at < height * width; at++) {
       const cell = cellOf(at);
+      const value = values[cell] ?? NaN;
       let flags = tile.flags[cell] ?? 0;
       if (inColour) flags |= (tile.flags[cellOf(at, 1)] ?? 0) | (tile.flags[cellOf(at, 2)] ?? 0);
-      const mark = markOf(flags, values[cell] ?? NaN, setup);
+      const mark = markOf(flags, value, setup);
       if (mark === null) continue;
-      const colour: Rgb = (mark ? marks.get(mark) : scale?.colour(values[cell] ?? 0)) ?? [
-        level(at, 0),
-        level(at, 1),
-        level(at, 2),
-      ];
-      [rgba[4 * at], rgba[4 * at + 1], rgba[4 * at + 2], rgba[4 * at + 3]] = [
-        ...colour,
-        mark === setup.marks.unstored ? UNSTORED_ALPHA : 255,
-      ];
+      const colour = mark ? marks.get(mark) : scale?.colour(value);
+      for (let k = 0; k < 3; k++) rgba[4 * at + k] = colour?.[k] ?? level(at, k);
+      rgba[4 * at + 3] = mark === setup.marks.unstored ? UNSTORED_ALPHA : 255;
     }
     return rgba;
   });
