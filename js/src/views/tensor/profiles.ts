@@ -15,7 +15,7 @@ const MOST_POINTS = 2 ** 16;
 
 /** For each shown axis: the rest of the selection reduced onto it, and its top indices. */
 export function profilesPanel(model: Model): HTMLElement {
-  const body = h("div", { class: "panel" });
+  const body = h("div", { class: "profile-list" });
   let kind: Kind = "magnitude";
   const kinds = {
     magnitude: "max |x|",
