@@ -63,3 +63,21 @@ def test_data():
     if not os.environ.get("NBTENSOR_TEST_DATA"):
         pytest.skip("NBTENSOR_TEST_DATA is not set")
     return Path(os.environ["NBTENSOR_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def gpt2_folder():
+    from huggingface_hub import snapshot_download
+
+    try:
+        wanted = ["config.json", "model.safetensors"]
+        return Path(snapshot_download("distilbert/distilgpt2", allow_patterns=wanted))
+    except OSError as error:
+        pytest.skip(f"distilgpt2 can't be downloaded: {type(error).__name__}")
+
+
+@pytest.fixture
+def gpt2(gpt2_folder):
+    from transformers import GPT2LMHeadModel
+
+    return GPT2LMHeadModel.from_pretrained(gpt2_folder)

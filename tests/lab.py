@@ -179,7 +179,7 @@ class Lab:
         return card
 
     def close(self):
-        self.panel("await panel?.sessionContext?.shutdown();")
+        self.page.evaluate("window.jupyterapp?.shell.currentWidget?.sessionContext?.shutdown()")
         self.context.close()
 
 

@@ -67,12 +67,6 @@ def test_subclasses_keep_a_rich_display_of_their_own(shell):
         assert bundle(shell, x)["text/html"] == "mine"
 
 
-def test_containers_print_as_before(shell):
-    assert bundle(shell, {"a": [1, torch.ones(2)]}) == {
-        "text/plain": "{'a': [1, tensor([1., 1.])]}"
-    }
-
-
 def test_the_magic_shows_and_sets_options(shell, capsys):
     shell.run_line_magic("nbtensor", "precision=6, time_budget=none cache_bytes = 1e6  # why")
     assert (options.precision, options.time_budget, options.cache_bytes) == (6, None, 10**6)

@@ -2,23 +2,33 @@
 
 from typing import Any
 
-from nbtensor.api import compare, show, summarize, to_html, to_text, view
+from nbtensor.api import compare, show, summarize, to_html, to_text, view, watch
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.log import configure_from_environment
 from nbtensor.core.options import options, value_checks
 from nbtensor.core.summary import Finding, Stats, Summary
+from nbtensor.models.forks import fork_guard
+from nbtensor.models.guards import assert_close, assert_finite, assert_same_device
+from nbtensor.views.comparison import Comparison
 from nbtensor.views.memory.report import MemoryReport, load_snapshot, memory_summary, record_memory
 from nbtensor.views.tensor import View
+from nbtensor.views.watch import Watch
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
     "Finding",
     "MemoryReport",
     "NbtensorError",
     "Stats",
     "Summary",
     "View",
+    "Watch",
+    "assert_close",
+    "assert_finite",
+    "assert_same_device",
     "compare",
+    "fork_guard",
     "load_snapshot",
     "memory_summary",
     "options",
@@ -28,6 +38,7 @@ __all__ = [
     "to_html",
     "to_text",
     "view",
+    "watch",
 ]
 
 

@@ -5,18 +5,21 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from nbtensor.core import printing
 from nbtensor.core.lists import Listed, is_listed
-from nbtensor.core.summary import Summary
+from nbtensor.core.tolerance import Tolerance
 from nbtensor.live import host
+from nbtensor.models.leaves import arrays_by_path, is_collection
 from nbtensor.sources import describe
+from nbtensor.views.collection import CollectionView
+from nbtensor.views.comparison import Comparison
 from nbtensor.views.memory.report import MemoryReport
+from nbtensor.views.progress_bar import progress_bar
 from nbtensor.views.tensor import View
-
-if TYPE_CHECKING:
-    from nbtensor.views.memory.difference import MemoryDifference
+from nbtensor.views.watch import Watch
 
 _output_lock = threading.RLock()
 
@@ -36,7 +39,7 @@ def view(
     embed: bool = False,
     **style: Any,
 ) -> View:
-    """A view of the whole of ``x``, with no time budget.
+    """A view of the whole of ``x``, a tensor or a collection, with no time budget.
 
     ``dims`` names its axes, and ``labels`` maps an axis to a label for each index.
     ``lod`` (offsets) or ``lengths`` divides its rows into sequences; a flat list is one level.
@@ -46,7 +49,8 @@ def view(
     """
     words = {"name": name, "message": message, "dims": dims, "labels": labels}
     form = {"lod": lod, "lengths": lengths, "image": image, "mean": mean, "std": std}
-    return View(x, **words, **form, embed=embed, **style)
+    kind = CollectionView if is_collection(x) else View
+    return kind(x, **words, **form, embed=embed, **style)
 
 
 def show(x: Any, **arguments: Any) -> None:
@@ -76,9 +80,16 @@ def _printable(x: Any, lod: Any, lengths: Any) -> printing.Printable:
     return PrintableSource(source)
 
 
-def summarize(x: Any, *, lod: Any = None, lengths: Any = None) -> Summary:
-    """Read all of ``x`` for its exact statistics and findings."""
-    return _printable(x, lod, lengths).summary()
+def summarize(x: Any, *, lod: Any = None, lengths: Any = None) -> Any:
+    """The exact `Summary` of all of ``x``; for a collection, a dict of path to `Summary`."""
+    with progress_bar("reading"):
+        if not is_collection(x):
+            return _printable(x, lod, lengths).summary()
+        from nbtensor.models.triage import summaries
+
+        if lod is not None or lengths is not None:
+            raise TypeError(f"lod and lengths go with one tensor, not with a {type(x).__name__}")
+        return summaries(x)
 
 
 def to_text(
@@ -98,25 +109,63 @@ def to_text(
     ``max_values=-1`` prints all values. In Paddle's format, ``precision`` counts decimals, and
     ``fields`` chooses among lod, shape, layout and dtype.
     """
-    return printing.write(
-        _printable(x, lod, lengths),
-        style=style,
-        name=name,
-        message=message,
-        max_values=max_values,
-        precision=precision,
-        fields=fields,
+    write = partial(
+        printing.write, style=style, max_values=max_values, precision=precision, fields=fields
+    )
+    if not is_collection(x):
+        return write(_printable(x, lod, lengths), name=name, message=message)
+    table = CollectionView(
+        x, name=name, message=message, precision=precision, lod=lod, lengths=lengths
+    )
+    if style in ("full", "line") and fields is None:
+        return table._text(style, every_row=max_values == -1)
+    arrays = arrays_by_path(x).items()
+    return "".join(
+        write(_printable(a, None, None), name=path, message=message) for path, a in arrays
     )
 
 
-def compare(actual: MemoryReport, expected: MemoryReport) -> MemoryDifference:
-    """``compare(after, before)``: what changed between two memory reports."""
-    from nbtensor.views.memory.difference import MemoryDifference
+def compare(
+    actual: Any,
+    expected: Any,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    maxerr: float | None = None,
+    equal_nan: bool = False,
+    check_dtype: bool = False,
+    check_device: bool = False,
+) -> Any:
+    """The `Comparison` of two arrays, two collections or two watches.
 
-    if not (isinstance(actual, MemoryReport) and isinstance(expected, MemoryReport)):
-        kinds = f"{type(actual).__name__} and {type(expected).__name__}"
-        raise TypeError(f"compare takes two memory reports, not {kinds}")
-    return MemoryDifference(actual._state, expected._state)
+    Values pass as in ``torch.testing.assert_close``, by the looser dtype's tolerance. With
+    ``maxerr`` they pass when both are finite and |a − b| / max(1, min(|a|, |b|)) ≤ maxerr.
+    For two memory reports, ``compare(after, before)`` shows what changed.
+    """
+    if isinstance(actual, MemoryReport) and isinstance(expected, MemoryReport):
+        from nbtensor.views.memory.difference import MemoryDifference
+
+        return MemoryDifference(actual._state, expected._state)
+    from nbtensor.models.verdicts import compare_any, compare_items
+
+    tolerance = Tolerance(rtol, atol, maxerr, equal_nan, check_dtype, check_device)
+    with progress_bar("comparing"):
+        if isinstance(actual, Watch) and isinstance(expected, Watch):
+            verdicts = compare_items(actual._copies(), expected._copies(), tolerance)
+            return Comparison(verdicts, in_order=True)
+        return Comparison(compare_any(actual, expected, tolerance))
+
+
+def watch(module: Any, *, keep: bool = False, keep_bytes: int = 2**30, max_steps: int = 8) -> Watch:
+    """In a ``with`` block, record a summary of each module's outputs and of their gradients.
+
+    It holds the first step, the last ``max_steps``, and the one that first went non-finite.
+    ``keep`` also keeps host copies of the values, up to ``keep_bytes``, for ``compare``.
+    """
+    for name, value in (("keep_bytes", keep_bytes), ("max_steps", max_steps)):
+        if not (isinstance(value, int | float) and value >= 1):
+            raise ValueError(f"{name} must be a number, 1 or more, not {value!r}")
+    return Watch(module, keep_bytes=int(keep_bytes) if keep else 0, max_steps=int(max_steps))
 
 
 def to_html(x: Any, **arguments: Any) -> str:

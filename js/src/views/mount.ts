@@ -1,11 +1,15 @@
 import { type Link, LinkError, type Mounted } from "../link.ts";
+import { type ComparisonInfo, showComparison } from "./comparison.ts";
 import { h } from "./dom.ts";
 import { latest } from "./latest.ts";
 import { type MemoryInfo, showMemory } from "./memory/index.ts";
 import type { Child, Place, Session } from "./session.ts";
+import { showTable, type TableInfo } from "./table.ts";
 import { showTensor, type TensorInfo } from "./tensor/index.ts";
 
-type Info = (TensorInfo | MemoryInfo) & { card: string | null };
+type Info = (TensorInfo | MemoryInfo | TableInfo | ComparisonInfo | { kind: "still" }) & {
+  card: string | null;
+};
 
 // A replacement hub is a new copy of this module, so what it takes over is kept on the element.
 const MOUNTED = Symbol.for("nbtensor.mounted");
@@ -75,7 +79,9 @@ export function mount(card: HTMLElement & { [MOUNTED]?: Mounted }, link: Link): 
     build = new AbortController();
     const session: Session = { card, signal: build.signal, choices, link, ask, reopen, child };
     if (info.kind === "memory") showMemory(session, info);
-    else goTo = await showTensor(session, info);
+    else if (info.kind === "table") showTable(session, info);
+    else if (info.kind === "comparison") await showComparison(session, info);
+    else if (info.kind === "tensor") goTo = await showTensor(session, info);
     if (!stopped) card.classList.add("nbt-live");
   };
 

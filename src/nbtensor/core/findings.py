@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from nbtensor.core.lod import Lod
 from nbtensor.core.numbers import format_index, format_number, format_share, plural
-from nbtensor.core.summary import Finding, Index, Severity
+from nbtensor.core.summary import SEVERITIES, Finding, Index, Severity
 from nbtensor.core.tally import Count, Extreme, Tally
 
 # Below this, "all zero" says nothing that the printed values don't.
@@ -53,12 +53,11 @@ def of_gradient(own: tuple[Finding, ...], gradient: tuple[Finding, ...]) -> tupl
         replace(finding, kind=f"gradient_{finding.kind}", message=f"gradient: {finding.message}")
         for finding in worrying
     )
-    return _worst_first([*own, *renamed])
+    return worst_first([*own, *renamed])
 
 
-def _worst_first(findings: list[Finding]) -> tuple[Finding, ...]:
-    order = ("error", "warning", "info")
-    return tuple(sorted(findings, key=lambda finding: order.index(finding.severity)))
+def worst_first(findings: list[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)))
 
 
 def find(
@@ -70,7 +69,7 @@ def find(
         share = format_share(tally.count, tally.count + clues.unread)
         message = f"only {share} read: the rest may hold NaN"
         found.append(Finding("partial", "warning", message))
-    return _worst_first(found)
+    return worst_first(found)
 
 
 def _nonfinite(tally: Tally, clues: Clues, place: Callable[[Index], str]) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import html
+import json
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -44,6 +45,11 @@ def escape(text: str) -> str:
     """Text that stays text. A delimiter alone in its element can't open maths."""
     printable = text.encode(errors="backslashreplace").decode()
     return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(printable, quote=False))
+
+
+def stored_bytes(text: str) -> int:
+    """Notebook files hold each line as a JSON string of its own, indented."""
+    return len(json.dumps(text)) + 11 * text.count("\n")
 
 
 def tag(name: str, content: str, style: str = "", classes: str = "") -> str:
@@ -106,6 +112,12 @@ def section(title: str, content: str, classes: str = "", *, is_open: bool) -> st
     heading = tag("summary", title, "cursor:pointer;opacity:.7;font-size:12px")
     details = tag("details", heading + content, "max-width:100%", classes)
     return details.replace("<details", "<details open", 1) if is_open else details
+
+
+def fold(summary: str, content: str, classes: str = "") -> str:
+    """A row that opens. The row draws its own marker."""
+    heading = tag("summary", summary, "display:block;cursor:pointer")
+    return tag("details", heading + content, "", classes)
 
 
 def frame(content: str, classes: str = "") -> str:

@@ -60,7 +60,12 @@ def plan(shape: tuple[int, ...], height: int = HEIGHT, width: int = WIDTH) -> Mo
         return Mosaic(shape, (ceil_div(shape[0], width),))
     if len(shape) == 2:
         return Mosaic(shape, *_fit(shape[0], shape[1], height, width))
-    return _plan_panels(shape)
+    return _plan_panels(shape, min(height, _PANELS_HEIGHT), min(width, _PANELS_WIDTH))
+
+
+def one_cell(shape: tuple[int, ...]) -> Mosaic:
+    """For statistics without a picture."""
+    return Mosaic(shape, shape)
 
 
 def _fit(rows: int, columns: int, height: int, width: int) -> tuple[_Pair, _Pair]:
@@ -83,12 +88,11 @@ def _axis(size: int, room: float) -> tuple[int, int]:
     return pool, max(1, pixels // ceil_div(size, pool))
 
 
-def _plan_panels(shape: tuple[int, ...]) -> Mosaic:
+def _plan_panels(shape: tuple[int, ...], tall: int, wide: int) -> Mosaic:
     *leading, rows, columns = shape
     # Panels are at least 18 pixels a side, unless they have too few values to need that.
     down, across = (
-        room // (min(18, 2 * size) + 2)
-        for room, size in ((_PANELS_HEIGHT, rows), (_PANELS_WIDTH, columns))
+        room // (min(18, 2 * size) + 2) for room, size in ((tall, rows), (wide, columns))
     )
     pool = pool_to_fit(leading, min(down * across, _MOST_PANELS))
     counts = list(map(ceil_div, leading, pool))
@@ -96,8 +100,8 @@ def _plan_panels(shape: tuple[int, ...]) -> Mosaic:
     gap = 4 if panels <= 32 else 2
 
     def room(side_by_side: int) -> tuple[int, int]:
-        height = (_PANELS_HEIGHT + gap) // ceil_div(panels, side_by_side) - gap
-        return max(1, height), max(1, (_PANELS_WIDTH + gap) // side_by_side - gap)
+        height = (tall + gap) // ceil_div(panels, side_by_side) - gap
+        return max(1, height), max(1, (wide + gap) // side_by_side - gap)
 
     def quality(side_by_side: int) -> float:
         height, width = room(side_by_side)
@@ -108,7 +112,7 @@ def _plan_panels(shape: tuple[int, ...]) -> Mosaic:
         bonus *= 1.15 if panels % side_by_side == 0 else 1.0
         return bonus * min(height / rows, width / columns, _LARGEST_CELL)
 
-    best = max(range(min(panels, _PANELS_WIDTH // 4), 0, -1), key=quality)
+    best = max(range(min(panels, wide // 4), 0, -1), key=quality)
     panel_pool, cell = _fit(rows, columns, *room(best))
     return Mosaic(shape, (*pool, *panel_pool), cell, best, gap)
 

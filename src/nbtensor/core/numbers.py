@@ -111,3 +111,15 @@ def plural(count: int, noun: str, nouns: str | None = None) -> str:
 
 def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def clip_start(text: str, limit: int) -> str:
+    return text if len(text) <= limit else "…" + text[1 - limit :]
+
+
+def format_count(count: int) -> str:
+    """Such as 81.9 M."""
+    for unit, letter in ((1e12, "T"), (1e9, "G"), (1e6, "M")):
+        if count >= unit:
+            return f"{format_number(count / unit, 3)} {letter}"
+    return f"{count:,}"

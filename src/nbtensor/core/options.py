@@ -119,3 +119,5 @@ class Options:
 
 
 options = Options()
+# Those that one view can override.
+STYLE_OPTIONS = ("detail", "precision", "max_values", "colormap")

@@ -10,6 +10,7 @@ from nbtensor.core.lod import Lod
 
 Index = tuple[int, ...]
 Severity = Literal["error", "warning", "info"]
+SEVERITIES = ("error", "warning", "info")
 
 
 @dataclass(frozen=True)

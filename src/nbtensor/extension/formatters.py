@@ -1,7 +1,7 @@
 """Automatic display.
 
-The hook is on the MIME-bundle formatter: it sees only what is displayed for itself, so tensors
-inside containers print as they did, and its text wins over a Parameter's own ``__repr__``.
+The hook is on the MIME-bundle formatter: it sees only what is displayed for itself, and its text
+wins over a Parameter's own ``__repr__``.
 """
 
 from __future__ import annotations
@@ -13,8 +13,10 @@ from typing import Any
 
 from nbtensor.core.log import logger
 from nbtensor.core.options import options
-from nbtensor.extension.safe_repr import safe_text
 from nbtensor.live import host
+from nbtensor.models.containers import holds_tensors
+from nbtensor.models.safe_repr import safe_text
+from nbtensor.views.collection import CollectionView
 from nbtensor.views.output import Bundle
 from nbtensor.views.tensor import View
 
@@ -28,8 +30,10 @@ _ARRAYS = (
 _CONTAINERS = (
     *(("builtins", name) for name in ("list", "tuple", "dict", "set", "frozenset")),
     *(("builtins", name) for name in ("dict_values", "dict_items")),
-    ("collections", "deque"),
+    *(("collections", name) for name in ("deque", "UserDict", "UserList")),
     ("types", "SimpleNamespace"),
+    ("builtins", "mappingproxy"),
+    ("torch.nn.modules.module", "Module"),
 )
 _RICH_METHODS = tuple(
     f"_repr_{kind}_" for kind in ("mimebundle", "html", "markdown", "latex", "svg", "png", "jpeg")
@@ -38,16 +42,36 @@ _RICH_METHODS = tuple(
 Printer = Callable[[Any], Any]
 
 
+class _WithDataclasses(dict[type, Printer]):
+    """IPython's table of printers, which can't say "any dataclass" by a type."""
+
+    printer: Printer
+
+    def __contains__(self, kind: object) -> bool:
+        return super().__contains__(kind) or _is_plain_dataclass(kind)
+
+    def __missing__(self, kind: type) -> Printer:
+        return self.printer
+
+
+def _is_plain_dataclass(kind: Any) -> bool:
+    own = any(hasattr(kind, method) for method in _RICH_METHODS)
+    return "__dataclass_fields__" in vars(kind) and not own
+
+
 def install(shell: Any, undo: ExitStack) -> None:
     formatter = shell.display_formatter.mimebundle_formatter
-    for types, display in ((_ARRAYS, _display_array), (_CONTAINERS, _display_as_usual)):
+    for types, kind in ((_ARRAYS, View), (_CONTAINERS, CollectionView)):
         for module, name in types:
             path = f"{module}.{name}"
             earlier = formatter.pop(path, None)
-            formatter.for_type(path, partial(display, shell, earlier))
+            formatter.for_type(path, partial(_display, shell, kind, earlier))
             if earlier:
                 undo.callback(formatter.for_type, path, earlier)
             undo.callback(formatter.pop, path, None)
+    formatter.type_printers = printers = _WithDataclasses(formatter.type_printers)
+    printers.printer = partial(_display, shell, CollectionView, None)
+    undo.callback(lambda: setattr(formatter, "type_printers", dict(formatter.type_printers)))
 
 
 def _has_own_display(shell: Any, x: Any) -> bool:
@@ -67,23 +91,43 @@ def _key(kind: type) -> tuple[str, str]:
     return kind.__module__, kind.__name__
 
 
-def _display_array(shell: Any, earlier: Printer | None, x: Any) -> Any:
-    if options.enabled and not _has_own_display(shell, x):
+def _display(shell: Any, kind: type[View], earlier: Printer | None, x: Any) -> Any:
+    plain = shell.display_formatter.formatters["text/plain"]
+    bundle = _our_bundle(shell, kind, x)
+    if bundle is None:
+        if earlier:
+            return earlier(x)
+        own = getattr(type(x), "_repr_mimebundle_", None)
+        return own and x._repr_mimebundle_(include=None, exclude=None)
+    if kind is CollectionView:
+        _outrank_pretty_printer(shell, plain, id(x), bundle["text/plain"])
+    return bundle
+
+
+def _outrank_pretty_printer(shell: Any, plain: Any, key: int, text: str) -> None:
+    """IPython's printers for lists and dicts would replace our text, but not one for the object."""
+
+    def forget() -> None:
+        plain.singleton_printers.pop(key, None)
+        shell.events.unregister("post_execute", forget)
+
+    def print_once(_x: Any, printer: Any, _cycle: bool) -> None:
+        forget()
+        printer.text(text)
+
+    plain.singleton_printers[key] = print_once
+    shell.events.register("post_execute", forget)
+
+
+def _our_bundle(shell: Any, kind: type[View], x: Any) -> Bundle | None:
+    if options.enabled:
         try:
-            return View(x)._bundle(
-                html=host.shows_html(), transport=host.transport(), seconds=options.time_budget
-            )
+            if (kind is View or holds_tensors(x)) and not _has_own_display(shell, x):
+                return kind(x)._bundle(
+                    html=host.shows_html(), transport=host.transport(), seconds=options.time_budget
+                )
         except Exception:
             logger.warning("could not show a %s", type(x).__name__, exc_info=True)
-    return _display_as_usual(shell, earlier, x)
-
-
-def _display_as_usual(shell: Any, earlier: Printer | None, x: Any) -> Bundle | Any:
-    """What IPython would do without us, unless that would crash the kernel."""
-    if text := safe_text(x):
-        return {"text/plain": text}
-    if earlier:
-        return earlier(x)
-    if getattr(type(x), "_repr_mimebundle_", None):
-        return x._repr_mimebundle_(include=None, exclude=None)
-    return None
+    # Whatever IPython would do without us, unless that would crash the kernel.
+    text = safe_text(x)
+    return {"text/plain": text} if text else None

@@ -9,6 +9,7 @@ from nbtensor.core.errors import BadRequestError, DataGoneError
 from nbtensor.core.log import logger
 
 Json = dict[str, Any]
+_MOST_CHILDREN = 4
 
 
 class Responder(Protocol):
@@ -19,6 +20,21 @@ class Responder(Protocol):
         """The memory that it holds."""
 
     def respond(self, method: str, params: Json) -> Json: ...
+
+
+class Children:
+    """Views inside a view. The last few that were asked for are kept."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, Responder] = {}
+
+    def respond(self, make: Callable[[str], Responder], params: Json) -> Json:
+        key, inner = str(params.get("key")), params.get("params")
+        if not isinstance(inner, dict):
+            raise BadRequestError("params must be an object")
+        child = self._kept.pop(key, None) or make(key)
+        self._kept = dict([*self._kept.items(), (key, child)][-_MOST_CHILDREN:])
+        return child.respond(str(params.get("method")), inner)
 
 
 def answer(request: Json, find: Callable[[Any], Responder | None]) -> Json:

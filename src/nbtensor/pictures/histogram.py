@@ -9,11 +9,9 @@ import numpy as np
 from nbtensor.core.markup import Image
 from nbtensor.pictures import palette
 
-_WIDTH, _HEIGHT = 96, 17
 
-
-def draw(counts: Sequence[int]) -> Image:
+def draw(counts: Sequence[int], width: int = 96, height: int = 17) -> Image:
     """A bin with anything in it is at least a pixel high."""
-    bars = np.ceil(np.array(counts) / max(counts) * _HEIGHT).repeat(min(12, _WIDTH // len(counts)))
-    inked = np.arange(_HEIGHT, 0, -1)[:, None] <= bars
+    bars = np.ceil(np.array(counts) / max(counts) * height).repeat(min(12, width // len(counts)))
+    inked = np.arange(height, 0, -1)[:, None] <= bars
     return palette.encode(inked.astype(np.uint8) * np.uint8(palette.INK))

@@ -34,7 +34,6 @@ _Results = dict[str, torch.Tensor]
 
 class DeviceReducer:
     batch = 64
-    threads = 1
 
     def __init__(self, values: Values) -> None:
         self._values = values

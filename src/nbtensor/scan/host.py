@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -21,20 +19,6 @@ from nbtensor.sources.values import Array, Values
 
 # Small enough for the last-level cache, and large enough that threads seldom meet at the GIL.
 BLOCK_BYTES = 6 * 2**20
-# Each thread has a few blocks of scratch, and more threads only queue for the GIL.
-_MOST_THREADS = 4
-
-
-def allowed_threads() -> int:
-    """As many threads as the user's affinity, OMP_NUM_THREADS and torch's setting all allow."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    allowed = [_MOST_THREADS, len(affinity(0)) if affinity else os.cpu_count() or 1]
-    setting = os.environ.get("OMP_NUM_THREADS", "")
-    if setting.isdecimal():
-        allowed.append(int(setting))
-    if torch := sys.modules.get("torch"):
-        allowed.append(torch.get_num_threads())
-    return max(1, min(allowed))
 
 
 class HostReducer:
@@ -43,10 +27,6 @@ class HostReducer:
     def __init__(self, values: Values) -> None:
         self._values = values
         self.block_values = max(1, BLOCK_BYTES // max(4, values.dtype.itemsize) // values.cost)
-
-    @property
-    def threads(self) -> int:
-        return allowed_threads()
 
     def reduce(
         self, blocks: Blocks, numbers: Sequence[int], sample_share: float | None

@@ -43,9 +43,6 @@ class Reducer(Protocol):
     # Blocks in one call of `reduce`. A device is waited for once in each call.
     batch: int
 
-    @property
-    def threads(self) -> int: ...
-
     def reduce(
         self, blocks: Blocks, numbers: Sequence[int], sample_share: float | None
     ) -> Iterable[BlockResult]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from nbtensor.core import progress
 from nbtensor.core.axes import box_shape, ceil_div
 from nbtensor.core.moments import Moments, Sums
 from nbtensor.core.summary import Index
@@ -17,10 +18,11 @@ from nbtensor.core.tally import Count, Extreme, Tally
 from nbtensor.scan.blocks import Blocks
 from nbtensor.scan.host import HostReducer
 from nbtensor.scan.reducer import BlockResult, BlockStats, Reducer
+from nbtensor.scan.threads import in_threads
 from nbtensor.scan.tile import UNREAD, Tile, reduced_dtype
 from nbtensor.sources.values import Array, Values
 
-SAMPLE_SIZE = 2**16
+SAMPLE_SIZE, BRIEF_SAMPLE_SIZE = 2**16, 2**12
 _NONFINITE = (math.nan, math.inf, -math.inf)
 
 
@@ -78,10 +80,12 @@ class Scan:
         shape = values.distinct_shape
         self._distinct = math.prod(shape)
         self._repeats = values.size // self._distinct
-        self._reducer = _reducer_for(values)
+        self._reducer, self._on_device = _reducer_for(values), values.on_device
         self._blocks = Blocks(shape, values.strides, pool, self._reducer.block_values)
         self._tile = Tile.blank(tuple(map(ceil_div, shape, pool)), reduced_dtype(values.dtype))
-        self._sample_share = SAMPLE_SIZE / self._distinct if stats else None
+        # With one cell there is no picture to colour, only a histogram.
+        self._sample_size = SAMPLE_SIZE if max(self._cells) > 1 else BRIEF_SAMPLE_SIZE
+        self._sample_share = self._sample_size / self._distinct if stats else None
         self._totals = _Totals()
         self._lock = threading.Lock()
         self._next = 0
@@ -106,28 +110,14 @@ class Scan:
 
     @property
     def sampled(self) -> bool:
-        return self._distinct > SAMPLE_SIZE
+        return self._distinct > self._sample_size
 
     def run(self, seconds: float | None = None, *, until: int | None = None) -> Scan:
         """Read on for about ``seconds``, and always a little. After an error, discard the scan."""
         deadline = math.inf if seconds is None else time.monotonic() + seconds
-        stop = threading.Event()
         last = self._blocks.count if until is None else until
-        left = last - self._next
-        helpers = min(self._reducer.threads, left // 2) - 1 if left >= 4 else 0
-        if not helpers:
-            self._work(deadline, last, stop)
-            return self
-        # Threads that last only as long as the scan leave nothing for a fork to break.
-        with ThreadPoolExecutor(helpers, "nbtensor-scan") as executor:
-            try:
-                jobs = [executor.submit(self._work, deadline, last, stop) for _ in range(helpers)]
-                # The calling thread works too, so it is there to take an interrupt.
-                self._work(deadline, last, stop)
-            finally:
-                stop.set()
-        for job in jobs:
-            job.result()
+        # A device takes one stream of work.
+        in_threads(partial(self._work, deadline, last), 1 if self._on_device else last - self._next)
         return self
 
     def _work(self, deadline: float, last: int, stop: threading.Event) -> None:
@@ -141,6 +131,7 @@ class Scan:
                 results = self._reducer.reduce(self._blocks, numbers, self._sample_share)
                 for number, result in zip(numbers, results, strict=True):
                     self._absorb(number, result)
+                progress.report(self.share_read)
                 if time.monotonic() >= deadline:
                     return
 

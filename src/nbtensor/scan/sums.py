@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,22 @@ _Pair = tuple[float, float]
 def plain_sums(flat: Array) -> _Pair | None:
     """Σx and Σx² with no care taken, if the dtype allows. `block_sums` judges them."""
     return _row_sums(flat) if flat.dtype in _ONES else None
+
+
+def sum_of_squares(sizes: Array) -> Fraction:
+    """Of finite numbers that are not negative, at any magnitude."""
+    if sizes.dtype in _ONES:
+        whole = sizes.size - sizes.size % _ROW
+        rows, rest = sizes[:whole].reshape(-1, 1, _ROW), sizes[whole:]
+        total = float(np.matmul(rows, rows.transpose(0, 2, 1)).sum(dtype=np.float64) + rest @ rest)
+        if _SAFE[sizes.itemsize][0] ** 2 < total < math.inf:
+            return Fraction(total)
+    if not (top := sizes.max(initial=0)):
+        return Fraction(0)
+    exponent = int(np.frexp(top)[1])
+    wide = sizes.astype(np.promote_types(sizes.dtype, np.float64))
+    scaled = np.ldexp(wide, -exponent).astype(np.float64)
+    return Fraction(_row_sums(scaled)[1]) * Fraction(4) ** exponent
 
 
 def block_sums(

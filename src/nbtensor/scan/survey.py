@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
@@ -21,6 +22,8 @@ from nbtensor.scan.sparse import start_scan
 from nbtensor.sources.base import Source
 from nbtensor.sources.labels import as_labels
 
+Planner = Callable[[tuple[int, ...]], mosaic.Mosaic]
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -33,14 +36,14 @@ class Reading:
 class Survey:
     """Reads a source, in one go or a little at a time."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, plan: Planner = mosaic.plan) -> None:
         self._source = source
         self._scan = None
         if source.values and source.values.size:
-            self._mosaic = mosaic.plan(source.values.shape)
+            self._mosaic = plan(source.values.shape)
             self._scan = start_scan(source.values, self._mosaic.pool)
-        self._parts = {name: Survey(source.part(name)) for name in source.parts}
-        self._gradient = Survey(source.gradient) if source.gradient else None
+        self._parts = {name: Survey(source.part(name), plan) for name in source.parts}
+        self._gradient = Survey(source.gradient, plan) if source.gradient else None
 
     def run(self, seconds: float | None = None) -> Survey:
         started = time.monotonic()
@@ -122,6 +125,11 @@ class Survey:
             return ("NaT", "NaT")
         ticks = np.array([tally.low.value, tally.high.value], np.int64)
         return tuple(as_labels(ticks.view(np.dtype(self._source.metadata.dtype).newbyteorder("="))))
+
+
+def brief_reading(source: Source) -> Reading:
+    """Statistics and a histogram, with no picture and without the gradient."""
+    return Survey(replace(source, gradient=None), mosaic.one_cell).run().reading()
 
 
 def real_number(value: Fraction) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from nbtensor.core.lists import is_listed
@@ -11,10 +12,37 @@ if TYPE_CHECKING:
     from nbtensor.sources.base import Source
 
 
+_ARRAYS = (
+    ("torch", "Tensor"),
+    ("torch.nn.utils.rnn", "PackedSequence"),
+    ("numpy", "ndarray"),
+    ("scipy.sparse", "sparray"),
+    ("scipy.sparse", "spmatrix"),
+)
+
+
+def is_subclass(kind: type, module: str, name: str) -> bool:
+    """``issubclass`` that imports nothing and runs none of the class's code."""
+    base = getattr(sys.modules.get(module), name, None)
+    return isinstance(base, type) and type.__subclasscheck__(base, kind)
+
+
 def is_a(x: object, module: str, name: str) -> bool:
-    """``isinstance`` that imports nothing and runs none of the object's code."""
-    kind = getattr(sys.modules.get(module), name, None)
-    return isinstance(kind, type) and type.__subclasscheck__(kind, type(x))
+    return is_subclass(type(x), module, name)
+
+
+@lru_cache(maxsize=512)
+def _is_array(kind: Any) -> bool:
+    return any(is_subclass(kind, *each) for each in _ARRAYS)
+
+
+def is_array(kind: type) -> bool:
+    return _is_array(kind)
+
+
+def is_automatic(x: Any) -> bool:
+    """Whether ``x`` is an array for whose sake its container is shown as a table."""
+    return is_array(type(x)) and not (is_a(x, "numpy", "ndarray") and x.dtype.kind in "OSUT")
 
 
 def describe(x: Any, *, lod: Any = None, lengths: Any = None) -> Source:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from nbtensor.core.axes import Axes, whole_box
@@ -34,6 +34,8 @@ class Source:
     axes_before_position: int = 0
     # Values to an element, side by side along the last axis.
     packed: int = 1
+    # Whether reading it starts a computation.
+    is_lazy: bool = False
 
     @property
     def axes(self) -> Axes:
@@ -117,7 +119,8 @@ class Source:
 
 
 def unreadable(metadata: Metadata, reason: str) -> Source:
-    return Source(replace(metadata, unreadable=reason))
+    own: dict[str, Any] = {each.name: getattr(metadata, each.name) for each in fields(Metadata)}
+    return Source(replace(Metadata(**own), unreadable=reason))
 
 
 def with_details(source: Source, *details: str) -> Source:

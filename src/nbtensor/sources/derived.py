@@ -22,6 +22,18 @@ class Masked(Derived):
         return np.ma.masked_array(self.inner.read(box), self.inputs[1].read(box))
 
 
+class Permuted(Derived):
+    def __init__(self, inner: Values, order: tuple[int, ...]) -> None:
+        super().__init__(inner)
+        self._order = order
+        self.shape = tuple(inner.shape[axis] for axis in order)
+        self.strides = tuple(inner.strides[axis] for axis in order)
+
+    def read(self, box: Box) -> Array:
+        inner_box = tuple(box[self._order.index(axis)] for axis in range(len(box)))
+        return self.inner.read(inner_box).transpose(self._order)
+
+
 class Gathered(Derived):
     """Rows of other values, in another order. ``origin`` maps row numbers here to those there."""
 

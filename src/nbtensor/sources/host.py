@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from types import SimpleNamespace
 from typing import Any
 
@@ -37,6 +37,10 @@ class Strided(Memory):
         if owner is None or nbytes(owner) < self._end:
             raise DataGoneError("the tensor's memory has been freed")
         return owner
+
+    @property
+    def identity(self) -> Hashable:
+        return id(self._owner()), self.placement, self.dtype
 
     def followed(self) -> Values:
         twin = copy.copy(self)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import copy
 import math
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nbtensor.core.axes import Axes, Box, box_shape, whole_box
+from nbtensor.core.errors import DataGoneError
 
 if TYPE_CHECKING:
     import torch
@@ -60,6 +62,11 @@ class Values(ABC):
         pairs = zip(self.shape, self.strides, strict=True)
         return tuple(size if stride else min(size, 1) for size, stride in pairs)
 
+    @property
+    def identity(self) -> Hashable:
+        """Equal for two that read the same memory in the same way."""
+        return (type(self), self.shape, self.dtype, *(each.identity for each in self.inputs))
+
     def read_all(self) -> Array:
         return self.read(whole_box(self.shape))
 
@@ -94,9 +101,13 @@ class Memory(Values):
     def followed(self) -> Values:
         """The same values, for only as long as someone else keeps their memory."""
 
+    @property
+    def identity(self) -> Hashable:
+        return id(self)
+
     def copied(self) -> Values:
         distinct = self.read(whole_box(self.distinct_shape)).copy(order="K")
-        return Owned(np.broadcast_to(distinct, self.shape))
+        return Copy(np.broadcast_to(distinct, self.shape))
 
     @property
     def copy_bytes(self) -> int:
@@ -110,7 +121,7 @@ class Memory(Values):
 
 
 class Owned(Memory):
-    """An array that is kept as it is, such as a host copy."""
+    """An array that is kept as it is."""
 
     def __init__(self, array: Array) -> None:
         self.array = array
@@ -118,6 +129,27 @@ class Owned(Memory):
 
     def read(self, box: Box) -> Array:
         return self.array[box]
+
+    def followed(self) -> Values:
+        return self
+
+
+class Copy(Owned):
+    """A host copy, which counts against the budget of whoever made it."""
+
+    def followed(self) -> Values:
+        return _Borrowed(self)
+
+
+class _Borrowed(Memory):
+    def __init__(self, lent: Copy) -> None:
+        self.shape, self.strides, self.dtype = lent.shape, lent.strides, lent.dtype
+        self._lent = weakref.ref(lent)
+
+    def read(self, box: Box) -> Array:
+        if (lent := self._lent()) is None:
+            raise DataGoneError("the copy has been freed")
+        return lent.read(box)
 
     def followed(self) -> Values:
         return self
@@ -144,6 +176,10 @@ class Mapped(Derived):
         self._function, self._device_function = function, on_device
         with np.errstate(all="ignore"):
             self.dtype = function(np.zeros(1, inner.dtype)).dtype
+
+    @property
+    def identity(self) -> Hashable:
+        return super().identity, getattr(self._function, "__code__", self._function)
 
     def read(self, box: Box) -> Array:
         with np.errstate(all="ignore"):
@@ -180,6 +216,10 @@ class Window(_Reindexed):
         super().__init__(inner)
         self.shape = box_shape(box)
         self._corner = [part.start for part in box]
+
+    @property
+    def identity(self) -> Hashable:
+        return super().identity, *self._corner
 
     def inner_box(self, box: Box) -> Box:
         pairs = zip(box, self._corner, strict=True)

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from nbtensor.core.card import card_html
-from nbtensor.core.files import write_atomically
 from nbtensor.core.imaging import Imaging, per_channel
 from nbtensor.core.names import Names
-from nbtensor.core.options import check, options, suggest
-from nbtensor.live import host
+from nbtensor.core.options import STYLE_OPTIONS, check, suggest
 from nbtensor.sources import describe
-from nbtensor.views.output import Bundle, live_bundle
+from nbtensor.views.output import Bundle, Output, live_bundle
+from nbtensor.views.progress_bar import progress_bar
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from nbtensor.live.widgets import Channel
     from nbtensor.sources.base import Source
     from nbtensor.views.tensor_card import Style
-    from nbtensor.views.tensor_widget import Showing, TensorWidget
+    from nbtensor.views.tensor_widget import Showing
 
-_STYLE_OPTIONS = ("detail", "precision", "max_values", "colormap")
 _ARGUMENTS = (
     "name",
     "message",
@@ -39,21 +37,24 @@ _ARGUMENTS = (
 )
 
 
-class View:
+class View(Output):
     """A tensor, ready to display. It holds the tensor, and reads it each time it is shown."""
 
     def __init__(self, x: Any, **arguments: Any) -> None:
-        for unknown in arguments.keys() - {*_STYLE_OPTIONS, *_ARGUMENTS}:
-            hint = suggest(unknown, [*_STYLE_OPTIONS, *_ARGUMENTS])
+        for unknown in arguments.keys() - {*STYLE_OPTIONS, *_ARGUMENTS}:
+            hint = suggest(unknown, [*STYLE_OPTIONS, *_ARGUMENTS])
             raise TypeError(f"a view takes no argument {unknown!r}. {hint}")
-        self._x = x
+        self._x, self._title = x, str(arguments.get("name") or "Tensor")
         self._given = {key: value for key, value in arguments.items() if value is not None}
-        for option in self._given.keys() & _STYLE_OPTIONS:
+        for option in self._given.keys() & STYLE_OPTIONS:
             check(option, self._given[option])
         # Bad arguments are refused here, and not when the view is displayed.
-        _prepare(x, self._given)
+        self._check()
 
-    def widget(self) -> TensorWidget:
+    def _check(self) -> None:
+        _prepare(self._x, self._given)
+
+    def widget(self) -> Channel:
         """The live view as an anywidget, with ``selection``, ``clicked`` and ``update(x)``.
 
         It keeps the tensor's memory until it is updated or closed.
@@ -69,19 +70,6 @@ class View:
         figure: Figure = plot_source(*_prepare(self._x, self._given), ax)
         return figure
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one HTML file that stays interactive offline. Past 2**22 values, it is pooled."""
-        from nbtensor.live.offline import offline_page
-
-        html = self._bundle(html=True, transport="embedded")["text/html"]
-        write_atomically(path, offline_page(str(self._given.get("name", "Tensor")), html))
-
-    def __repr__(self) -> str:
-        return str(self._bundle(html=False)["text/plain"])
-
-    def _repr_mimebundle_(self, **_: object) -> Bundle:
-        return self._bundle(html=host.shows_html() or not host.shell(), transport=host.transport())
-
     def _bundle(
         self, *, html: bool, transport: str = "none", seconds: float | None = None
     ) -> Bundle:
@@ -92,7 +80,8 @@ class View:
         from nbtensor.views.tensor_live import TensorResponder, can_live
 
         source, style = _prepare(self._x, self._given)
-        reading = Survey(source).run(seconds).reading()
+        with progress_bar("reading", when=seconds is None):
+            reading = Survey(source).run(seconds).reading()
         if not html:
             return {"text/plain": card_text(text_card(source, reading.summary, style)[0])}
         card = picture_card(source, reading, style, seconds and seconds / 4)
@@ -114,9 +103,7 @@ def _prepare(x: Any, given: dict[str, Any]) -> tuple[Source, Style]:
     source = describe(x, lod=given.get("lod"), lengths=given.get("lengths"))
     names = Names.parse(given.get("dims"), given.get("labels"), source.metadata.shape or ())
     source = replace(source, metadata=replace(source.metadata, dims=names.dims))
-    words: dict[str, Any] = {key: given.get(key) and str(given[key]) for key in ("name", "message")}
-    chosen = {option: given.get(option, getattr(options, option)) for option in _STYLE_OPTIONS}
-    return source, Style(**words, **chosen, names=names, imaging=_imaging(source, given))
+    return source, replace(Style.of(given), names=names, imaging=_imaging(source, given))
 
 
 def _imaging(source: Source, given: dict[str, Any]) -> Imaging | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from nbtensor.core import markup
 from nbtensor.core.card import Card, Section, card_html, labelled_stats
@@ -12,6 +13,7 @@ from nbtensor.core.figure import Figure, figure_html
 from nbtensor.core.imaging import Imaging
 from nbtensor.core.names import Names
 from nbtensor.core.numbers import clip
+from nbtensor.core.options import STYLE_OPTIONS, options
 from nbtensor.core.summary import Summary
 from nbtensor.core.table import MOST_ROWS
 from nbtensor.core.text import full_text, summary_line, tiny_values
@@ -44,6 +46,11 @@ class Style:
     names: Names = field(default_factory=Names)
     imaging: Imaging | None = None
 
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Style:
+        words: Any = {key: given.get(key) and str(given[key]) for key in ("name", "message")}
+        return cls(**words, **{key: given.get(key, getattr(options, key)) for key in STYLE_OPTIONS})
+
 
 def card_text(card: Card) -> str:
     words = {"name": card.name, "message": card.message}
@@ -53,9 +60,7 @@ def card_text(card: Card) -> str:
 
 
 def saved_bytes(card: Card) -> int:
-    """Notebook files hold each line as a JSON string of its own, indented."""
-    both = card_text(card) + card_html(card)
-    return len(json.dumps(both)) + 11 * both.count("\n")
+    return markup.stored_bytes(card_text(card) + card_html(card))
 
 
 def text_card(source: Source, summary: Summary, style: Style) -> tuple[Card, int]:
@@ -108,7 +113,7 @@ def picture_card(
     if style.imaging and source.values:
         figure = images.draw(source.values, style.imaging, overview.spread, style.colormap, room)
     else:
-        figure = _figure(source, overview, style.colormap, room)
+        figure = overview_figure(source, overview, style.colormap, room)
     if reading.summary.magnitude:
         figure = replace(figure, caption=f"magnitude; {figure.caption}")
     return replace(card, figure=figure)
@@ -136,13 +141,13 @@ def _with_extras(
             "" if name == "gradient" else markup.row(labelled_stats(other.summary, style.precision))
         )
         if pictures:
-            figure = _figure(source, other.overview, style.colormap, _SIDE_PICTURE_BYTES)
+            figure = overview_figure(source, other.overview, style.colormap, _SIDE_PICTURE_BYTES)
             html += figure_html(figure, "")
         sections.append(Section(name, markup.tag("div", html), f"nbt-child-{name}"))
     return replace(card, sections=tuple(sections), tree=tree)
 
 
-def _figure(source: Source, overview: Overview, colormap: str, most_bytes: int) -> Figure:
+def overview_figure(source: Source, overview: Overview, colormap: str, most_bytes: int) -> Figure:
     mosaic, tile, spread = overview.mosaic, overview.tile, overview.spread
     if len(mosaic.shape) == 1:
         return line.draw(tile, mosaic.pool[0], spread)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from dataclasses import replace
+from functools import partial
 
 from nbtensor.core.card import Card, card_html
 from nbtensor.core.errors import BadRequestError
@@ -11,7 +12,7 @@ from nbtensor.core.names import Names
 from nbtensor.core.options import options
 from nbtensor.core.summary import Finding
 from nbtensor.core.text import value_digits
-from nbtensor.live.protocol import Json, whole_numbers
+from nbtensor.live.protocol import Children, Json, whole_numbers
 from nbtensor.scan.lookup import read_value
 from nbtensor.scan.survey import Reading, Survey
 from nbtensor.sources.base import Source
@@ -21,7 +22,6 @@ from nbtensor.views.tensor_setup import local_values, setup
 from nbtensor.views.tensor_tiles import Tiles
 
 _FINISH_STEP_SECONDS = 0.2
-_MOST_CHILDREN = 4
 # Findings, geometry and Python's own overhead.
 _BASE_BYTES = 4096
 
@@ -39,7 +39,7 @@ class TensorResponder:
         self._source, self._style, self._is_copy = source, style, is_copy
         self._adopt(reading, card)
         self._finishing: Survey | None = None
-        self._children: dict[str, TensorResponder] = {}
+        self._children = Children()
         # A card that the front end doesn't have yet.
         self._new_card: str | None = None
         self._lock = threading.Lock()
@@ -90,7 +90,11 @@ class TensorResponder:
 
     def respond(self, method: str, params: Json) -> Json:
         with self._lock:
-            methods = {"open": self._open, "finish": self._finish, "child": self._child}
+            methods = {
+                "open": self._open,
+                "finish": self._finish,
+            }
+            methods["child"] = partial(self._children.respond, self._make_child)
             if self._tiles:
                 methods |= self._tiles.methods()
             if self._source.lod and self._overview:
@@ -140,18 +144,11 @@ class TensorResponder:
         drawn = Sequences(self._source, self._overview, self._style.colormap, options.time_budget)
         return {"html": drawn.page(level, range(start, stop))}
 
-    def _child(self, params: Json) -> Json:
-        key, inner = str(params.get("key")), params.get("params")
-        if not isinstance(inner, dict):
-            raise BadRequestError("params must be an object")
-        child = self._children.pop(key, None)
-        if child is None:
-            source, name = self._child_source(key)
-            style = replace(self._style, name=name, message=None, detail="card", imaging=None)
-            style = replace(style, names=Names()) if key.isdecimal() else style
-            child = TensorResponder.of(source, style, is_copy=self._is_copy)
-        self._children = dict([*self._children.items(), (key, child)][-_MOST_CHILDREN:])
-        return child.respond(str(params.get("method")), inner)
+    def _make_child(self, key: str) -> TensorResponder:
+        source, name = self._child_source(key)
+        style = replace(self._style, name=name, message=None, detail="card", imaging=None)
+        style = replace(style, names=Names()) if key.isdecimal() else style
+        return TensorResponder.of(source, style, is_copy=self._is_copy)
 
     def _child_source(self, key: str) -> tuple[Source, str]:
         source = self._source

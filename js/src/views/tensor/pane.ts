@@ -33,6 +33,8 @@ export class Pane implements Steerable {
   readonly form: string;
   /** Called after every change of what is shown. */
   onChange = () => {};
+  /** Called when the user moves it or points at it. */
+  onSteer = () => {};
   drifted = false;
 
   readonly #model: Model;
@@ -123,6 +125,7 @@ export class Pane implements Steerable {
     const [, ...within] = x === undefined ? [] : this.geometry.locate(x, y ?? 0);
     this.geometry.zoomBy(factor, ...within);
     this.refresh();
+    this.onSteer();
   }
 
   panBy(x: number, y: number): void {
@@ -130,6 +133,7 @@ export class Pane implements Steerable {
     rows.moveTo(rows.start + y / rows.scale);
     columns.moveTo(columns.start + x / columns.scale);
     this.refresh();
+    this.onSteer();
   }
 
   reset(): void {
@@ -141,6 +145,18 @@ export class Pane implements Steerable {
     this.#pointer = position;
     this.#announced = false;
     this.#redraw();
+    this.onSteer();
+  }
+
+  /** Shows what a pane of the same shape shows, and points where it points. */
+  follow(other: Pane): void {
+    for (const side of ["rows", "columns"] as const) {
+      const theirs = other.geometry[side];
+      this.geometry[side].zoom(theirs.atHome ? 0 : theirs.scale, 0);
+      this.geometry[side].moveTo(theirs.start);
+    }
+    [this.#pointer, this.#announced] = [other.#pointer, other.#announced];
+    this.refresh();
   }
 
   /** A click picks a value; in a pooled cell, the one that stands out. */

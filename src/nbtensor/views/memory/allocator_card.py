@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from nbtensor.core.markup import escape, muted, tag
+from nbtensor.core.markup import escape, fold, muted, tag
 from nbtensor.core.numbers import format_bytes
 from nbtensor.memory import counters
 from nbtensor.memory.devices import DeviceMemory
-from nbtensor.views.memory.parts import fold, grid_row, number_cell, signed, titles_row
+from nbtensor.views.memory.parts import grid_row, number_cell, signed, titles_row
 
 
 def allocator_html(device: DeviceMemory, before: DeviceMemory | None) -> str:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nbtensor.core.markup import muted, tag
+from nbtensor.core.markup import fold, muted, tag
 from nbtensor.core.numbers import clip, format_bytes, plural
 from nbtensor.memory.holders import Holder
 from nbtensor.memory.segments import ROUNDING
 from nbtensor.views.memory.holder_tree import Node, Nodes
 from nbtensor.views.memory.parts import (
     code_cell,
-    fold,
     grid_row,
     meter,
     muted_cell,

@@ -125,9 +125,3 @@ def muted_cell(text: str) -> str:
 
 def number_cell(text: str, style: str = "") -> str:
     return tag("span", text, f"text-align:right;white-space:nowrap;{style}".rstrip(";"))
-
-
-def fold(summary: str, content: str, classes: str = "") -> str:
-    """A row that opens. The row draws its own marker."""
-    heading = tag("summary", summary, "display:block;cursor:pointer")
-    return tag("details", heading + content, "", classes)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import reprlib
 import sys
 from collections import deque
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ from typing import Any
 from nbtensor.core.numbers import clip
 from nbtensor.core.summary import Summary
 from nbtensor.core.text import summary_line
+from nbtensor.models.containers import ATOMS, GLANCE
 from nbtensor.sources import describe, is_a, repr_would_crash
 
 _SEQUENCES: tuple[Any, ...] = (
@@ -24,13 +26,32 @@ _SEQUENCES: tuple[Any, ...] = (
     type({}.values()),
     type({}.items()),
 )
-_ATOMS = frozenset({int, float, str, bool, bytes, complex, type(None)})
-_MOST_ITEMS, _DEEPEST = 100, 6
+_MOST_ITEMS, _DEEPEST, _LONGEST = 100, 6, 200
 
 
 def safe_text(x: Any) -> str | None:
     """None if the usual repr is safe."""
     return _write(x, _DEEPEST) if "torch" in sys.modules and _holds_hazard(x) else None
+
+
+class _Brief(reprlib.Repr):
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxlevel, self.maxlist, self.maxtuple, self.maxset = 3, 16, 16, 16
+        self.maxstring = self.maxother = self.maxlong = _LONGEST
+
+    def repr_dict(self, x: dict[Any, Any], level: int) -> str:
+        """In its own order, where reprlib would sort it."""
+        items = itertools.islice(x.items(), self.maxlist * (level > 0))
+        shown = [": ".join(self.repr1(each, level - 1) for each in item) for item in items]
+        return "{" + ", ".join(shown + ["..."] * (len(shown) < len(x))) + "}"
+
+
+def brief_text(x: Any, *, hurried: bool = False) -> str:
+    """One bounded line for an item that is no tensor."""
+    if hurried and type(x) not in ATOMS:
+        return f"<{type(x).__name__}>"
+    return clip(" ".join((safe_text(x) or _Brief().repr(x)).split("\n")), _LONGEST)
 
 
 def _fields(x: Any) -> dict[Any, Any] | None:
@@ -42,6 +63,11 @@ def _fields(x: Any) -> dict[Any, Any] | None:
 
 
 def _children(x: Any) -> Iterable[Any]:
+    # IPython prints only the start of these.
+    if type(x) in (list, tuple):
+        return x[:GLANCE]  # type: ignore[no-any-return]
+    if type(x) is dict:
+        return [*itertools.islice(x, GLANCE), *itertools.islice(x.values(), GLANCE)]
     if (fields := _fields(x)) is not None:
         return [*fields, *fields.values()]
     base = next((kind for kind in _SEQUENCES if issubclass(type(x), kind)), None)
@@ -56,8 +82,8 @@ def _holds_hazard(root: Any) -> bool:
         if repr_would_crash(x):
             return True
         children = _children(x)
-        if not _ATOMS.issuperset(map(type, children)):
-            fresh = {id(c): c for c in children if type(c) not in _ATOMS and id(c) not in seen}
+        if not ATOMS.issuperset(map(type, children)):
+            fresh = {id(c): c for c in children if type(c) not in ATOMS and id(c) not in seen}
             seen |= fresh
             waiting += fresh.values()
     return False
@@ -67,7 +93,7 @@ def _write(x: Any, depth: int) -> str:
     if is_a(x, "torch", "Tensor"):
         return f"<{summary_line(Summary(**vars(describe(x).metadata)))}>"
     if not _holds_hazard(x):
-        return clip(repr(x), 200)
+        return clip(repr(x), _LONGEST)
     if not depth:
         return "..."
     fields = _fields(x)

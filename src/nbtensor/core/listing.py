@@ -1,0 +1,157 @@
+"""A table with a row for each of many items: its columns, its order, and its text."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from nbtensor.core.numbers import clip, clip_start
+from nbtensor.core.summary import SEVERITIES, Finding
+
+# Rows in sight at one level.
+PAGE = 12
+_FEWEST_IN_A_GROUP = 3
+
+
+class Item(Protocol):
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def findings(self) -> tuple[Finding, ...]: ...
+
+    @property
+    def text(self) -> str | None:
+        """What stands in place of the columns."""
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    # An item's value, which it is sorted by; None leaves the cell blank.
+    value: Callable[[Any], Any]
+    write: Callable[[Any], str] = str
+    # A group's value, from those of its items.
+    merge: Callable[[list[Any]], Any] | None = None
+    # "code" is set flush left. A "picture" is written as HTML, and only there.
+    kind: str = "number"
+
+    def text(self, item: Any) -> str:
+        value = self.value(item)
+        return "" if value is None else self.write(value)
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    facts: Sequence[str]
+    findings: Sequence[Finding]
+    columns: Sequence[Column]
+    items: Sequence[Item]
+    # Lines under the heading, and HTML above and below the rows.
+    remarks: Sequence[str] = ()
+    above: str = ""
+    below: str = ""
+    # Whether items that share the start of their paths fold together.
+    folds: bool = True
+
+    def in_order(self) -> tuple[list[int], list[int]]:
+        """The items that rise to the top, worst first; and the others, as they came."""
+        ranks = [_rank(item.findings) if item.findings else None for item in self.items]
+        risen = [number for number, rank in enumerate(ranks) if rank is not None]
+        risen.sort(key=lambda number: ranks[number] or 0)
+        return risen, [number for number, rank in enumerate(ranks) if rank is None]
+
+    def matching(self, words: str, column: int | None, *, descending: bool) -> list[int]:
+        """The items that have all of ``words``, sorted by ``column``; 0 is the path."""
+        numbers = list(itertools.chain(*self.in_order()))
+        if wanted := words.lower().split():
+            texts = (self._searched(self.items[number]) for number in numbers)
+            hits = (all(word in text for word in wanted) for text in texts)
+            numbers = list(itertools.compress(numbers, hits))
+        if column is None:
+            return numbers
+        value = self.columns[column - 1].value if column else lambda item: _natural(item.path)
+        keys = {n: value(self.items[n]) for n in numbers if not (column and self.items[n].text)}
+        known = [number for number in numbers if keys.get(number) is not None]
+        known.sort(key=keys.__getitem__, reverse=descending)
+        return known + [number for number in numbers if keys.get(number) is None]
+
+    def _searched(self, item: Item) -> str:
+        cells = (column.text(item) for column in self.columns if column.kind == "code")
+        messages = (finding.message for finding in item.findings)
+        return " ".join([item.path, *([item.text] if item.text else cells), *messages]).lower()
+
+
+def _rank(findings: tuple[Finding, ...]) -> int | None:
+    rising = [each for each in findings if each.severity != "info" or each.kind == "tied"]
+    return min((SEVERITIES.index(each.severity) for each in rising), default=None)
+
+
+def _natural(path: str) -> list[tuple[int, str]]:
+    """So that layer 10 follows layer 9."""
+    return [(len(part), part) if part.isdecimal() else (2**30, part) for part in path.split(".")]
+
+
+class Group(NamedTuple):
+    label: str
+    numbers: list[int]
+
+
+def arrange(items: Sequence[Item], numbers: list[int]) -> list[int | Group]:
+    """One level of the tree, with its groups unfolded as far as a page has room."""
+    level: list[int | Group] = _split(items, numbers) if len(numbers) > PAGE else list(numbers)
+    while len(level) < PAGE and (groups := [each for each in level if isinstance(each, Group)]):
+        largest = max(groups, key=lambda group: len(group.numbers))
+        inside = _split(items, largest.numbers)
+        if len(level) + len(inside) - 1 > PAGE:
+            break
+        at = level.index(largest)
+        level[at : at + 1] = inside
+    return level
+
+
+def _stem(items: Sequence[Item], numbers: list[int]) -> str:
+    """The start that their paths share, up to and with a dot."""
+    paths = [items[number].path for number in numbers]
+    # What the first and the last in sorted order share, all share.
+    pairs = zip(min(paths).split(".")[:-1], max(paths).split(".")[:-1], strict=False)
+    return "".join(f"{a}." for a, _ in itertools.takewhile(lambda p: p[0] == p[1], pairs))
+
+
+def _split(items: Sequence[Item], numbers: list[int]) -> list[int | Group]:
+    start = len(_stem(items, numbers))
+    level: list[int | Group] = []
+    for _, found in itertools.groupby(numbers, lambda n: items[n].path[start:].partition(".")[:2]):
+        run = list(found)
+        if _FEWEST_IN_A_GROUP <= len(run) < len(numbers):
+            level.append(Group(_stem(items, run)[:-1] or items[run[0]].path, run))
+        else:
+            level += run
+    return level
+
+
+def heading_text(listing: Listing) -> str:
+    words = [finding.message for finding in listing.findings]
+    return " | ".join([f"{listing.title}  {', '.join(listing.facts)}", *words])
+
+
+def listing_text(listing: Listing, most_rows: int | None) -> str:
+    numbers = list(itertools.chain(*listing.in_order()))
+    items = [listing.items[number] for number in numbers[:most_rows]]
+    columns = [column for column in listing.columns if column.kind != "picture"]
+    table = [["name", *(column.title for column in columns)]]
+    for item in items:
+        cells = [] if item.text else [column.text(item) for column in columns]
+        table.append([clip_start(" ".join(item.path.splitlines()), 60), *cells])
+    widths = [max(len(row[at]) for row in table if at < len(row)) for at in range(len(table[0]))]
+    flush = ["<", *("<" if column.kind == "code" else ">" for column in columns)]
+    tails = [[item.text or "", *(each.message for each in item.findings)] for item in items]
+    lines = []
+    for cells, tail in zip(table, [[], *tails], strict=True):
+        padded = [f"{cell:{side}{n}}" for cell, side, n in zip(cells, flush, widths, strict=False)]
+        lines.append("  ".join([*padded, clip(" | ".join(filter(None, tail)), 200)]).rstrip())
+    rest = [f"… {len(numbers) - len(items):,} more"] * (len(items) < len(numbers))
+    return "\n".join([heading_text(listing), *listing.remarks, *(lines if items else ()), *rest])

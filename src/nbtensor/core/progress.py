@@ -1,0 +1,44 @@
+"""How far a long call has come. Whoever can show that listens; without a listener it is free."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+
+Listener = Callable[[float], None]
+_listener: ContextVar[Listener | None] = ContextVar("nbtensor_progress", default=None)
+
+
+def report(share: float) -> None:
+    if listener := _listener.get():
+        listener(share)
+
+
+def is_heard() -> bool:
+    return _listener.get() is not None
+
+
+@contextmanager
+def heard_by(listener: Listener | None) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+@contextmanager
+def steps(total: float) -> Iterator[Callable[[float], AbstractContextManager[None]]]:
+    """Gives ``step(weight)``: a scope whose own reports count for that part of ``total``."""
+    outer, finished = _listener.get(), 0.0
+
+    @contextmanager
+    def step(weight: float) -> Iterator[None]:
+        nonlocal finished
+        with heard_by(outer and (lambda share: outer((finished + share * weight) / (total or 1)))):
+            yield
+            report(1)
+        finished += weight
+
+    yield step

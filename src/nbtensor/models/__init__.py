@@ -1,0 +1,1 @@
+"""Collections of tensors, comparisons, watching and guards. They return plain data."""

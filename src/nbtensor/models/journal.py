@@ -1,0 +1,121 @@
+"""What a watch has recorded, within bounds."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from nbtensor.core.summary import Finding, Summary
+
+if TYPE_CHECKING:
+    from nbtensor.sources.base import Source
+
+MOST_RECORDS_IN_A_STEP = 10_000
+
+
+@dataclass(frozen=True)
+class Record:
+    """One tensor that a module gave, or the gradient of one."""
+
+    module: str
+    phase: str
+    step: int
+    summary: Summary
+    # "output" or a path in it, such as "output.0"; for a culprit also "input" or a parameter.
+    tensor: str = "output"
+    # The module's class, and how often this step has recorded the same before.
+    kind: str = ""
+    call: int = 0
+    # For a culprit, what more is known of the cause.
+    note: str = ""
+
+    @property
+    def path(self) -> str:
+        """Names it among the records of a watch."""
+        inner = "." + self.tensor if self.tensor.split(".")[0] != "output" else self.tensor[6:]
+        again = f" (call {self.call + 1})" * bool(self.call)
+        step = f"step {self.step}." * bool(self.step)
+        return f"{step}{self.phase}.{self.module or self.kind}{inner}{again}"
+
+
+def fault_in(summary: Summary) -> Finding | None:
+    """An attention mask's -inf is none."""
+    return next((each for each in summary.findings if each.severity == "error"), None)
+
+
+@dataclass
+class Line:
+    """A record, with what only its view needs."""
+
+    record: Record
+    histogram: tuple[int, ...]
+    copy: Source | None
+
+
+@dataclass
+class _Step:
+    lines: list[Line] = field(default_factory=list)
+    calls: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    copy_bytes: int = 0
+
+
+class Journal:
+    """Keeps the first step, the step of the first culprit, and the latest ones."""
+
+    def __init__(self, *, keep_bytes: int, max_steps: int) -> None:
+        self.keep_bytes, self._max_steps = keep_bytes, max_steps
+        # Backward passes run on threads of their own.
+        self.lock = threading.RLock()
+        self.steps: dict[int, _Step] = {}
+        self.step = -1
+        self.culprit: Record | None = None
+        # Non-finite values that no module is to blame for, in words.
+        self.arrival: str | None = None
+        self.poisoned_step: int | None = None
+        self.copy_bytes = self.uncopied = self.dropped = 0
+
+    def begin_step(self) -> None:
+        with self.lock:
+            self.step += 1
+            self.steps[self.step] = _Step()
+            pinned = (0, self.culprit.step if self.culprit else 0)
+            for old in [
+                n for n in self.steps if n <= self.step - self._max_steps and n not in pinned
+            ]:
+                self.copy_bytes -= self.steps.pop(old).copy_bytes
+
+    def arrived(self, step: int, words: str) -> None:
+        self.poisoned_step = step
+        if not (self.arrival or self.culprit):
+            self.arrival = f"in step {step}, {words}"
+
+    def lines(self) -> list[Line]:
+        with self.lock:
+            return [line for _, step in sorted(self.steps.items()) for line in step.lines]
+
+    def next_call(self, step: int, module: str, phase: str, tensor: str) -> int:
+        with self.lock:
+            calls = self.steps[step].calls if step in self.steps else Counter()
+            calls[module, phase, tensor] += 1
+            return calls[module, phase, tensor] - 1
+
+    def add(
+        self, record: Record, histogram: tuple[int, ...], source: Source, *, blamed: bool
+    ) -> None:
+        with self.lock:
+            blamed = blamed and self.culprit is None
+            if blamed:
+                self.culprit = record
+                self.steps.setdefault(record.step, _Step())
+            step = self.steps.get(record.step)
+            if step is None or (len(step.lines) >= MOST_RECORDS_IN_A_STEP and not blamed):
+                self.dropped += step is not None
+                return
+            fits = self.copy_bytes + source.copy_bytes <= self.keep_bytes
+            copy = source.retain(copy=True) if self.keep_bytes and fits else None
+            self.uncopied += bool(self.keep_bytes) and not fits
+            step.copy_bytes += source.copy_bytes * (copy is not None)
+            self.copy_bytes += source.copy_bytes * (copy is not None)
+            step.lines.append(Line(record, histogram, copy))

@@ -1,0 +1,57 @@
+"""Bar charts for comparisons. What fails its tolerance has the colour of an error."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from nbtensor.core.axes import ceil_div
+from nbtensor.core.figure import Figure
+from nbtensor.core.markup import Image
+from nbtensor.core.mosaic import WIDTH
+from nbtensor.pictures import palette
+from nbtensor.sources.values import Array
+
+_LEGEND = (
+    (palette.COLOURS[palette.INK], "within tolerance"),
+    (palette.COLOURS[palette.NAN], "beyond it"),
+)
+
+
+def _bars(heights: Array, codes: Array, height: int, step: int) -> Array:
+    """``heights`` go from 0 to 1. Anything above 0 is at least a pixel high."""
+    inked = np.arange(height, 0, -1)[:, None] <= np.ceil(heights * height)
+    pixels: Array = (inked * codes).astype(np.uint8).repeat(step, axis=1)
+    if step > 3:
+        pixels[:, step - 1 :: step] = palette.CLEAR
+    pixels[-1, pixels[-1] == palette.CLEAR] = palette.SHADE
+    return pixels
+
+
+def error_histogram(passing: Sequence[int], failing: Sequence[int]) -> Image:
+    """Heights go by the square root, so that a few failures show beside many passes."""
+    good, bad = np.array(passing), np.array(failing)
+    top = (good + bad).max()
+    whole = _bars(np.sqrt((good + bad) / top), np.array(palette.INK), 20, 4)
+    failed = _bars(np.maximum(np.sqrt(bad / top), 0.15 * (bad > 0)), np.array(palette.NAN), 20, 4)
+    return palette.encode(np.where(failed == palette.NAN, failed, whole))
+
+
+def error_by_layer(errors: Sequence[float], failed: Sequence[bool]) -> Figure | None:
+    """On a logarithmic scale. None if no pair has a finite error."""
+    known = [math.log10(error) for error in errors if 0 < error < math.inf]
+    if not known:
+        return None
+    high = math.floor(max(known)) + 1
+    low = max(math.ceil(min(known)) - 1, high - 12)
+    with np.errstate(divide="ignore"):
+        heights = ((np.log10(errors) - low) / (high - low)).clip(0.02, 1) * (np.array(errors) > 0)
+    pool = ceil_div(len(errors), WIDTH)
+    starts = np.arange(0, len(errors), pool)
+    heights, bad = np.maximum.reduceat(heights, starts), np.logical_or.reduceat(failed, starts)
+    codes = np.where(bad, palette.NAN, palette.INK)
+    pixels = _bars(np.maximum(heights, 0.04 * bad), codes, 72, min(16, WIDTH // len(starts)))
+    caption = "relative L2 error of each pair, in order" + f", largest of each {pool}" * (pool > 1)
+    return Figure(palette.encode(pixels), f"1e{high}", f"1e{low}", None, caption, _LEGEND)

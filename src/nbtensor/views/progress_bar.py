@@ -1,0 +1,63 @@
+"""A progress bar that appears only when a call turns out to be long, and goes when it ends."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from nbtensor.core import markup, progress
+from nbtensor.live import host
+
+QUIET_SECONDS, _BETWEEN_UPDATES = 1.0, 0.2
+
+
+class _Bar:
+    def __init__(self, label: str) -> None:
+        self._label, self._due = label, time.monotonic() + QUIET_SECONDS
+        self._handle: Any = None
+        self._on_terminal = False
+
+    def __call__(self, share: float) -> None:
+        if time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + _BETWEEN_UPDATES
+        text = f"{self._label} {share:.0%}"
+        if host.transport() != "none":
+            filled = f"width:{share:.1%};height:6px;background-color:{markup.ACCENT}"
+            track = f"width:240px;background-color:{markup.TRACK}"
+            bar = markup.tag("div", markup.tag("div", "", filled), track)
+            html = markup.frame(markup.row([bar, markup.muted(text)], align="center"))
+            self._display({"text/plain": text, "text/html": html})
+        elif sys.stderr.isatty():
+            self._on_terminal = True
+            print(f"\r{text}", end="", file=sys.stderr, flush=True)
+
+    def _display(self, bundle: dict[str, str]) -> None:
+        from IPython.display import display
+
+        if self._handle:
+            self._handle.update(bundle, raw=True)
+        else:
+            self._handle = display(bundle, raw=True, display_id=True)
+
+    def clear(self) -> None:
+        if self._handle:
+            self._display({"text/plain": "", "text/html": ""})
+        if self._on_terminal:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar(label: str, *, when: bool = True) -> Iterator[None]:
+    if not when or progress.is_heard():
+        yield
+        return
+    bar = _Bar(label)
+    try:
+        with progress.heard_by(bar):
+            yield
+    finally:
+        bar.clear()

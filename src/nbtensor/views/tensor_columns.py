@@ -1,0 +1,66 @@
+"""The columns of a table whose rows have a ``summary`` and a ``histogram``."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from nbtensor.core import markup
+from nbtensor.core.listing import Column
+from nbtensor.core.listing_card import PICTURE_PIXELS
+from nbtensor.core.numbers import clip, format_bytes, format_index, format_number
+from nbtensor.core.summary import Summary
+from nbtensor.models.triage import largest_magnitude, norm
+from nbtensor.pictures import histogram
+
+
+def shape_text(shape: Sequence[int | None]) -> str:
+    return clip(format_index("ragged" if size is None else size for size in shape), 32)
+
+
+def _of_summary(read: Callable[[Summary], Any]) -> Callable[[Any], Any]:
+    return lambda row: row.summary and read(row.summary)
+
+
+def _shape_by_size(summary: Summary) -> tuple[int, str] | None:
+    shape = summary.shape
+    return None if shape is None else (math.prod(filter(None, shape)), shape_text(shape))
+
+
+def _picture(counts: tuple[int, ...]) -> str:
+    image = histogram.draw(counts, PICTURE_PIXELS, 14)
+    return markup.image(image, "", "display:block;margin-top:3px")
+
+
+def _std(summary: Summary) -> Any:
+    return summary.stats.std if summary.stats and not summary.time_range else None
+
+
+def tensor_columns(summaries: Sequence[Summary], precision: int) -> tuple[list[Column], list[str]]:
+    """The columns; and the words for those that are left out, as all rows agree on them."""
+
+    def number(value: Any) -> str:
+        return format_number(value, max(1, precision - 1))
+
+    def trait(name: str) -> Column:
+        value = _of_summary(lambda summary: getattr(summary, name))
+        return Column(name, value, lambda text: clip(text, 20), kind="code")
+
+    columns = [Column("shape", _of_summary(_shape_by_size), lambda pair: pair[1], kind="code")]
+    shared = []
+    for name in ("dtype", "device"):
+        if len(found := {getattr(summary, name) for summary in summaries}) > 1:
+            columns.append(trait(name))
+        else:
+            shared += [clip(text, 60) for text in found]
+    columns += [
+        Column("size", _of_summary(lambda summary: summary.nbytes), format_bytes, sum),
+        Column("values", lambda row: row.histogram or None, _picture, kind="picture"),
+        Column("std", _of_summary(_std), number),
+        Column("max |x|", _of_summary(largest_magnitude), number, max),
+    ]
+    if any(summary.gradient for summary in summaries):
+        size = _of_summary(lambda summary: norm(summary.gradient))
+        columns.append(Column("‖grad‖", size, number, lambda sizes: math.hypot(*sizes)))
+    return columns, shared

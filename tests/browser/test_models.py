@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from lab import settle
+from playwright.sync_api import expect
+
+import nbtensor
+
+pytestmark = pytest.mark.browser
+SETUP = "%load_ext nbtensor\nimport numpy as np, nbtensor as nbt\nrng = np.random.default_rng(0)\n"
+
+
+def test_a_table_sorts_filters_opens_a_row_and_copies_its_path(lab):
+    lab.create(
+        SETUP + "state = {f'h.{n}.w': rng.normal(size=(20, 30)) * 2**n for n in range(150)}\n"
+        "state['h.7.w'][3, 4] = np.nan",
+        "state",
+    ).run(0, 1)
+    card = lab.live(1)
+    names = card.locator("[class^=nbt-leaf-]:visible").get_by_text(".w")
+    expect(names.first).to_have_text("h.7.w")
+    card.get_by_role("button", name="max |x|").click()
+    expect(names.first).to_have_text("h.149.w")
+    card.get_by_role("button", name="138 more").click()
+    expect(names).to_have_count(52)
+    card.get_by_label("filter").fill("nan")
+    expect(names).to_have_text(["h.7.w"])
+    names.click()
+    opened = card.locator(".nbt-opened")
+    opened.get_by_role("button", name="1 NaN at [3, 4]").click()
+    expect(opened.locator(".readout")).to_contain_text("[3, 4] = nan", ignore_case=True)
+    lab.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    opened.get_by_label("copy the path as Python").click()
+    expect(opened).to_contain_text("copied")
+    assert lab.page.evaluate("navigator.clipboard.readText()") == "state['h.7.w']"
+
+
+def test_the_panes_of_a_comparison_move_together(lab):
+    lab.create(
+        SETUP + "b = np.ones((3, 500, 600)); a = b.copy(); a[2, 400, 7] = 5",
+        "nbt.compare(a, b)",
+        "nbt.compare({'same': b, 'odd': a}, {'same': b, 'odd': b})",
+    ).run(0, 1, 2)
+    card = lab.live(1)
+    card.get_by_role("button", name="only at [2, 400, 7]").click()
+    values = [f"[2, 400, 7] = {value}.0" for value in (5, 1, 4)]
+    expect(card.locator(".readout code")).to_have_text(values)
+    card.get_by_label("show the whole slice").click()
+    expect(card.locator("canvas.zoomed")).to_have_count(0)
+    card.locator("canvas").nth(1).dblclick()
+    expect(card.locator("canvas.zoomed")).to_have_count(3)
+    settle(card)
+    table = lab.live(2)
+    table.locator(".nbt-leaf-1").click()
+    expect(table.locator(".nbt-opened canvas")).to_have_count(3)
+
+
+def test_a_saved_comparison_works_offline(lab, tmp_path):
+    nbtensor.compare(np.eye(40), np.diag([1.0] * 39 + [3])).save(tmp_path / "saved.html")
+    lab.page.set_content((tmp_path / "saved.html").read_text())
+    lab.page.get_by_role("button", name="only at [39, 39]").click()
+    expect(lab.page.locator(".readout code").last).to_have_text("[39, 39] = -2.0")
