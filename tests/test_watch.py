@@ -97,7 +97,7 @@ def test_the_first_module_to_go_nonfinite_forward_is_named():
         (0, 1),
     )
     assert "its weight has 1 NaN at [1, 3]" in repr(w)
-    assert repr(w).splitlines()[3].startswith("forward.2 ")
+    assert repr(w).splitlines()[4].startswith("forward.2 ")
 
 
 @pytest.mark.parametrize("position", [0, 1])

@@ -71,20 +71,28 @@ class Inventory:
         return 1 - (len(self._queue) + len(self._unread)) / max(1, len(self.tensors))
 
     def run(self, seconds: float | None = None) -> Inventory:
+        # The first tensor imports its library's source, which is no part of the budget.
+        self._describe(0)
         deadline = _deadline(seconds)
-        self._describe(_deadline(seconds and seconds / 4))
-        with progress.steps(sum(map(_size, self._unread))) as step:
-            while self._unread:
-                entry = self._unread[-1]
-                with step(_size(entry)):
-                    self._read(entry, None if seconds is None else deadline - time.monotonic())
-                if time.monotonic() >= deadline:
-                    break
+        while True:
+            self._describe(min(deadline, _deadline(seconds and seconds / 4)))
+            self._read_until(deadline)
+            if self.done or time.monotonic() >= deadline:
+                break
         for entry in self.tensors:
             if (twin := entry.tied_to) is not None:
                 entry.summary, entry.histogram = twin.summary, twin.histogram
                 entry.is_read = twin.is_read
         return self
+
+    def _read_until(self, deadline: float) -> None:
+        with progress.steps(sum(map(_size, self._unread))) as step:
+            while self._unread:
+                entry = self._unread[-1]
+                with step(_size(entry)):
+                    self._read(entry, None if deadline == math.inf else deadline - time.monotonic())
+                if time.monotonic() >= deadline:
+                    break
 
     def _describe(self, deadline: float) -> None:
         while self._queue:

@@ -16,7 +16,7 @@ from nbtensor.sources.values import Array
 
 _LEGEND = (
     (palette.COLOURS[palette.INK], "within tolerance"),
-    (palette.COLOURS[palette.NAN], "beyond it"),
+    (palette.COLOURS[palette.FAILED], "beyond it"),
 )
 
 
@@ -35,8 +35,8 @@ def error_histogram(passing: Sequence[int], failing: Sequence[int]) -> Image:
     good, bad = np.array(passing), np.array(failing)
     top = (good + bad).max()
     whole = _bars(np.sqrt((good + bad) / top), np.array(palette.INK), 20, 4)
-    failed = _bars(np.maximum(np.sqrt(bad / top), 0.15 * (bad > 0)), np.array(palette.NAN), 20, 4)
-    return palette.encode(np.where(failed == palette.NAN, failed, whole))
+    failed = _bars(np.maximum(np.sqrt(bad / top), 0.15 * (bad > 0)), np.array(palette.FAILED), 20, 4)
+    return palette.encode(np.where(failed == palette.FAILED, failed, whole))
 
 
 def error_by_layer(errors: Sequence[float], failed: Sequence[bool]) -> Figure | None:
@@ -51,7 +51,7 @@ def error_by_layer(errors: Sequence[float], failed: Sequence[bool]) -> Figure | 
     pool = ceil_div(len(errors), WIDTH)
     starts = np.arange(0, len(errors), pool)
     heights, bad = np.maximum.reduceat(heights, starts), np.logical_or.reduceat(failed, starts)
-    codes = np.where(bad, palette.NAN, palette.INK)
+    codes = np.where(bad, palette.FAILED, palette.INK)
     pixels = _bars(np.maximum(heights, 0.04 * bad), codes, 72, min(16, WIDTH // len(starts)))
     caption = "relative L2 error of each pair, in order" + f", largest of each {pool}" * (pool > 1)
     return Figure(palette.encode(pixels), f"1e{high}", f"1e{low}", None, caption, _LEGEND)

@@ -13,7 +13,8 @@ from nbtensor.core.options import suggest
 from nbtensor.sources.values import Array
 
 # The codes of a picture's pixels. Those from RAMP on are the steps of its colour map.
-CLEAR, NAN, POSINF, NEGINF, MASKED, UNSTORED, HATCH, OUTLIER, HALO, INK, SHADE, RAMP = range(12)
+CLEAR, NAN, POSINF, NEGINF, MASKED, UNSTORED, HATCH, OUTLIER, HALO = range(9)
+INK, FAILED, SHADE, RAMP = range(9, 13)
 COLOURS = {
     CLEAR: "#ffffff",
     NAN: "#f0047f",
@@ -25,6 +26,7 @@ COLOURS = {
     OUTLIER: "#dfae00",
     HALO: "#ffffff",
     INK: "#5b8fc9",
+    FAILED: "#e07b9a",
     SHADE: "#808080",
 }
 # The pale end of the default maps is trimmed, so that a panel of zeros shows on a white page.

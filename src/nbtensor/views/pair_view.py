@@ -12,6 +12,7 @@ from nbtensor.core.card import Card
 from nbtensor.core.errors import BadRequestError, NbtensorError
 from nbtensor.core.figure import figure_html
 from nbtensor.core.markup import escape, mono, muted, pill, row, tag
+from nbtensor.core.numbers import format_share
 from nbtensor.core.options import options
 from nbtensor.core.summary import Metadata
 from nbtensor.live.offline import Answer, embedded
@@ -67,7 +68,8 @@ def _errors_row(errors: ErrorCounts | None) -> str:
     image = markup.image(bars.error_histogram(errors.passing, errors.failing), "errors")
     scale = tag("span", f"1e{errors.low} {image} 1e{errors.high}".replace("1e-", "1e−"))
     notes = ["of a sample"] * errors.sampled
-    notes += [f"{errors.equal_share:.0%} are equal"] * int(errors.equal_share >= 0.005)
+    if errors.equal_share >= 0.005:
+        notes.append(f"{format_share(round(errors.equal_share * 1e6), 10**6)} are equal")
     return row([muted("|error|"), scale, muted(", ".join(notes))])
 
 

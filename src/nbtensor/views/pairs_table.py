@@ -56,7 +56,8 @@ def parting(pairs: dict[str, Verdict]) -> tuple[str, str] | None:
         floor = max(before, (verdict.tolerance.rtol or verdict.tolerance.maxerr or 0) / 4, 1e-16)
         if error / floor > largest and not verdict.ok:
             largest = error / floor
-            found = path, f"relative L2 error jumps from {before:.2g} to {error:.2g}"
+            ends = (format_number(each, 2) for each in (before, error))
+            found = path, "relative L2 error jumps from {} to {}".format(*ends)
         before = max(before, error)
     return found
 

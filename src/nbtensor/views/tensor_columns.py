@@ -34,7 +34,8 @@ def _picture(counts: tuple[int, ...]) -> str:
 
 
 def _std(summary: Summary) -> Any:
-    return summary.stats.std if summary.stats and not summary.time_range else None
+    spread = summary.stats and summary.stats.count > 1 and not summary.time_range
+    return summary.stats.std if spread and summary.stats else None
 
 
 def tensor_columns(summaries: Sequence[Summary], precision: int) -> tuple[list[Column], list[str]]:

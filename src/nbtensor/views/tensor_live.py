@@ -123,7 +123,7 @@ class TensorResponder:
         if self._tiles and self._overview:
             picture = setup(self._source, self._overview, self._drawn, self._style)
             # A view that follows a tensor asks for its values afresh each time.
-            sends = self._is_copy or pushing
+            sends = self._is_copy or pushing or saving
             local = local_values(self._source, self._overview, saving=saving) if sends else None
             picture |= {"local": local, "current": not (self._is_copy or local)}
         return {

@@ -27,13 +27,13 @@ class _Row(NamedTuple):
     text: None = None
 
 
-def _blame(record: Record) -> str:
+def _blame(record: Record) -> list[str]:
     fault = fault_in(record.summary)
     assert fault
     what = record.tensor if record.phase == "forward" else f"{record.tensor} gradient"
     module = f"{record.module} ({record.kind})" if record.module else record.kind
     words = f"{module} went non-finite first, in the {record.phase} pass of step {record.step}"
-    return f"{words}: its {what} has {fault.message}" + f"; {record.note}" * bool(record.note)
+    return [words, f"its {what} has {fault.message}" + f"; {record.note}" * bool(record.note)]
 
 
 class WatchTable(Table):
@@ -43,7 +43,7 @@ class WatchTable(Table):
         self._facts += [f"{format_bytes(journal.copy_bytes)} kept"] * bool(journal.keep_bytes)
         self._arrival = journal.arrival
         remarks = [
-            journal.culprit and _blame(journal.culprit),
+            *(_blame(journal.culprit) if journal.culprit else ()),
             journal.arrival and f"non-finite values came from outside: {journal.arrival}",
             journal.uncopied and f"{plural(journal.uncopied, 'tensor')} not kept: raise keep_bytes",
             journal.dropped
