@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nbtensor.api import compare, show, summarize, to_html, to_text, view, watch
+from nbtensor.api import compare, dump, load, show, summarize, to_html, to_text, view, watch
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.log import configure_from_environment
 from nbtensor.core.options import options, value_checks
@@ -28,7 +28,9 @@ __all__ = [
     "assert_finite",
     "assert_same_device",
     "compare",
+    "dump",
     "fork_guard",
+    "load",
     "load_snapshot",
     "memory_summary",
     "options",
@@ -43,15 +45,15 @@ __all__ = [
 
 
 def load_ipython_extension(shell: Any) -> None:
-    from nbtensor.extension import load
+    from nbtensor import extension
 
-    load(shell)
+    extension.load(shell)
 
 
 def unload_ipython_extension(shell: Any) -> None:
-    from nbtensor.extension import unload
+    from nbtensor import extension
 
-    unload(shell)
+    extension.unload(shell)
 
 
 def _check_colormap(name: str) -> None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from nbtensor.core import printing
@@ -13,7 +15,8 @@ from nbtensor.core.lists import Listed, is_listed
 from nbtensor.core.tolerance import Tolerance
 from nbtensor.live import host
 from nbtensor.models.leaves import arrays_by_path, is_collection
-from nbtensor.sources import describe
+from nbtensor.sources import describe, is_a
+from nbtensor.views import stored
 from nbtensor.views.collection import CollectionView
 from nbtensor.views.comparison import Comparison
 from nbtensor.views.memory.report import MemoryReport
@@ -39,7 +42,7 @@ def view(
     embed: bool = False,
     **style: Any,
 ) -> View:
-    """A view of the whole of ``x``, a tensor or a collection, with no time budget.
+    """A view of the whole of ``x``, a tensor, a collection or a file's path, with no time budget.
 
     ``dims`` names its axes, and ``labels`` maps an axis to a label for each index.
     ``lod`` (offsets) or ``lengths`` divides its rows into sequences; a flat list is one level.
@@ -47,6 +50,11 @@ def view(
     ``embed`` puts the values in the output, so a saved notebook stays interactive.
     ``detail``, ``precision``, ``max_values`` and ``colormap`` override the options of those names.
     """
+    if stored.is_path(x):
+        x, title = stored.shown_as(x)
+        name = name or title
+    elif is_a(x, "xarray", "DataArray") and name is None:
+        name = x.name
     words = {"name": name, "message": message, "dims": dims, "labels": labels}
     form = {"lod": lod, "lengths": lengths, "image": image, "mean": mean, "std": std}
     kind = CollectionView if is_collection(x) else View
@@ -80,16 +88,65 @@ def _printable(x: Any, lod: Any, lengths: Any) -> printing.Printable:
     return PrintableSource(source)
 
 
-def summarize(x: Any, *, lod: Any = None, lengths: Any = None) -> Any:
-    """The exact `Summary` of all of ``x``; for a collection, a dict of path to `Summary`."""
+def _refuse_lod(lod: Any, lengths: Any, what: str) -> None:
+    if lod is not None or lengths is not None:
+        raise TypeError(f"lod and lengths go with one tensor, not with {what}")
+
+
+def summarize(x: Any, *, lod: Any = None, lengths: Any = None, across_ranks: bool = False) -> Any:
+    """The exact `Summary` of all of ``x``; for a collection or a path, a dict of them by name.
+
+    With ``across_ranks``, every rank of torch.distributed must call it, and gets the statistics of
+    the whole tensor. Tensors that are no DTensor count as stacked, with the rank as axis 0.
+    """
+    x = load(x) if stored.is_path(x) else x
     with progress_bar("reading"):
+        if across_ranks:
+            from nbtensor.scan.ranks import summaries_across_ranks
+
+            _refuse_lod(lod, lengths, "across_ranks")
+            found = summaries_across_ranks(arrays_by_path(x) if is_collection(x) else {"": x})
+            return found if is_collection(x) else found[""]
         if not is_collection(x):
             return _printable(x, lod, lengths).summary()
         from nbtensor.models.triage import summaries
 
-        if lod is not None or lengths is not None:
-            raise TypeError(f"lod and lengths go with one tensor, not with a {type(x).__name__}")
+        _refuse_lod(lod, lengths, f"a {type(x).__name__}")
         return summaries(x)
+
+
+def load(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The tensors in a file or a folder by name, mapped where the format allows.
+
+    A torch checkpoint gives torch tensors. The other formats give read-only numpy arrays.
+    """
+    return stored.arrays_in(path)
+
+
+def dump(
+    x: Any,
+    path: str | os.PathLike[str],
+    *,
+    name: str | None = None,
+    format: str = "safetensors",
+    lod: Any = None,
+    lengths: Any = None,
+) -> None:
+    """Write a tensor or a collection, bit for bit. ``format`` may also be ``"megengine"``.
+
+    ``name`` names a tensor, by default after the file, or goes before the paths of a collection.
+    """
+    from nbtensor.files.writing import FORMATS, write
+
+    if format not in FORMATS:
+        raise ValueError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+    if many := is_collection(x):
+        _refuse_lod(lod, lengths, f"a {type(x).__name__}")
+        sources = stored.sources_to_dump(x, name)
+    else:
+        own = Path(path).stem if name is None else str(name)
+        sources = {own: describe(x, lod=lod, lengths=lengths)}
+    write(sources, path, format, as_folder=many and format == "megengine")
 
 
 def to_text(
@@ -109,6 +166,9 @@ def to_text(
     ``max_values=-1`` prints all values. In Paddle's format, ``precision`` counts decimals, and
     ``fields`` chooses among lod, shape, layout and dtype.
     """
+    if stored.is_path(x):
+        x, title = stored.shown_as(x)
+        name = name or title
     write = partial(
         printing.write, style=style, max_values=max_values, precision=precision, fields=fields
     )
@@ -136,7 +196,7 @@ def compare(
     check_dtype: bool = False,
     check_device: bool = False,
 ) -> Any:
-    """The `Comparison` of two arrays, two collections or two watches.
+    """The `Comparison` of two arrays, two collections, two files or two watches.
 
     Values pass as in ``torch.testing.assert_close``, by the looser dtype's tolerance. With
     ``maxerr`` they pass when both are finite and |a − b| / max(1, min(|a|, |b|)) ≤ maxerr.
@@ -149,6 +209,7 @@ def compare(
     from nbtensor.models.verdicts import compare_any, compare_items
 
     tolerance = Tolerance(rtol, atol, maxerr, equal_nan, check_dtype, check_device)
+    actual, expected = stored.as_pair(actual, expected)
     with progress_bar("comparing"):
         if isinstance(actual, Watch) and isinstance(expected, Watch):
             verdicts = compare_items(actual._copies(), expected._copies(), tolerance)

@@ -1,20 +1,55 @@
-"""Writing files."""
+"""Writing files, so that a failure leaves what was there whole."""
 
 from __future__ import annotations
 
 import os
 import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+AnyPath = str | os.PathLike[str]
+GIT_LFS = b"version https://git-lfs"
+GIT_LFS_ADVICE = "this is a Git LFS pointer; run `git lfs pull` for the file itself"
 
-def write_atomically(path: str | os.PathLike[str], contents: bytes) -> None:
-    """A failure leaves an existing file whole."""
+
+def _beside(target: Path) -> Path:
+    return target.with_name(f".{secrets.token_hex(6)}.part")
+
+
+@contextmanager
+def replacing(path: AnyPath) -> Iterator[Path]:
+    """Gives a place to make a file or a folder, which takes that of ``path`` if all goes well."""
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"there is no folder {target.parent}")
-    partial = target.with_name(f".{secrets.token_hex(6)}.part")
+    partial = _beside(target)
     try:
-        partial.write_bytes(contents)
-        partial.replace(target)
+        yield partial
+        if target.exists() and target.is_dir() == partial.is_dir():
+            shutil.copymode(target, partial)
+        if partial.is_dir() and target.is_dir():
+            _swap_folders(partial, target)
+        else:
+            partial.replace(target)
     finally:
+        if partial.is_dir():
+            shutil.rmtree(partial)
         partial.unlink(missing_ok=True)
+
+
+def _swap_folders(new: Path, target: Path) -> None:
+    # No system call replaces a folder that has files in it.
+    old = target.rename(_beside(target))
+    try:
+        new.rename(target)
+    except BaseException:
+        old.rename(target)
+        raise
+    shutil.rmtree(old)
+
+
+def write_atomically(path: AnyPath, contents: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(contents)

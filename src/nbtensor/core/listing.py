@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from nbtensor.core.numbers import clip, clip_start
+from nbtensor.core.numbers import clip, clip_start, natural_order
 from nbtensor.core.summary import SEVERITIES, Finding
 
 # Rows in sight at one level.
@@ -73,7 +73,7 @@ class Listing:
             numbers = list(itertools.compress(numbers, hits))
         if column is None:
             return numbers
-        value = self.columns[column - 1].value if column else lambda item: _natural(item.path)
+        value = self.columns[column - 1].value if column else lambda item: natural_order(item.path)
         keys = {n: value(self.items[n]) for n in numbers if not (column and self.items[n].text)}
         known = [number for number in numbers if keys.get(number) is not None]
         known.sort(key=keys.__getitem__, reverse=descending)
@@ -88,11 +88,6 @@ class Listing:
 def _rank(findings: tuple[Finding, ...]) -> int | None:
     rising = [each for each in findings if each.severity != "info" or each.kind == "tied"]
     return min((SEVERITIES.index(each.severity) for each in rising), default=None)
-
-
-def _natural(path: str) -> list[tuple[int, str]]:
-    """So that layer 10 follows layer 9."""
-    return [(len(part), part) if part.isdecimal() else (2**30, part) for part in path.split(".")]
 
 
 class Group(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import struct
 from collections.abc import Callable, Iterable
 from decimal import Context, Decimal
@@ -123,3 +124,8 @@ def format_count(count: int) -> str:
         if count >= unit:
             return f"{format_number(count / unit, 3)} {letter}"
     return f"{count:,}"
+
+
+def natural_order(name: str) -> str:
+    """A sort key by which layer 10 follows layer 9."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

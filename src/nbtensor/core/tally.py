@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -98,6 +99,9 @@ class Tally:
 
         names = ("nan", "posinf", "neginf", "low", "high")
         return replace(self, **{name: moved(getattr(self, name)) for name in names})
+
+    def shifted(self, corner: Sequence[int]) -> Tally:
+        return self.reindexed(lambda index: tuple(map(operator.add, corner, index)))
 
     def stats(self, real: Callable[[Fraction], Any] = float) -> Stats:
         """The finished statistics, with mean and std rounded by ``real``."""

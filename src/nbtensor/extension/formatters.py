@@ -16,17 +16,13 @@ from nbtensor.core.options import options
 from nbtensor.live import host
 from nbtensor.models.containers import holds_tensors
 from nbtensor.models.safe_repr import safe_text
+from nbtensor.sources import LIBRARIES
 from nbtensor.views.collection import CollectionView
 from nbtensor.views.output import Bundle
 from nbtensor.views.tensor import View
 
 # By name, so that loading the extension imports none of these libraries.
-_ARRAYS = (
-    ("torch", "Tensor"),
-    ("torch.nn.utils.rnn", "PackedSequence"),
-    ("numpy", "ndarray"),
-    ("scipy.sparse._base", "_spbase"),
-)
+_ARRAYS = tuple((each.module, each.name) for each in LIBRARIES if each.automatic)
 _CONTAINERS = (
     *(("builtins", name) for name in ("list", "tuple", "dict", "set", "frozenset")),
     *(("builtins", name) for name in ("dict_values", "dict_items")),
@@ -34,6 +30,7 @@ _CONTAINERS = (
     ("types", "SimpleNamespace"),
     ("builtins", "mappingproxy"),
     ("torch.nn.modules.module", "Module"),
+    ("paddle.nn.layer.layers", "Layer"),
 )
 _RICH_METHODS = tuple(
     f"_repr_{kind}_" for kind in ("mimebundle", "html", "markdown", "latex", "svg", "png", "jpeg")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import glob
-import re
 import shlex
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from IPython.core.error import UsageError
 from IPython.display import display
 
 from nbtensor.core.errors import NbtensorError
+from nbtensor.core.numbers import natural_order
 from nbtensor.live import host
 from nbtensor.memory.devices import is_device_name
 from nbtensor.views.memory.report import load_snapshot, memory_summary, record_memory
@@ -21,8 +21,7 @@ def _paths(word: str) -> list[str]:
     """A pattern's files, with rank 10 after rank 9."""
     path = Path(word).expanduser()
     matches = [] if path.exists() else glob.glob(str(path))  # noqa: PTH207
-    in_order = sorted(matches, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(12), name))
-    return in_order or [word]
+    return sorted(matches, key=natural_order) or [word]
 
 
 def memory_magic(line: str) -> None:

@@ -18,9 +18,10 @@ _LIGHT_BYTES = 2**16
 
 
 class _Entry(NamedTuple):
-    responder: Responder
+    responder: Responder | None
     nbytes: int
     holds_copy: bool
+    held: object = None
 
 
 class Registry:
@@ -38,8 +39,16 @@ class Registry:
         return options.cache_bytes > 0 and nbytes <= min(LARGEST_COPY, options.cache_bytes // 2)
 
     def add(self, responder: Responder, *, holds_copy: bool = False) -> str:
+        return self._insert(_Entry(responder, responder.nbytes, holds_copy))
+
+    def hold(self, held: object, nbytes: int) -> None:
+        """Keep something alive as a copy is kept, if there is room for it."""
+        if nbytes <= options.cache_bytes // 2:
+            self._insert(_Entry(None, nbytes, True, held))
+
+    def _insert(self, entry: _Entry) -> str:
         with self._lock:
-            key, entry = str(next(self._numbers)), _Entry(responder, responder.nbytes, holds_copy)
+            key = str(next(self._numbers))
             (self._light if entry.nbytes <= _LIGHT_BYTES else self._heavy)[key] = entry
             self._count(entry, +1)
             self.trim()

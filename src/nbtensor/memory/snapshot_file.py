@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from nbtensor.core.errors import NbtensorError
-from nbtensor.core.files import write_atomically
+from nbtensor.core.files import GIT_LFS, GIT_LFS_ADVICE, write_atomically
 from nbtensor.core.numbers import clip, format_bytes
 from nbtensor.memory.collector import collector_paused
 
@@ -22,7 +22,7 @@ _OTHER_FILES = {
     b"PK\x03\x04": _CHECKPOINT,
     b"\x80\x02\x8a\x0a": _CHECKPOINT,
     b"\x93NUMPY": "this is a numpy array, not a memory snapshot",
-    b"version https://git-lfs": "this is a Git LFS pointer; run `git lfs pull` for the file itself",
+    GIT_LFS: GIT_LFS_ADVICE,
     b"<": "this is a web page, not a memory snapshot",
     b"\n<": "this is a web page, not a memory snapshot",
     b"{": "this is JSON, such as a profiler's trace; a memory snapshot is a pickle",

@@ -48,7 +48,7 @@ def _fields(x: Any) -> Iterator[tuple[str, Any]]:
 
 def _members(module: Any) -> Iterator[tuple[str, Any]]:
     # Not state_dict(): its hooks may gather shards, and it leaves out gradients.
-    for table in ("_parameters", "_buffers", "_modules"):
+    for table in ("_parameters", "_buffers", "_modules", "_sub_layers"):
         for name, member in vars(module).get(table, {}).items():
             if member is not None:
                 yield name, member
@@ -81,12 +81,18 @@ class Step(str):
         return step
 
 
+def is_module(kind: type) -> bool:
+    return is_subclass(kind, "torch.nn", "Module") or is_subclass(kind, "paddle.nn", "Layer")
+
+
 @lru_cache(maxsize=512)
 def form_of(kind: type) -> Form | None:
     if is_array(kind):
         return None
-    if is_subclass(kind, "torch.nn", "Module"):
+    if is_module(kind):
         return Form(_members, _member)
+    if is_subclass(kind, "xarray", "Dataset"):
+        return Form(lambda x: x.data_vars.items(), _subscript)
     if is_subclass(kind, "torch.optim", "Optimizer"):
         return Form(_optimizer_parts, lambda step: str(step.code))
     if issubclass(kind, dict):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-import weakref
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,6 +19,7 @@ from nbtensor.scan.lookup import read_excerpt
 from nbtensor.scan.survey import Survey
 from nbtensor.sources import describe
 from nbtensor.sources.base import Source, unreadable
+from nbtensor.sources.foreign import weakly
 
 _FREED = "it has been freed"
 
@@ -152,16 +152,11 @@ class Inventory:
         self._holds, self.is_copy, self._survey, self._identities = False, copy, None, {}
         for entry in self.tensors:
             if entry.waiting is not None:
-                entry.waiting = _weak(entry.waiting)
+                entry.waiting = weakly(entry.waiting)
             elif entry.tied_to:
                 entry.source = entry.tied_to.source
             elif entry.source:
                 entry.source = entry.source.retain(copy=copy)
-
-
-def _weak(x: Any) -> Any:
-    # A PackedSequence is a tuple, which takes no weak reference.
-    return weakref.ref(x) if type(x).__weakrefoffset__ else lambda: None
 
 
 def _deadline(seconds: float | None) -> float:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from nbtensor.core.lists import is_listed
-from nbtensor.models.containers import ATOMS, form, holds_tensors
-from nbtensor.sources import is_a, is_array
+from nbtensor.models.containers import ATOMS, form, holds_tensors, is_module
+from nbtensor.sources import is_array
 
 _LONGEST_LABEL = 160
 # A container that appears again is listed again, as a state dict would, up to this many items.
@@ -149,7 +149,7 @@ def _is_flat(x: Any, plain_too: bool) -> bool:
 
 def _as_one_leaf(path: Path, x: Any) -> list[Leaf]:
     """A module without tensors, such as an activation, is structure and not an item."""
-    return [] if is_a(x, "torch.nn", "Module") else [Leaf(path, x)]
+    return [] if is_module(type(x)) else [Leaf(path, x)]
 
 
 def by_path(leaves: list[Leaf]) -> dict[str, Leaf]:

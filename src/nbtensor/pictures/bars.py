@@ -35,7 +35,9 @@ def error_histogram(passing: Sequence[int], failing: Sequence[int]) -> Image:
     good, bad = np.array(passing), np.array(failing)
     top = (good + bad).max()
     whole = _bars(np.sqrt((good + bad) / top), np.array(palette.INK), 20, 4)
-    failed = _bars(np.maximum(np.sqrt(bad / top), 0.15 * (bad > 0)), np.array(palette.FAILED), 20, 4)
+    failed = _bars(
+        np.maximum(np.sqrt(bad / top), 0.15 * (bad > 0)), np.array(palette.FAILED), 20, 4
+    )
     return palette.encode(np.where(failed == palette.FAILED, failed, whole))
 
 

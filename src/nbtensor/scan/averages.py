@@ -9,7 +9,7 @@ import numpy as np
 
 from nbtensor.core.axes import ceil_div
 from nbtensor.scan.blocks import Blocks
-from nbtensor.scan.chunks import CHUNK_VALUES
+from nbtensor.scan.chunks import chunk_size
 from nbtensor.scan.pooling import pool
 from nbtensor.scan.tile import NAN, NEGINF, POSINF, UNREAD, Tile
 from nbtensor.sources.values import Values
@@ -21,7 +21,7 @@ def average_tile(
     """The mean, or root mean square, of each cell's finite values. The others set its flags."""
     cells = tuple(map(ceil_div, values.shape, factors))
     total, count, flags = np.zeros(cells), np.zeros(cells), np.zeros(cells, np.uint8)
-    blocks = Blocks(values.shape, values.strides, factors, max(1, CHUNK_VALUES // values.cost))
+    blocks = Blocks(values.shape, values.strides, factors, chunk_size(values))
     deadline, number = time.monotonic() + (math.inf if seconds is None else seconds), 0
     with np.errstate(all="ignore"):
         while number < blocks.count and (not number or time.monotonic() < deadline):

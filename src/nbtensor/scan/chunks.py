@@ -16,6 +16,11 @@ from nbtensor.sources.values import Array, Values
 CHUNK_VALUES = 2**20
 
 
+def chunk_size(values: Values, usual: int = CHUNK_VALUES) -> int:
+    """Each read of lazy values computes whole chunks of theirs, so it had better use them."""
+    return 2**24 if values.is_lazy else max(1, usual // values.cost)
+
+
 class Chunk(NamedTuple):
     values: Array
     # From places in `values` to indices, one to a row.
@@ -34,8 +39,7 @@ def chunks(
             yield Chunk(stored, np.array(indices).T.__getitem__)
         return
     rank = len(values.shape)
-    most = max(1, CHUNK_VALUES // values.cost)
-    blocks = Blocks(values.shape, range(rank, 0, -1), [1] * rank, most)
+    blocks = Blocks(values.shape, range(rank, 0, -1), [1] * rank, chunk_size(values))
     for number in range(blocks.count)[:: -1 if backwards else 1]:
         box = blocks.box(number)
         first, last = tuple(part.start for part in box), tuple(part.stop - 1 for part in box)

@@ -18,6 +18,7 @@ from nbtensor.core.summary import Index
 from nbtensor.core.tally import earliest
 from nbtensor.core.tolerance import Tolerance
 from nbtensor.scan.blocks import Blocks
+from nbtensor.scan.chunks import chunk_size
 from nbtensor.scan.judge import Judge, Measured, integer_difference, working_dtype
 from nbtensor.scan.reducer import sample_positions
 from nbtensor.scan.survey import real_number
@@ -88,7 +89,8 @@ def differences(a: Values, b: Values, tolerance: Tolerance, names: tuple[str, st
     width = max(4, a.dtype.itemsize, b.dtype.itemsize) * (
         1 + ("f" not in a.dtype.kind + b.dtype.kind)
     )
-    blocks = Blocks(shape, strides, [1] * len(shape), max(1, BLOCK_BYTES // width))
+    most = max(chunk_size(each, BLOCK_BYTES // width) for each in (a, b))
+    blocks = Blocks(shape, strides, [1] * len(shape), most)
     share, numbers, lock = SAMPLE_SIZE / math.prod(shape), itertools.count(), threading.Lock()
 
     def work(stop: threading.Event) -> None:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbtensor.scan.chunks import chunks, magnitudes
-from nbtensor.scan.sparse import start_scan
 from nbtensor.scan.spread import Spread
+from nbtensor.scan.start import start_scan
 from nbtensor.sources.values import Array, Values
 
 BINS = 96

@@ -11,7 +11,7 @@ import numpy as np
 
 from nbtensor.core.axes import Box, box_shape, ceil_div
 from nbtensor.scan.overview import Overview
-from nbtensor.scan.sparse import start_scan
+from nbtensor.scan.start import start_scan
 from nbtensor.scan.tile import UNREAD, Tile
 from nbtensor.sources.values import Values
 

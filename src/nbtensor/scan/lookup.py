@@ -12,7 +12,8 @@ import numpy as np
 from nbtensor.core.axes import Axes, Box, unravel, whole_box
 from nbtensor.core.excerpt import Ends, Excerpt, Shown, choose_ends, sequence_excerpts
 from nbtensor.core.summary import Index
-from nbtensor.scan.sparse import SparseScan, start_scan
+from nbtensor.scan.sparse import SparseScan
+from nbtensor.scan.start import start_scan
 from nbtensor.sources.base import Source
 from nbtensor.sources.values import Values
 

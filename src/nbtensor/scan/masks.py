@@ -29,7 +29,8 @@ def find_mask(
         return Mask(float(f"{fill:.3g}"))
     if spread.sparse or tally.neginf.total < max(2, tally.count / 100):
         return None
-    if values.shape[-1] > _BLOCK_VALUES:
+    # A lazy array would have to be computed again.
+    if values.shape[-1] > _BLOCK_VALUES or values.is_lazy:
         return None
     trimmed, holed, empty = _sort_rows(values, whole=whole)
     # Zeros and -inf alone are an additive mask, whatever their pattern.

@@ -11,9 +11,9 @@ from nbtensor.core.findings import Mask
 from nbtensor.core.mosaic import Mosaic
 from nbtensor.core.tally import Extreme, Tally
 from nbtensor.scan.masks import find_mask
-from nbtensor.scan.run import Scan
 from nbtensor.scan.sparse import SparseScan
 from nbtensor.scan.spread import Spread, measure
+from nbtensor.scan.start import AnyScan
 from nbtensor.scan.tile import Tile
 from nbtensor.sources.values import Array, Values
 
@@ -34,7 +34,7 @@ class Overview:
     mask: Mask | None
 
 
-def overview_of(values: Values, mosaic: Mosaic, scan: Scan | SparseScan, tally: Tally) -> Overview:
+def overview_of(values: Values, mosaic: Mosaic, scan: AnyScan, tally: Tally) -> Overview:
     tile, sample = scan.tile(), scan.sample()
     pictured = scan.stored if isinstance(scan, SparseScan) else tally
     spread = replace(measure(pictured, sample), sparse=isinstance(scan, SparseScan))

@@ -74,17 +74,28 @@ class _Totals:
 class Scan:
     """Pools ``values`` into a tile and, if asked, takes their statistics in the same pass."""
 
-    def __init__(self, values: Values, pool: tuple[int, ...], *, stats: bool = True) -> None:
+    def __init__(
+        self,
+        values: Values,
+        pool: tuple[int, ...],
+        *,
+        stats: bool = True,
+        sample_size: int | None = None,
+        alone: bool = False,
+    ) -> None:
+        """``alone`` keeps it to the calling thread."""
         self._cells = tuple(map(ceil_div, values.shape, pool))
         # A broadcast axis is read once and counted many times.
         shape = values.distinct_shape
         self._distinct = math.prod(shape)
         self._repeats = values.size // self._distinct
-        self._reducer, self._on_device = _reducer_for(values), values.on_device
+        # A device takes one stream of work.
+        self._reducer, self._alone = _reducer_for(values), alone or values.on_device
         self._blocks = Blocks(shape, values.strides, pool, self._reducer.block_values)
         self._tile = Tile.blank(tuple(map(ceil_div, shape, pool)), reduced_dtype(values.dtype))
         # With one cell there is no picture to colour, only a histogram.
-        self._sample_size = SAMPLE_SIZE if max(self._cells) > 1 else BRIEF_SAMPLE_SIZE
+        usual = SAMPLE_SIZE if max(self._cells) > 1 else BRIEF_SAMPLE_SIZE
+        self._sample_size = sample_size or usual
         self._sample_share = self._sample_size / self._distinct if stats else None
         self._totals = _Totals()
         self._lock = threading.Lock()
@@ -116,8 +127,7 @@ class Scan:
         """Read on for about ``seconds``, and always a little. After an error, discard the scan."""
         deadline = math.inf if seconds is None else time.monotonic() + seconds
         last = self._blocks.count if until is None else until
-        # A device takes one stream of work.
-        in_threads(partial(self._work, deadline, last), 1 if self._on_device else last - self._next)
+        in_threads(partial(self._work, deadline, last), 1 if self._alone else last - self._next)
         return self
 
     def _work(self, deadline: float, last: int, stop: threading.Event) -> None:
@@ -137,12 +147,9 @@ class Scan:
 
     def _absorb(self, number: int, result: BlockResult) -> None:
         cells, axes = self._blocks.cells(self._blocks.box(number)), self._blocks.inverse
-        low, high = self._tile.low[cells], self._tile.high[cells]
+        flags = None if result.flags is None else result.flags.transpose(axes)
         with self._lock:
-            np.minimum(low, result.low.transpose(axes), out=low)
-            np.maximum(high, result.high.transpose(axes), out=high)
-            if result.flags is not None:
-                self._tile.flags[cells] |= result.flags.transpose(axes)
+            self._tile.merge(cells, result.low.transpose(axes), result.high.transpose(axes), flags)
             if result.stats:
                 self._totals.add(number, result.stats)
 

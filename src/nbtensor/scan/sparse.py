@@ -15,7 +15,7 @@ from nbtensor.core.tally import Tally
 from nbtensor.scan.run import SAMPLE_SIZE, Scan
 from nbtensor.scan.tile import NAN, NEGINF, POSINF, UNREAD, Tile, reduced_dtype
 from nbtensor.sources.sparse import Entries, SparseValues
-from nbtensor.sources.values import Array, Owned, Values
+from nbtensor.sources.values import Array, Owned
 
 
 class SparseScan:
@@ -106,9 +106,3 @@ class SparseScan:
 
 def _equal(values: Array, value: Any) -> Array:
     return np.asarray(values != values if value != value else values == value)
-
-
-def start_scan(values: Values, pool: tuple[int, ...], *, stats: bool = True) -> Scan | SparseScan:
-    if isinstance(values, SparseValues):
-        return SparseScan(values, pool, stats=stats)
-    return Scan(values, pool, stats=stats)

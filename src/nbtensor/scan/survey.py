@@ -18,7 +18,7 @@ from nbtensor.core.numbers import format_index, format_number
 from nbtensor.core.summary import Stats, Summary
 from nbtensor.core.tally import Tally
 from nbtensor.scan.overview import Overview, overview_of
-from nbtensor.scan.sparse import start_scan
+from nbtensor.scan.start import start_scan
 from nbtensor.sources.base import Source
 from nbtensor.sources.labels import as_labels
 
@@ -99,7 +99,7 @@ class Survey:
         stats = public.stats(real_number)
         if parts:
             summary = replace(summary, magnitude=stats)
-            stats = _complex_stats(stats, parts["real"][1], parts["imaginary"][1])
+            stats = complex_stats(stats, parts["real"][1], parts["imaginary"][1])
             clues = replace(clues, magnitudes=True)
         if hidden := source.values.size - scan.unread - tally.count:
             summary = replace(
@@ -142,7 +142,7 @@ def real_number(value: Fraction) -> Any:
             return np.longdouble(format_number(value, 25)) if wide else math.inf
 
 
-def _complex_stats(magnitude: Stats, real: Tally, imaginary: Tally) -> Stats:
+def complex_stats(magnitude: Stats, real: Tally, imaginary: Tally) -> Stats:
     """Complex numbers have no order, and so no extremes."""
     stats = replace(magnitude, min=None, max=None, argmin=None, argmax=None)
     if not (real.moments.count and imaginary.moments.count):

@@ -49,6 +49,14 @@ class Tile:
     def __getitem__(self, box: Box) -> Tile:
         return Tile(self.low[box], self.high[box], self.flags[box])
 
+    def merge(self, cells: Box, low: Array, high: Array, flags: Array | None) -> None:
+        """Add, in place, what a block has in these cells."""
+        own_low, own_high = self.low[cells], self.high[cells]
+        np.minimum(own_low, low, out=own_low)
+        np.maximum(own_high, high, out=own_high)
+        if flags is not None:
+            self.flags[cells] |= flags
+
     def map(self, function: Any) -> Tile:
         return Tile(function(self.low), function(self.high), function(self.flags))
 

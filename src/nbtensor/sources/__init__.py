@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nbtensor.core.lists import is_listed
 
@@ -12,13 +13,33 @@ if TYPE_CHECKING:
     from nbtensor.sources.base import Source
 
 
-_ARRAYS = (
-    ("torch", "Tensor"),
-    ("torch.nn.utils.rnn", "PackedSequence"),
-    ("numpy", "ndarray"),
-    ("scipy.sparse", "sparray"),
-    ("scipy.sparse", "spmatrix"),
+class Library(NamedTuple):
+    """A class, by the names that it gives itself, and the function here that describes it."""
+
+    module: str
+    name: str
+    describer: str
+    # Whether it is shown without being asked for. The others have a display of their own.
+    automatic: bool = True
+
+
+LIBRARIES = (
+    Library("torch", "Tensor", "torch_tensors.describe"),
+    Library("torch.nn.utils.rnn", "PackedSequence", "torch_tensors.describe_packed"),
+    Library("numpy", "ndarray", "numpy_arrays.describe"),
+    Library("scipy.sparse._base", "_spbase", "scipy_sparse.describe"),
+    Library("jaxlib._jax", "ArrayImpl", "jax_arrays.describe"),
+    Library("jaxlib.xla_extension", "ArrayImpl", "jax_arrays.describe"),
+    Library("jax._src.core", "Tracer", "jax_arrays.describe_tracer"),
+    Library("jax", "Array", "jax_arrays.describe", automatic=False),
+    Library("paddle", "Tensor", "paddle_tensors.describe"),
+    Library("paddle.base.libpaddle", "DenseTensor", "paddle_tensors.describe_dense"),
+    Library("cupy", "ndarray", "interchange.describe_cupy"),
+    Library("dask.array", "Array", "dask_arrays.describe", automatic=False),
+    Library("xarray", "DataArray", "xarray_arrays.describe", automatic=False),
+    Library("xarray", "Variable", "xarray_arrays.describe", automatic=False),
 )
+_DLPACK = Library("", "", "interchange.describe_dlpack", automatic=False)
 
 
 def is_subclass(kind: type, module: str, name: str) -> bool:
@@ -32,42 +53,43 @@ def is_a(x: object, module: str, name: str) -> bool:
 
 
 @lru_cache(maxsize=512)
-def _is_array(kind: Any) -> bool:
-    return any(is_subclass(kind, *each) for each in _ARRAYS)
+def _library_of(kind: Any) -> Library | None:
+    known = (each for each in LIBRARIES if is_subclass(kind, each.module, each.name))
+    exports = any("__dlpack__" in vars(base) for base in kind.__mro__)
+    return next(known, _DLPACK if exports else None)
 
 
 def is_array(kind: type) -> bool:
-    return _is_array(kind)
+    return _library_of(kind) is not None
 
 
 def is_automatic(x: Any) -> bool:
     """Whether ``x`` is an array for whose sake its container is shown as a table."""
-    return is_array(type(x)) and not (is_a(x, "numpy", "ndarray") and x.dtype.kind in "OSUT")
+    kind: Any = type(x)
+    library = _library_of(kind)
+    is_text = is_a(x, "numpy", "ndarray") and x.dtype.kind in "OSUT"
+    return bool(library and library.automatic and not is_text)
 
 
 def describe(x: Any, *, lod: Any = None, lengths: Any = None) -> Source:
     """Wrap an array for reading. No value is read yet."""
-    return _describe(x).nested(lod=lod, lengths=lengths)
+    kind: Any = type(x)
+    if library := _library_of(kind):
+        describer = library.describer
+    elif is_listed(x):
+        describer = "numpy_arrays.describe_list"
+    elif hasattr(kind, "__array__") or hasattr(x, "__array_interface__"):
+        describer = "interchange.describe_convertible"
+    else:
+        raise TypeError(f"expected a tensor, an array or lists of numbers, not {kind.__name__}")
+    source: Source = _function(describer)(x)
+    return source.nested(lod=lod, lengths=lengths)
 
 
-def _describe(x: Any) -> Source:
-    if is_a(x, "torch", "Tensor"):
-        from nbtensor.sources import torch_tensors
-
-        return torch_tensors.describe(x)
-    if is_a(x, "torch.nn.utils.rnn", "PackedSequence"):
-        from nbtensor.sources import torch_tensors
-
-        return torch_tensors.describe_packed(x)
-    if is_a(x, "scipy.sparse", "sparray") or is_a(x, "scipy.sparse", "spmatrix"):
-        from nbtensor.sources import scipy_sparse
-
-        return scipy_sparse.describe(x)
-    if is_a(x, "numpy", "ndarray") or is_a(x, "numpy", "generic") or is_listed(x):
-        from nbtensor.sources import numpy_arrays
-
-        return numpy_arrays.describe_list(x) if is_listed(x) else numpy_arrays.describe(x)
-    raise TypeError(f"expected a tensor, an array or lists of numbers, not {type(x).__name__}")
+@lru_cache
+def _function(path: str) -> Any:
+    module, name = path.split(".")
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)
 
 
 def repr_would_crash(x: Any) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from nbtensor.core.axes import Axes, whole_box
 from nbtensor.core.errors import LodError
 from nbtensor.core.lod import Lod, ragged_shape
+from nbtensor.core.names import Names
 from nbtensor.core.summary import Index, Metadata
 from nbtensor.sources.values import Memory, Values
 
@@ -34,8 +35,12 @@ class Source:
     axes_before_position: int = 0
     # Values to an element, side by side along the last axis.
     packed: int = 1
-    # Whether reading it starts a computation.
-    is_lazy: bool = False
+    # The names and labels that the array brings with it.
+    names: Names = field(default_factory=Names)
+
+    @property
+    def is_lazy(self) -> bool:
+        return bool(self.printable and self.printable.is_lazy)
 
     @property
     def axes(self) -> Axes:
@@ -78,9 +83,10 @@ class Source:
             raise LodError("this tensor is ragged already, so it takes neither lod nor lengths")
         grid = self.grid or tuple(size or 0 for size in self.metadata.shape or ())
         nesting = Lod.parse(lod=lod, lengths=lengths, shape=grid)
-        metadata = replace(self.metadata, shape=ragged_shape(nesting, grid))
+        metadata = replace(self.metadata, shape=ragged_shape(nesting, grid), dims=())
         gradient = self.gradient and self.gradient.nested(lod=nesting.levels, lengths=None)
-        return replace(self, metadata=metadata, grid=grid, lod=nesting, gradient=gradient)
+        changes: dict[str, Any] = {"grid": grid, "lod": nesting, "gradient": gradient}
+        return replace(self, metadata=metadata, names=Names(), **changes)
 
     def sequence(self, number: int) -> Source:
         """One sequence of ragged data, as a tensor of its own."""

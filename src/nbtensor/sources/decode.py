@@ -51,11 +51,11 @@ def decoded(stored: Values) -> Values:
         native = dtype.newbyteorder("=")
         return decoded(stored.mapped(lambda block: block.astype(native)))
     if dtype.name == "bfloat16":
-        return stored.mapped(_widen_bfloat16, lambda block: block.float())
+        return stored.widened(_widen_bfloat16, lambda block: block.float())
     if dtype.name in _HALF_OF:
         return stored.mapped(lambda block: widen_complex(block, _HALF_OF[dtype.name]))
     if dtype.name.startswith("float") and dtype.itemsize <= 2:
-        return stored.mapped(_look_up, lambda block: block.float())
+        return stored.widened(_look_up, lambda block: block.float())
     if dtype.type.__module__ == "ml_dtypes":
         return stored.mapped(lambda block: block.astype(np.int8))
     return stored

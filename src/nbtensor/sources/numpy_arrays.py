@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import mmap
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +19,12 @@ from nbtensor.sources.derived import Masked
 from nbtensor.sources.host import HostMemory
 from nbtensor.sources.labels import as_labels
 from nbtensor.sources.values import Array, Owned, Values
+
+
+class LodArray(np.ndarray[Any, np.dtype[Any]]):
+    """Rows that were stored with their offsets. As in Paddle, what is made from them has none."""
+
+    lod: tuple[tuple[int, ...], ...] | None = None
 
 
 def owner_of(array: Array) -> Array:
@@ -42,6 +50,18 @@ def extent_of(owner: Array) -> tuple[int, int]:
     return start, stop - start
 
 
+def _present_extent(owner: Array) -> tuple[int, int]:
+    """Reading a mapped file that has since been cut short would kill the process."""
+    base = np.ndarray.base.__get__(owner)
+    base = base.obj if isinstance(base, memoryview) else base
+    if isinstance(base, mmap.mmap):
+        # An anonymous map has no file to ask.
+        with contextlib.suppress(OSError):
+            if base.closed or base.size() < len(base):
+                return 0, 0
+    return extent_of(owner)
+
+
 def _placement_of(x: Array) -> Placement:
     array = np.ndarray.view(x, np.ndarray)
     start, nbytes = extent_of(owner_of(x))
@@ -49,7 +69,7 @@ def _placement_of(x: Array) -> Placement:
 
 
 def stored_values(x: Array, placement: Placement | None = None) -> Values:
-    return HostMemory(owner_of(x), extent_of, placement or _placement_of(x), x.dtype)
+    return HostMemory(owner_of(x), _present_extent, placement or _placement_of(x), x.dtype)
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str:
@@ -71,17 +91,29 @@ def describe(x: Any) -> Source:
         shape=array.shape,
         dtype=dtype_name(array.dtype),
         nbytes=array.nbytes,
-        subclass=None if type(x) is np.ndarray else type(x).__name__,
+        subclass=None if type(x) in (np.ndarray, LodArray) else type(x).__name__,
         placement=placement,
         fields=array.dtype.names or (),
     )
     if not placement.fits:
         return unreadable(metadata, "its strides reach outside its memory")
+    if array.size and not _present_extent(owner_of(x))[1]:
+        return unreadable(metadata, "the file that it is mapped from has been cut short")
     if is_numeric(array.dtype):
         source = numbers(metadata, array.shape, decoded(stored_values(x, placement)))
     else:
         source = _labelled(metadata, array)
+    if isinstance(x, LodArray):
+        return source.nested(lod=x.lod, lengths=None)
     return _masked(source, x) if isinstance(x, np.ma.MaskedArray) else source
+
+
+def of_stored(metadata: Metadata, stored: Values, grid: tuple[int, ...] | None = None) -> Source:
+    """For any library whose blocks arrive as numpy arrays."""
+    grid, values = stored.shape if grid is None else grid, stored.squeezed()
+    if is_numeric(stored.dtype):
+        return numbers(metadata, grid, decoded(values))
+    return Source(metadata, grid, elements=values.mapped(as_labels))
 
 
 def _labelled(metadata: Metadata, array: Array) -> Source:

@@ -31,6 +31,8 @@ class Selection:
     def of(self, values: Values) -> Values:
         if box := self.box:
             return values.window(box)
+        if own := values.selected(self.ranges, self.reduced, self.reduction):
+            return own
         stepped = Stepped(values, self.ranges)
         return Reduced(stepped, self.reduced, self.reduction) if self.reduced else stepped
 

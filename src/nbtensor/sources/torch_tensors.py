@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from nbtensor.core.numbers import format_bytes, format_index
+from nbtensor.core.numbers import format_bytes
 from nbtensor.core.summary import Metadata
 from nbtensor.sources import is_a, torch_kinds, torch_ragged
 from nbtensor.sources.base import Source, unreadable, with_details
@@ -23,6 +23,7 @@ from nbtensor.sources.torch_memory import (
     stored_values,
     unobserved,
 )
+from nbtensor.sources.torch_shards import shard_words
 
 
 def storage_fault(x: torch.Tensor, depth: int = 3) -> str | None:
@@ -142,6 +143,4 @@ def _local_shard(metadata: Metadata, x: Any) -> Source:
     """Only what this rank holds: anything more would be a collective."""
     local = _describe(x._local_tensor)
     metadata = replace(metadata, nbytes=local.metadata.nbytes, unreadable=local.metadata.unreadable)
-    shard = f"values and indices of the local shard {format_index(x._local_tensor.shape)} only"
-    placements = ", ".join(map(repr, x._spec.placements))
-    return with_details(replace(local, metadata=metadata), shard, placements)
+    return with_details(replace(local, metadata=metadata), *shard_words(x))

@@ -34,6 +34,8 @@ class Values(ABC):
     inputs: tuple[Values, ...] = ()
     # How many values are read for each one that is given.
     cost = 1
+    # Whether reading them starts a computation.
+    is_lazy = False
 
     @abstractmethod
     def read(self, box: Box) -> Array:
@@ -73,6 +75,11 @@ class Values(ABC):
     def mapped(self, function: Function, on_device: DeviceFunction | None = None) -> Values:
         return Mapped(self, function, on_device)
 
+    def widened(self, function: Function, on_device: DeviceFunction) -> Values:
+        """Like `mapped`, for a function that `undecoded` leaves out."""
+        result = self.mapped(function, on_device)
+        return Widened(self, function, on_device) if isinstance(result, Mapped) else result
+
     def window(self, box: Box) -> Values:
         return Window(self, box)
 
@@ -82,6 +89,16 @@ class Values(ABC):
 
     def squeezed(self) -> Values:
         return self.reshaped(Axes.of(self.shape).squeeze(self.shape, scalar=1))
+
+    def selected(
+        self, ranges: tuple[range, ...], axes: tuple[int, ...], reduction: str
+    ) -> Values | None:
+        """Stepped and reduced by their own library; None if that is best done as they are read."""
+        return None
+
+    def undecoded(self) -> Values:
+        """The same values in the dtype that they are stored in."""
+        return self
 
     def memories(self) -> Iterator[Memory]:
         for each in self.inputs:
@@ -162,10 +179,16 @@ class Derived(Values):
         self.inputs = (inner, *others)
         self.shape, self.strides, self.dtype = inner.shape, inner.strides, inner.dtype
         self.cost = inner.cost
+        self.is_lazy = any(each.is_lazy for each in self.inputs)
 
     @property
     def inner(self) -> Values:
         return self.inputs[0]
+
+    def undecoded(self) -> Values:
+        twin, inner = copy.copy(self), self.inner.undecoded()
+        twin.inputs, twin.dtype = (inner, *self.inputs[1:]), inner.dtype
+        return twin
 
 
 class Mapped(Derived):
@@ -192,6 +215,13 @@ class Mapped(Derived):
     def read_on_device(self, box: Box) -> torch.Tensor:
         assert self._device_function
         return self._device_function(self.inner.read_on_device(box))
+
+
+class Widened(Mapped):
+    """A narrow float as a float32, which keeps its value but not the bits of a NaN."""
+
+    def undecoded(self) -> Values:
+        return self.inner.undecoded()
 
 
 class _Reindexed(Derived):

@@ -11,7 +11,7 @@ from nbtensor.core.summary import Summary
 from nbtensor.core.tree import Tree
 from nbtensor.pictures.strips import Strips
 from nbtensor.scan.overview import Overview
-from nbtensor.scan.sparse import start_scan
+from nbtensor.scan.start import start_scan
 from nbtensor.sources.base import Source
 
 # A tree with no more nodes than this shows every value, so its card needs no other picture.

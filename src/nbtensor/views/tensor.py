@@ -101,7 +101,9 @@ def _prepare(x: Any, given: dict[str, Any]) -> tuple[Source, Style]:
     from nbtensor.views.tensor_card import Style
 
     source = describe(x, lod=given.get("lod"), lengths=given.get("lengths"))
-    names = Names.parse(given.get("dims"), given.get("labels"), source.metadata.shape or ())
+    dims, shape = given.get("dims", source.names.dims or None), source.metadata.shape or ()
+    names = Names.parse(dims, given.get("labels"), shape)
+    names = replace(names, labels={**source.names.labels, **names.labels})
     source = replace(source, metadata=replace(source.metadata, dims=names.dims))
     return source, replace(Style.of(given), names=names, imaging=_imaging(source, given))
 

@@ -116,14 +116,14 @@ class TensorResponder:
 
     def _opening(self, *, saving: bool = False, pushing: bool = False) -> Json:
         values, lod = self._source.values, self._source.lod
-        if values and values.size:
+        if values and values.size and not values.is_lazy:
             # One value tells whether the data is still there.
             read_value(values, (0,) * len(values.shape))
         picture = None
         if self._tiles and self._overview:
             picture = setup(self._source, self._overview, self._drawn, self._style)
             # A view that follows a tensor asks for its values afresh each time.
-            sends = self._is_copy or pushing or saving
+            sends = saving or ((self._is_copy or pushing) and not self._source.is_lazy)
             local = local_values(self._source, self._overview, saving=saving) if sends else None
             picture |= {"local": local, "current": not (self._is_copy or local)}
         return {

@@ -9,7 +9,7 @@ from nbtensor.core.axes import ceil_div
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.mosaic import pool_to_fit
 from nbtensor.pictures import images, plot
-from nbtensor.scan.sparse import start_scan
+from nbtensor.scan.start import start_scan
 from nbtensor.scan.survey import Survey
 from nbtensor.sources.base import Source
 from nbtensor.views.tensor_card import Style

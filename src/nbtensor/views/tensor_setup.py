@@ -16,7 +16,7 @@ from nbtensor.live.protocol import Json
 from nbtensor.pictures import images, line, palette
 from nbtensor.scan import distribution
 from nbtensor.scan.overview import Overview
-from nbtensor.scan.sparse import start_scan
+from nbtensor.scan.start import start_scan
 from nbtensor.scan.tile import NAN, NEGINF, POSINF
 from nbtensor.sources.base import Source
 from nbtensor.sources.values import Array

@@ -23,7 +23,7 @@ from nbtensor.scan.drift import has_drifted
 from nbtensor.scan.lookup import most_notable, read_list
 from nbtensor.scan.overview import Overview
 from nbtensor.scan.search import find_largest, find_next
-from nbtensor.scan.sparse import start_scan
+from nbtensor.scan.start import start_scan
 from nbtensor.scan.survey import real_number
 from nbtensor.sources.base import Source
 from nbtensor.sources.selection import REDUCTIONS, Selection
@@ -80,10 +80,10 @@ class Tiles:
             tile = average_tile(values, pool, seconds, rms=average == "rms")
         elif (box, pool) == (whole_box(self._values.shape), overview.mosaic.pool):
             # Opening a view must not read again what the time budget spared.
-            tile, fresh = overview.tile, self._is_copy
+            tile, fresh = overview.tile, self._is_copy and not values.is_lazy
         else:
             tile = start_scan(values, pool, stats=False).run(seconds).tile()
-            if box and not self._is_copy:
+            if box and not (self._is_copy or values.is_lazy):
                 drifted = has_drifted(self._values, overview, box, tile, seconds)
         single, units = fits_float32(tile.low.dtype), overview.spread.units
         low, high = (

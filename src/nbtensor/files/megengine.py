@@ -1,0 +1,114 @@
+"""MegEngine's tensor dumps: a header, a name and row-major values, with no magic number."""
+
+from __future__ import annotations
+
+import re
+import struct
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from nbtensor.core.axes import ceil_div
+from nbtensor.core.errors import NbtensorError
+from nbtensor.core.numbers import clip
+from nbtensor.files.mapping import Contents, array_in, file_bytes, nibbles, resident_bytes
+from nbtensor.sources.values import Array
+
+MOST_AXES = 7
+# The length of the name, the dtype's code, the number of extents, and the extents.
+_HEADER = struct.Struct(f"<3I{MOST_AXES}I")
+_CODES = {
+    "float32": 0,
+    "uint8": 1,
+    "int8": 2,
+    "int16": 3,
+    "int32": 4,
+    "float16": 9,
+    "bfloat16": 11,
+    "bool": 12,
+    "uint16": 13,
+    "complex64": 14,
+}
+# Opaque bytes and quantized types give their stored integers. The last three take four bits.
+_STORED = {8: "uint8", 100000: "uint8", 100001: "int32", 100002: "int8", 100005: "int16"}
+_NIBBLES = {10: "uint8", 100003: "uint8", 100004: "int8"}
+_NAMES = {code: name for name, code in _CODES.items()} | _STORED | _NIBBLES
+_UNREAD = {5: "IntB1", 6: "IntB2", 7: "IntB4", 100006: "QuantizedS1"}
+
+
+def looks_like_dump(start: bytes) -> bool:
+    return start[8:12] in (MOST_AXES.to_bytes(4, "little"), MOST_AXES.to_bytes(4, "big"))
+
+
+def _dtype(code: int) -> np.dtype[Any]:
+    if code in _UNREAD:
+        raise NbtensorError(f"nbtensor can't read MegEngine's bit-packed dtype {_UNREAD[code]}")
+    if code not in _NAMES:
+        raise NbtensorError(f"the file is damaged: MegEngine has no dtype with the code {code}")
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, _NAMES[code], _NAMES[code]))
+    return dtype
+
+
+def parse_dump(raw: Array) -> tuple[str, Array]:
+    """The name and the values."""
+    if raw.size < _HEADER.size:
+        raise NbtensorError(f"the file is truncated: a dump's header takes {_HEADER.size} bytes")
+    name_length, code, axes, *shape = _HEADER.unpack_from(raw.data)
+    if axes != MOST_AXES:
+        raise NbtensorError("this dump is damaged, or is from a big-endian machine")
+    dtype, start = _dtype(code), _HEADER.size + name_length
+    if start > raw.size:
+        raise NbtensorError(
+            f"the file is truncated or damaged: its header claims a name of {name_length:,} bytes, "
+            f"and only {raw.size - _HEADER.size:,} follow"
+        )
+    while shape and not shape[-1]:
+        shape.pop()
+    if 0 in shape:
+        raise NbtensorError(f"the file is damaged: its shape {shape} has an empty axis")
+    # With no extent at all it is shapeless, and has no data.
+    shape = shape or [0]
+    stored_shape = [*shape[:-1], ceil_div(shape[-1], 2)] if code in _NIBBLES else shape
+    values = array_in(raw[start:], stored_shape, dtype)
+    if extra := raw.size - start - values.nbytes:
+        raise NbtensorError(f"the file is damaged: {extra:,} bytes follow its last value")
+    if code in _NIBBLES and values.size:
+        # Shifting up and back extends the sign.
+        values = (nibbles(values.view(np.uint8))[..., : shape[-1]] << 4).view(dtype) >> 4
+    return raw[_HEADER.size : start].tobytes().decode(errors="backslashreplace"), values
+
+
+def read_dump(file: Path) -> Contents:
+    raw = file_bytes(file)
+    name, values = parse_dump(raw)
+    return Contents(
+        {name or file.stem: values}, resident_bytes(raw) + values.nbytes * values.flags.owndata
+    )
+
+
+def variable_name(name: str) -> str | None:
+    """The dump plugin stores a long description, with the variable's own name in it."""
+    found = re.match(r"var=\{.*?, name:(.*?), slot:", name[:4096], re.DOTALL)
+    return found and clip(found[1], 120)
+
+
+def check_dump(dtype: str, shape: tuple[int, ...], *, has_lod: bool) -> None:
+    if dtype not in _CODES:
+        raise NbtensorError(f"a MegEngine dump can't hold {dtype}, only {', '.join(_CODES)}")
+    if has_lod:
+        raise NbtensorError("a MegEngine dump can't hold a LoD")
+    if len(shape) > MOST_AXES:
+        raise NbtensorError(f"a MegEngine dump has at most {MOST_AXES} axes, not {len(shape)}")
+    if not all(0 < size < 2**32 for size in shape):
+        raise NbtensorError("a MegEngine dump can't hold an empty axis, or one of 2^32 or more")
+
+
+def write_dump(file: Path, name: str, values: Array) -> None:
+    encoded, shape = name.encode(), values.shape or (1,)
+    extents = (*shape, *[0] * (MOST_AXES - len(shape)))
+    with file.open("wb") as stream:
+        stream.write(_HEADER.pack(len(encoded), _CODES[values.dtype.name], MOST_AXES, *extents))
+        stream.write(encoded)
+        stream.write(values.reshape(-1).view(np.uint8).data)

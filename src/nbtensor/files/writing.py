@@ -1,0 +1,89 @@
+"""Writes tensors bit for bit, or not at all."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from nbtensor.core.axes import whole_box
+from nbtensor.core.errors import NbtensorError
+from nbtensor.core.files import AnyPath, replacing
+from nbtensor.core.numbers import clip
+from nbtensor.files import megengine
+from nbtensor.files.safetensors_files import check_safetensors, write_safetensors
+from nbtensor.sources.base import Source
+from nbtensor.sources.derived import Masked
+from nbtensor.sources.values import Array
+
+FORMATS = ("safetensors", "megengine")
+_OTHER_FORMATS = (".npy", ".npz", ".pt", ".pth")
+
+
+def _check(name: str, source: Source, form: str) -> None:
+    metadata, values = source.metadata, source.printable
+    if values is None or metadata.unreadable:
+        raise NbtensorError(metadata.unreadable or "it has no values")
+    if metadata.layout.startswith("sparse"):
+        raise NbtensorError("it is sparse; dump its dense form, or its indices and values")
+    if isinstance(values, Masked):
+        raise NbtensorError("its mask would be lost; dump the data and the mask")
+    if source.axes_before_position:
+        raise NbtensorError("a LoD divides axis 0, and it is ragged along another")
+    if source.lod is None and source.packed == 1 and source.grid != metadata.shape:
+        raise NbtensorError("only a shard of it is here; dump the local or the full tensor")
+    if re.search("[\ud800-\udfff]", name):
+        raise NbtensorError("its name is not valid Unicode")
+    if form == "megengine":
+        megengine.check_dump(metadata.dtype, source.grid, has_lod=source.lod is not None)
+    else:
+        check_safetensors(name, metadata.dtype)
+
+
+def _row_major(source: Source) -> Array:
+    """No copy is made of host memory that is in order already."""
+    assert source.printable
+    values = source.printable.undecoded()
+    array = values.read(whole_box(values.shape))
+    if np.ma.is_masked(array):
+        raise NbtensorError("a mask would be lost; dump the data and the mask")
+    # Only lazy arrays are still wider than they were stored.
+    array = array.astype(source.metadata.dtype, "C", copy=False, subok=False)
+    return array.reshape(source.grid)
+
+
+def write(sources: Mapping[str, Source], path: AnyPath, form: str, *, as_folder: bool) -> None:
+    target = Path(path).expanduser()
+    if target.suffix.lower() in _OTHER_FORMATS:
+        raise NbtensorError(f"{target}: dump writes {form}, so {target.suffix} would mislead")
+    for name, source in sources.items():
+        try:
+            _check(name, source, form)
+        except NbtensorError as error:
+            raise NbtensorError(f"{clip(ascii(name), 120)} can't be dumped: {error}") from None
+    if target.exists():
+        _check_replaceable(target, as_folder=as_folder)
+    with replacing(target) as partial:
+        if as_folder:
+            partial.mkdir()
+        if form == "megengine":
+            for number, (name, source) in enumerate(sources.items()):
+                file = partial / f"{number:06x}" if as_folder else partial
+                megengine.write_dump(file, name, _row_major(source))
+        else:
+            arrays = {name: _row_major(source) for name, source in sources.items()}
+            lods = {name: source.lod for name, source in sources.items() if source.lod}
+            write_safetensors(partial, arrays, lods)
+
+
+def _check_replaceable(target: Path, *, as_folder: bool) -> None:
+    if target.is_dir() != as_folder:
+        wanted = (
+            "a collection in MegEngine's format is a folder" if as_folder else "a file is wanted"
+        )
+        raise NbtensorError(f"{target} is a {'file' if as_folder else 'folder'}, and {wanted}")
+    for entry in target.iterdir() if as_folder else ():
+        if not (entry.is_file() and re.fullmatch("[0-9a-f]{6}", entry.name)):
+            raise NbtensorError(f"{target} would be replaced, and {entry.name} in it is no dump")

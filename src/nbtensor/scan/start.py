@@ -1,0 +1,44 @@
+"""Chooses the scan that suits some values."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
+
+from nbtensor.scan.run import Scan
+from nbtensor.scan.sparse import SparseScan
+from nbtensor.sources import is_a
+from nbtensor.sources.sparse import SparseValues
+
+if TYPE_CHECKING:
+    from nbtensor.core.tally import Tally
+    from nbtensor.scan.tile import Tile
+    from nbtensor.sources.values import Array, Values
+
+
+class AnyScan(Protocol):
+    """`Scan` says what each of these means."""
+
+    @property
+    def done(self) -> bool: ...
+    @property
+    def unread(self) -> int: ...
+    @property
+    def share_read(self) -> float: ...
+    @property
+    def progress(self) -> int: ...
+    @property
+    def sampled(self) -> bool: ...
+    def run(self, seconds: float | None = None, *, until: int | None = None) -> AnyScan: ...
+    def tile(self) -> Tile: ...
+    def sample(self) -> Array: ...
+    def tally(self) -> Tally: ...
+
+
+def start_scan(values: Values, pool: tuple[int, ...], *, stats: bool = True) -> AnyScan:
+    if isinstance(values, SparseValues):
+        return SparseScan(values, pool, stats=stats)
+    if is_a(values, "nbtensor.sources.dask_arrays", "DaskValues"):
+        from nbtensor.scan.dask_tasks import DaskScan
+
+        return DaskScan(values, pool, stats=stats)  # type: ignore[arg-type]
+    return Scan(values, pool, stats=stats)
