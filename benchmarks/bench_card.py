@@ -5,8 +5,7 @@ from functools import partial
 
 import torch
 
-import nbtensor
-from benchmarks.measure import extra_mib, print_heading, print_row, seconds
+from benchmarks.measure import card, extra_mib, ms, print_heading, print_row, seconds
 
 
 def cases(x: torch.Tensor) -> Iterator[tuple[str, object]]:
@@ -24,21 +23,20 @@ def cases(x: torch.Tensor) -> Iterator[tuple[str, object]]:
     yield "int64", (x * 1000).long()
     yield "1% NaN", x.masked_fill(x > 2.326, torch.nan)
     yield "causal mask of -inf", x + torch.full_like(x, -torch.inf).triu(1)
-
-
-def card(x: object) -> object:
-    return nbtensor.view(x)._repr_mimebundle_()
+    yield "10^9 float32", x.repeat(10, 1)
 
 
 def main() -> None:
     torch.manual_seed(0)
     x = torch.randn(10_000, 10_000)
-    print_heading("10^8 values", "card, ms", "`x.sum()`, ms", "ratio", "extra MiB")
+    titles = ("card, ms", "× `x.sum()`", "× the first row", "extra MiB")
+    print_heading("10^8 values", *titles)
     for name, case in cases(x):
-        limit, taken = seconds(x.sum, partial(card, case))
+        limit, plain, taken = seconds(x.sum, partial(card, x), partial(card, case))
         extra = f"{extra_mib(partial(card, case)):.0f}"
-        print_row(name, f"{taken * 1e3:.0f}", f"{limit * 1e3:.1f}", f"{taken / limit:.1f}×", extra)
+        print_row(name, ms(taken), f"{taken / limit:.1f}", f"{taken / plain:.2f}", extra)
     if torch.cuda.is_available():
+        print()
         on_gpu()
 
 
@@ -47,7 +45,5 @@ def on_gpu() -> None:
     torch.cuda.reset_peak_memory_stats()
     limit, taken = seconds(lambda: x.sum().item(), partial(card, x))
     extra = (torch.cuda.max_memory_allocated() - x.nbytes) / 2**20
-    name = f"10^9 bfloat16, {torch.cuda.get_device_name()}"
-    print_row(
-        name, f"{taken * 1e3:.0f}", f"{limit * 1e3:.1f}", f"{taken / limit:.1f}×", f"{extra:.0f}"
-    )
+    print_heading(torch.cuda.get_device_name(), "card, ms", "× `x.sum()`", "extra MiB")
+    print_row("10^9 bfloat16", ms(taken), f"{taken / limit:.1f}", f"{extra:.0f}")

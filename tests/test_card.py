@@ -198,7 +198,7 @@ def test_numbers_never_round_to_a_lie():
 
 
 def test_what_is_no_tensor_is_refused():
-    with pytest.raises(TypeError, match="not str"):
-        view("w")
+    with pytest.raises(TypeError, match="not bytes"):
+        view(b"w")
     with pytest.raises(ValueError, match="precision must be"):
         view(torch.ones(2), precision=0)

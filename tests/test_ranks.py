@@ -4,7 +4,6 @@ import math
 import os
 import subprocess
 import sys
-from unittest import mock
 
 import pytest
 import torch
@@ -36,10 +35,10 @@ def test_two_gloo_processes(tmp_path):
     assert [rank.returncode for rank in ranks] == [0, 0], errors
 
 
-def test_without_a_process_group_it_says_so():
-    with mock.patch.object(dist, "is_initialized", return_value=False):
-        with pytest.raises(NbtensorError, match="init_"):
-            summarize(torch.ones(2), across_ranks=True)
+def test_without_a_process_group_it_says_so(monkeypatch):
+    monkeypatch.setattr(dist, "is_initialized", lambda: False)
+    with pytest.raises(NbtensorError, match="init_"):
+        summarize(torch.ones(2), across_ranks=True)
 
 
 def across(x):

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 from nbtensor import summarize
+from nbtensor.scan import device
 from nbtensor.scan.run import Scan
 from nbtensor.scan.tile import NAN, UNREAD
 from nbtensor.sources import describe
@@ -165,3 +166,50 @@ def test_a_summary_is_frozen_and_picklable():
     assert pickle.loads(pickle.dumps(summary)) == summary
     with pytest.raises(FrozenInstanceError):
         summary.dtype = "int8"
+
+
+@pytest.mark.parametrize("room", [2**20, 0])
+def test_a_full_device_gets_smaller_blocks(monkeypatch, room):
+    pool, sizes = device._pool, []
+
+    def pool_within_room(operation, block, factors):
+        sizes.append(block.numel())
+        if block.numel() > room:
+            raise torch.cuda.OutOfMemoryError("no room")
+        return pool(operation, block, factors)
+
+    monkeypatch.setattr(device, "_pool", pool_within_room)
+    x = torch.ones(3000, 1000)
+    x[2999, 5] = 7
+    with scanning(on_device=True):
+        stats = summarize(x).stats
+    assert (stats.count, stats.argmax) == (x.numel(), (2999, 5))
+    assert sizes[0] > sizes[-1]
+
+
+def test_a_device_is_waited_for_a_fixed_number_of_times(monkeypatch):
+    to_host, waits = device._to_host, []
+    monkeypatch.setattr(device, "_to_host", lambda queued: waits.append(1) or to_host(queued))
+    for rows in (80, 800):
+        with scanning(on_device=True, block_values=10):
+            summarize(torch.randn(rows, 10))
+    assert len(waits) == 2 * 8
+
+
+@pytest.mark.parametrize("flush", [False, True])
+def test_every_finite_float16_is_widened_exactly(flush):
+    every = np.arange(2**16, dtype="u2").view("f2")
+    finite = every[np.isfinite(every)]
+    wanted = finite.astype("f4").tobytes()
+    torch.set_flush_denormal(flush)
+    try:
+        assert describe(finite).values.read_all().tobytes() == wanted
+    finally:
+        torch.set_flush_denormal(False)
+
+
+def test_signalling_nans_hide_no_extreme():
+    x = np.random.default_rng(0).normal(size=(700, 701)).astype("f4")
+    x.view("u4")[1::2] = x.view("u4")[:, 1::2] = 0x7F800001
+    stats, finite = summarize(x).stats, x[::2, ::2]
+    assert (stats.min, stats.max, stats.nan) == (finite.min(), finite.max(), x.size - finite.size)

@@ -58,7 +58,9 @@ def view(
     words = {"name": name, "message": message, "dims": dims, "labels": labels}
     form = {"lod": lod, "lengths": lengths, "image": image, "mean": mean, "std": std}
     kind = CollectionView if is_collection(x) else View
-    return kind(x, **words, **form, embed=embed, **style)
+    result = kind(x, **words, **form, embed=embed, **style)
+    result._check()
+    return result
 
 
 def show(x: Any, **arguments: Any) -> None:
@@ -177,6 +179,7 @@ def to_text(
     table = CollectionView(
         x, name=name, message=message, precision=precision, lod=lod, lengths=lengths
     )
+    table._check()
     if style in ("full", "line") and fields is None:
         return table._text(style, every_row=max_values == -1)
     arrays = arrays_by_path(x).items()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from nbtensor.core import markup
 from nbtensor.core.excerpt import Excerpt, Shown, values_text
@@ -13,7 +14,15 @@ from nbtensor.core.markup import Image, escape, mono, muted, row, tag
 from nbtensor.core.numbers import plural
 from nbtensor.core.summary import Summary
 from nbtensor.core.table import table_html
-from nbtensor.core.text import metadata_words, stat_pairs, tiny_values, type_text, value_writer
+from nbtensor.core.text import (
+    metadata_words,
+    stat_pairs,
+    summary_line,
+    tiny_line,
+    tiny_values,
+    type_text,
+    value_writer,
+)
 
 
 class Section(NamedTuple):
@@ -24,8 +33,8 @@ class Section(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Card:
-    """All that a card shows."""
+class Words:
+    """All that a card says without a picture. Each piece is written once, however often used."""
 
     summary: Summary
     name: str | None = None
@@ -33,6 +42,48 @@ class Card:
     detail: str = "card"
     precision: int = 4
     excerpt: Shown | None = None
+
+    @cached_property
+    def tiny(self) -> str | None:
+        return tiny_values(self.summary, self.excerpt, self.precision)
+
+    @cached_property
+    def values(self) -> str | None:
+        write = value_writer(self.summary, self.precision)
+        return self.excerpt and values_text(self.excerpt, write)
+
+    @cached_property
+    def text(self) -> str:
+        """The summary line and the values; for a tiny tensor, one line in all."""
+        words: dict[str, Any] = {"name": self.name, "message": self.message}
+        if self.tiny:
+            return tiny_line(self.summary, self.tiny, precision=self.precision, **words)
+        line = summary_line(self.summary, precision=self.precision, **words)
+        return line if self.detail == "line" or not self.values else f"{line}\n{self.values}"
+
+    @cached_property
+    def heading(self) -> list[str | None]:
+        summary, name = self.summary, self.name and tag("b", escape(self.name))
+        if not self.tiny:
+            return [name, mono(type_text(summary)), muted(" · ".join(metadata_words(summary)))]
+        metadata = " · ".join([type_text(summary), *metadata_words(summary, size=False)])
+        return [name, tag("b", escape(self.tiny), markup.MONO), muted(metadata)]
+
+    @cached_property
+    def stats(self) -> list[str]:
+        return labelled_stats(self.summary, self.precision)
+
+    @cached_property
+    def layout(self) -> list[Section]:
+        placement = self.summary.placement
+        return [Section(layout_title(placement), layout_html(placement))] if placement else []
+
+
+@dataclass(frozen=True)
+class Card:
+    """All that a card shows."""
+
+    words: Words
     histogram: Image | None = None
     # Whether the histogram rests on a sample.
     sampled: bool = False
@@ -41,30 +92,30 @@ class Card:
     tree: str = ""
     sections: tuple[Section, ...] = ()
 
+    @property
+    def summary(self) -> Summary:
+        return self.words.summary
+
 
 def card_html(card: Card, classes: str = "") -> str:
-    summary = card.summary
-    name = card.name and tag("b", escape(card.name))
+    summary, words = card.summary, card.words
     findings = [
         markup.pill(finding.message, finding.severity, "nbt-finding")
         for finding in summary.findings
     ]
-    message = card.message and tag("div", escape(card.message), "white-space:pre-wrap")
+    message = words.message and tag("div", escape(words.message), "white-space:pre-wrap")
     reason = summary.unreadable and tag("div", muted(summary.unreadable))
     details = row(map(muted, summary.details), style="font-size:12px;line-height:18px")
-    heading = [name, mono(type_text(summary)), muted(" · ".join(metadata_words(summary)))]
     parts: list[str | None]
-    if tiny := tiny_values(summary, card.excerpt, card.precision):
-        metadata = " · ".join([type_text(summary), *metadata_words(summary, size=False)])
-        line = row([name, tag("b", escape(tiny), markup.MONO), muted(metadata), *findings])
-        parts = [line, message, reason, details, _gradient(card)]
-        parts.append(_sections(card, values=False) if card.detail == "open" else None)
-    elif card.detail == "line":
-        parts = [row([*heading, *_stats(card), *findings, reason]), message]
+    if words.tiny:
+        parts = [row([*words.heading, *findings]), message, reason, details, _gradient(card)]
+        parts.append(_sections(card, values=False) if words.detail == "open" else None)
+    elif words.detail == "line":
+        parts = [row([*words.heading, *_stats(card), *findings, reason]), message]
     else:
         table = _table(card)
         parts = [
-            row([*heading, *findings]),
+            row([*words.heading, *findings]),
             message,
             reason,
             row(_stats(card)),
@@ -84,7 +135,7 @@ def labelled_stats(summary: Summary, precision: int) -> list[str]:
 
 
 def _stats(card: Card) -> list[str]:
-    items = labelled_stats(card.summary, card.precision)
+    items = list(card.words.stats)
     if items and card.histogram:
         items.insert(1, markup.image(card.histogram, "histogram", "align-self:center"))
     if items and card.summary.unread:
@@ -96,7 +147,7 @@ def _gradient(card: Card) -> str:
     gradient = card.summary.gradient
     if gradient is None:
         return ""
-    stats = labelled_stats(gradient, card.precision)
+    stats = labelled_stats(gradient, card.words.precision)
     layout = muted(gradient.layout) if gradient.layout != card.summary.layout else None
     note = gradient.unreadable or ("no finite value" if not stats else None)
     note = "of the part read" if gradient.unread else note
@@ -105,7 +156,7 @@ def _gradient(card: Card) -> str:
 
 def _table(card: Card) -> str:
     """Where the values are text, they are the picture."""
-    excerpt = card.excerpt
+    excerpt = card.words.excerpt
     if not isinstance(excerpt, Excerpt) or (card.summary.stats and not card.summary.time_range):
         return ""
     return table_html(excerpt, card.summary.fields)
@@ -124,12 +175,8 @@ def _coverage(card: Card) -> str:
 
 
 def _sections(card: Card, *, values: bool = True) -> str:
-    summary, sections = card.summary, []
-    if values and card.excerpt:
-        text = values_text(card.excerpt, value_writer(summary, card.precision))
-        sections.append(Section("values", markup.preformatted(text)))
-    sections += card.sections
-    if summary.placement:
-        sections.append(Section(layout_title(summary.placement), layout_html(summary.placement)))
-    is_open = card.detail == "open"
+    words, is_open = card.words, card.words.detail == "open"
+    text = words.values if values else None
+    shown = [Section("values", markup.preformatted(text))] if text else []
+    sections = [*shown, *card.sections, *words.layout]
     return row((markup.section(*each, is_open=is_open) for each in sections), align="flex-start")

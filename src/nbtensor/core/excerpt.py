@@ -119,7 +119,10 @@ def _nest(ends: Sequence[Ends], texts: Iterator[str], indent: int | None) -> str
     if any(end.size == 0 for end in ends):
         return "[]"
     end, deeper = ends[0], None if indent is None else indent + 1
-    items = [_nest(ends[1:], texts, deeper) for _ in range(end.shown)]
+    if len(ends) == 1:
+        items = list(itertools.islice(texts, end.shown))
+    else:
+        items = [_nest(ends[1:], texts, deeper) for _ in range(end.shown)]
     if end.shown < end.size:
         items.insert(end.head, "...")
     if indent is None:

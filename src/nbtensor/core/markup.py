@@ -8,7 +8,6 @@ from __future__ import annotations
 import base64
 import html
 import json
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -44,7 +43,8 @@ class Image(NamedTuple):
 def escape(text: str) -> str:
     """Text that stays text. A delimiter alone in its element can't open maths."""
     printable = text.encode(errors="backslashreplace").decode()
-    return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(printable, quote=False))
+    escaped = html.escape(printable, quote=False)
+    return escaped.replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
 
 
 def stored_bytes(text: str) -> int:

@@ -40,15 +40,22 @@ class Moments:
             groups.setdefault((part.pivot, part.exponent), []).append(part)
         result = cls()
         for (value, exponent), group in groups.items():
-            pivot, unit = to_fraction(value), Fraction(2) ** exponent
             count = sum(part.size for part in group)
-            first = Fraction(math.fsum(part.first for part in group)) * unit
-            second = Fraction(math.fsum(part.second for part in group)) * unit * unit
-            total = count * pivot + first
-            result += cls(count, total, second + pivot * (total + first))
+            first = to_fraction(math.fsum(part.first for part in group))
+            second = to_fraction(math.fsum(part.second for part in group))
+            if exponent:
+                unit = Fraction(2) ** exponent
+                first, second = first * unit, second * unit * unit
+            if value:
+                pivot = to_fraction(value)
+                total = count * pivot + first
+                first, second = total, second + pivot * (total + first)
+            result += cls(count, first, second)
         return result
 
     def __add__(self, other: Moments) -> Moments:
+        if not (self.count and other.count):
+            return self if self.count else other
         return Moments(
             self.count + other.count, self.total + other.total, self.squares + other.squares
         )

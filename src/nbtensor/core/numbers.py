@@ -29,6 +29,8 @@ def format_number(value: Any, digits: int) -> str:
 
 def format_value(value: Any, digits: int) -> str:
     """Any element: a number, a masked cell, or text that is written already."""
+    if type(value) is float:
+        return format_number(value, digits)
     return format_element(value, lambda real: format_number(real, digits))
 
 
@@ -76,7 +78,7 @@ def _shortest(value: Any, *, single: bool) -> str:
 
 def digits_to_tell_apart(low: Any, high: Any, digits: int) -> int:
     """``digits``, or more where a narrow range far from zero would print as one number."""
-    if low is None or low == high:
+    if low is None or low == high or low <= 0 <= high:
         return digits
     low, high = to_fraction(low), to_fraction(high)
     shared = len(str(int(max(abs(low), abs(high)) / (high - low)))) - 1

@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterable
 from typing import Any, Protocol
 
 from nbtensor.core import paddle
+from nbtensor.core.card import Words
 from nbtensor.core.excerpt import Shown
 from nbtensor.core.lod import Lod
 from nbtensor.core.options import check, options, suggest
 from nbtensor.core.summary import Metadata, Summary
-from nbtensor.core.text import full_text, summary_line
+from nbtensor.core.text import summary_line
 
 STYLES = ["full", "line", "paddle"]
 
@@ -69,4 +70,4 @@ def write(
     if style == "line":
         return summary_line(x.summary(), name=name, message=message, precision=precision)
     excerpt = x.excerpt(max_values)
-    return full_text(x.summary(), excerpt, name=name, message=message, precision=precision)
+    return Words(x.summary(), name, message, "card", precision, excerpt).text

@@ -91,6 +91,6 @@ class Summary(Metadata):
         return summary_line(self)
 
     def _repr_html_(self) -> str:
-        from nbtensor.core.card import Card, card_html
+        from nbtensor.core.card import Card, Words, card_html
 
-        return card_html(Card(self))
+        return card_html(Card(Words(self)))

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from nbtensor.core.excerpt import Excerpt, Shown, excerpt_line, values_text
+from nbtensor.core.excerpt import Excerpt, Shown, excerpt_line
 from nbtensor.core.layout_words import keeps_alive
 from nbtensor.core.numbers import (
     clip,
@@ -115,19 +115,8 @@ def summary_line(
     return _join(summary, precision, name, message, type_text(summary), metadata, stats)
 
 
-def full_text(
-    summary: Summary,
-    excerpt: Shown | None,
-    *,
-    name: str | None,
-    message: str | None,
-    precision: int,
+def tiny_line(
+    summary: Summary, values: str, *, name: str | None, message: str | None, precision: int
 ) -> str:
-    """The summary line and the values; for a tiny tensor, one line in all."""
-    if tiny := tiny_values(summary, excerpt, precision):
-        metadata = ", ".join(metadata_words(summary, size=False))
-        return _join(summary, precision, name, message, tiny, type_text(summary), metadata)
-    line = summary_line(summary, name=name, message=message, precision=precision)
-    if excerpt is None:
-        return line
-    return f"{line}\n{values_text(excerpt, value_writer(summary, precision))}"
+    metadata = ", ".join(metadata_words(summary, size=False))
+    return _join(summary, precision, name, message, values, type_text(summary), metadata)

@@ -70,10 +70,10 @@ def encode(codes: Array, steps: Array | None = None, *, density: int = 1) -> Ima
     """A PNG with only the colours in use, so that 16 or fewer take 4 bits a pixel."""
     colours = _FIXED if steps is None else with_ramp(steps)
     height, width = codes.shape
-    picture = PIL.Image.frombytes("L", (width, height), codes.tobytes())
-    used = [code for code, count in enumerate(picture.histogram()) if count]
-    renumber = dict(zip(used, range(len(used)), strict=True))
-    picture = picture.point([renumber.get(code, 0) for code in range(256)])
+    raw = codes.tobytes()
+    used = [code for code in range(len(colours)) if code in raw]
+    renumbered = raw.translate(bytes.maketrans(bytes(used), bytes(range(len(used)))))
+    picture = PIL.Image.frombytes("P", (width, height), renumbered)
     picture.putpalette(colours[used].tobytes())
     file = io.BytesIO()
     alphas = bytes(_ALPHAS.get(code, 255) for code in used).rstrip(b"\xff")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from nbtensor.core.axes import Box, ceil_div, unravel
+from nbtensor.core.axes import Box, ceil_div, unravel, whole_box
 
 
 class _Cuts:
@@ -47,10 +47,16 @@ class Blocks:
             room = max(1, room // shape[axis])
         self._counts = [cuts.count for cuts in self._cuts]
         self.count = math.prod(self._counts)
+        self._whole = whole_box(shape)
+        pairs = zip(self.order, self._cuts, strict=True)
+        self._cut_axes = [(axis, cuts) for axis, cuts in pairs if cuts.count > 1][::-1]
 
     def box(self, number: int) -> Box:
-        pieces = list(map(_Cuts.piece, self._cuts, unravel(number, self._counts)))
-        return tuple(pieces[place] for place in self.inverse)
+        pieces = list(self._whole)
+        for axis, cuts in self._cut_axes:
+            number, at = divmod(number, cuts.count)
+            pieces[axis] = cuts.piece(at)
+        return tuple(pieces)
 
     def cells(self, box: Box) -> Box:
         """The cells that a box touches."""

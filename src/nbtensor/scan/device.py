@@ -17,12 +17,13 @@ from nbtensor.core.axes import Box, unravel
 from nbtensor.core.moments import Sums
 from nbtensor.core.summary import Index
 from nbtensor.scan.blocks import Blocks
-from nbtensor.scan.reducer import BlockResult, BlockStats
+from nbtensor.scan.host import HostReducer
+from nbtensor.scan.reducer import BlockResult, BlockStats, Reducer
 from nbtensor.scan.tile import NAN, NEGINF, POSINF
 from nbtensor.sources.torch_memory import as_bytes, unobserved
 from nbtensor.sources.values import Array, Values
 
-BLOCK_VALUES = 2**22
+BLOCK_VALUES, _SMALLEST_BLOCK = 2**23, 2**17
 # Pairs of exponents: past which magnitude to scale, and by what power of two, so that squares
 # of differences neither overflow nor underflow. Such a scaling is exact.
 _SCALING = {
@@ -33,11 +34,18 @@ _Results = dict[str, torch.Tensor]
 
 
 class DeviceReducer:
-    batch = 64
+    batches = 8
 
-    def __init__(self, values: Values) -> None:
+    def __init__(self, values: Values, block_values: int | None = None) -> None:
         self._values = values
-        self.block_values = BLOCK_VALUES
+        self.block_values = block_values or BLOCK_VALUES
+
+    def after(self, error: Exception) -> Reducer | None:
+        if not isinstance(error, torch.cuda.OutOfMemoryError):
+            return None
+        if self.block_values > _SMALLEST_BLOCK:
+            return DeviceReducer(self._values, self.block_values // 8)
+        return HostReducer(self._values)
 
     def reduce(
         self, blocks: Blocks, numbers: Sequence[int], sample_share: float | None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,11 +11,11 @@ import numpy as np
 from nbtensor.core.axes import Box, unravel
 from nbtensor.core.moments import Sums
 from nbtensor.core.summary import Index
+from nbtensor.scan import holes
 from nbtensor.scan.blocks import Blocks
 from nbtensor.scan.pooling import pool
 from nbtensor.scan.reducer import BlockResult, BlockStats, sample_positions
-from nbtensor.scan.sums import block_sums, plain_sums
-from nbtensor.scan.tile import NAN, NEGINF, POSINF, limits
+from nbtensor.scan.sums import block_sums, narrowed, plain_sums
 from nbtensor.sources.values import Array, Values
 
 # Small enough for the last-level cache, and large enough that threads seldom meet at the GIL.
@@ -22,11 +23,14 @@ BLOCK_BYTES = 6 * 2**20
 
 
 class HostReducer:
-    batch = 1
+    batches = None
 
     def __init__(self, values: Values) -> None:
         self._values = values
         self.block_values = max(1, BLOCK_BYTES // max(4, values.dtype.itemsize) // values.cost)
+
+    def after(self, error: Exception) -> None:
+        return None
 
     def reduce(
         self, blocks: Blocks, numbers: Sequence[int], sample_share: float | None
@@ -53,57 +57,49 @@ class HostReducer:
 def _reduce(
     block: Array, absent: Array | None, factors: list[int], share: float | None, number: int
 ) -> BlockResult:
-    bottom, top = limits(block.dtype)
-    if absent is not None:
-        block = np.where(absent, block.dtype.type(0), block)
+    kept = None if absent is None else ~absent
+    block = block if kept is None else holes.zeroed(block, kept)
     # Pooling fetches from memory at half the speed of a straight pass, so one of those goes first.
     plain = None if share is None else plain_sums(block.reshape(-1))
-    if plain is None:
-        np.maximum.reduce(block, None)
-    high, low = pool(np.maximum, block, factors), pool(np.minimum, block, factors)
-    lowest, highest = np.minimum.reduce(low, None), np.maximum.reduce(high, None)
-    # The extremes reveal NaN and infinity for free, so only a block that has some is masked.
-    finite = block.dtype.kind != "f" or (lowest > bottom and highest < top)
-    flags, holes, counts = None, absent, (0, 0, 0)
+    total = plain[0] if plain else np.maximum.reduce(block, None)
+    flags, counts, finite = None, (0, 0, 0), block.dtype.kind != "f" or bool(np.isfinite(total))
+    if finite and kept is None:
+        low, high = pool(np.minimum, block, factors), pool(np.maximum, block, factors)
+        finite = bool(plain) or low.min() > -math.inf
+    elif finite and not plain:
+        finite = block.min() > -math.inf
     if not finite:
-        nan, posinf, neginf = np.isnan(high), high == top, low == bottom
-        flags = (nan * NAN + posinf * POSINF + neginf * NEGINF).astype(np.uint8)
-        holes = np.isfinite(block)
-        np.logical_not(holes, out=holes)
-        counts = _count_nonfinite(block, holes, any_nan=bool(nan.any()))
-        if absent is not None:
-            holes |= absent
-    if holes is not None:
-        block, plain = block.copy(), None
-        np.copyto(block, top, where=holes)
-        low = pool(np.minimum, block, factors).copy()
-        np.copyto(block, bottom, where=holes)
-        high = pool(np.maximum, block, factors).copy()
-        np.copyto(block, 0, where=holes)
-        lowest, highest = low.min(), high.max()
+        found = holes.find_nonfinite(block, factors, plain[0] if plain else math.nan)
+        flags, counts, plain = found.flags, found.counts, None
+        if kept is None:
+            low, high = holes.finite_extremes(block, factors, any_infinite=any(counts[1:]))
+        kept = found.finite if kept is None else kept & found.finite
+    if absent is not None and kept is not None:
+        low, high = holes.kept_extremes(block, kept, factors)
     if share is None:
         return BlockResult(low, high, flags, None)
-    flat, holes = block.reshape(-1), None if holes is None else holes.reshape(-1)
-    sample = _sample(flat, holes, share, number)
+    flat, kept = block.reshape(-1), None if kept is None else kept.reshape(-1)
+    sample = _sample(flat, kept, share, number)
+    lowest, highest = np.minimum.reduce(low, None).item(), np.maximum.reduce(high, None).item()
     if lowest > highest:
         return BlockResult(low, high, flags, BlockStats(Sums(0), None, None, 0, *counts, sample))
-    skipped = 0 if holes is None else int(np.count_nonzero(holes))
-    lowest, highest = lowest.item(), highest.item()
-    zeros = int(np.count_nonzero(flat == 0)) - skipped if lowest <= 0 <= highest else 0
-    sums = block_sums(flat, holes, flat.size - skipped, lowest, highest, plain)
+    masked = 0 if absent is None else int(np.count_nonzero(absent))
+    flat = narrowed(flat, lowest, highest)
+    zeros = _count_zeros(flat) - masked if lowest <= 0 <= highest else 0
+    flat = flat if finite or kept is None else holes.zeroed(flat, kept)
+    sums = block_sums(flat, kept, flat.size - masked - sum(counts), lowest, highest, plain)
     return BlockResult(low, high, flags, BlockStats(sums, lowest, highest, zeros, *counts, sample))
 
 
-def _count_nonfinite(block: Array, holes: Array, *, any_nan: bool) -> tuple[int, int, int]:
-    total = int(np.count_nonzero(holes))
-    nan = int(np.count_nonzero(np.isnan(block))) if any_nan else 0
-    posinf = int(np.count_nonzero(block == np.inf)) if total > nan else 0
-    return nan, posinf, total - nan - posinf
+def _count_zeros(flat: Array) -> int:
+    hits = flat == 0
+    # Finding that there is none is three times as fast as counting.
+    return int(np.count_nonzero(hits)) if hits[hits.argmax()] else 0
 
 
-def _sample(flat: Array, holes: Array | None, share: float, number: int) -> Array:
+def _sample(flat: Array, kept: Array | None, share: float, number: int) -> Array:
     if share >= 1:
-        return flat.copy() if holes is None else flat[~holes]
+        return flat.copy() if kept is None else flat[kept]
     positions = sample_positions(flat.size, share, number)
     sample = flat.take(positions, mode="wrap")
-    return sample if holes is None else sample[~holes.take(positions, mode="wrap")]
+    return sample if kept is None else sample[kept.take(positions, mode="wrap")]

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from typing import Any
+import threading
 
 import numpy as np
 
 from nbtensor.core.axes import Box, unravel
 from nbtensor.core.findings import Mask
-from nbtensor.core.tally import Count, Tally
+from nbtensor.core.tally import Count, Tally, earliest
 from nbtensor.scan.blocks import Blocks
 from nbtensor.scan.spread import Spread
+from nbtensor.scan.threads import in_threads
 from nbtensor.sources.values import Array, Values
 
 _BLOCK_VALUES = 2**21
@@ -45,11 +47,19 @@ def _sort_rows(values: Values, *, whole: bool) -> tuple[int, Count, Count]:
     row_major = range(len(shape), 0, -1)
     blocks = Blocks(shape, row_major, [1] * len(shape), _BLOCK_VALUES)
     trimmed, holed, empty = 0, Count(), Count()
-    for number in range(blocks.count if whole else 1):
-        box = blocks.box(number)
-        runs, complete = _visible_runs(values, box)
-        trimmed += int(np.count_nonzero((runs == 1) & ~complete))
-        holed, empty = _add_rows(holed, runs > 1, box), _add_rows(empty, runs == 0, box)
+    last, lock = blocks.count if whole else 1, threading.Lock()
+    numbers = itertools.count()
+
+    def work(stop: threading.Event) -> None:
+        nonlocal trimmed, holed, empty
+        while not stop.is_set() and (number := next(numbers)) < last:
+            box = blocks.box(number)
+            runs, complete = _visible_runs(values, box)
+            with lock:
+                trimmed += int(np.count_nonzero((runs == 1) & ~complete))
+                holed, empty = _add_rows(holed, runs > 1, box), _add_rows(empty, runs == 0, box)
+
+    in_threads(work, 1 if values.on_device else last)
     if holed.first:
         row = values.read((*(slice(at, at + 1) for at in holed.first[:-1]), slice(0, shape[-1])))
         hidden = np.ma.getdata(row).reshape(-1) == -np.inf
@@ -66,22 +76,28 @@ def _add_rows(before: Count, rows: Array, box: Box) -> Count:
         return before
     at = unravel(int(rows.argmax()), rows.shape)
     first = (*(part.start + step for part, step in zip(box, at, strict=False)), 0)
-    return Count(before.total + int(rows.sum()), before.first or first)
+    return Count(before.total + int(rows.sum()), earliest((before.first, first)))
 
 
 def _visible_runs(values: Values, box: Box) -> tuple[Array, Array]:
     """For each row, its runs of values other than -inf, and whether both its ends are such."""
+    if values.on_device:
+        return _visible_runs_on_device(values, box)
+    visible = np.not_equal(np.ma.getdata(values.read(box), subok=False), -math.inf, order="C")
+    flat, width = visible.reshape(-1), visible.shape[-1]
+    # Runs are few, so listing their starts is much faster than adding along each row.
+    starts = np.empty_like(flat)
+    np.greater(flat[1:], flat[:-1], out=starts[1:])
+    starts[::width] = flat[::width]
+    runs = np.bincount(np.flatnonzero(starts) // width, minlength=flat.size // width)
+    return runs.reshape(visible.shape[:-1]), np.asarray(visible[..., 0] & visible[..., -1])
 
-    def count(block: Any) -> tuple[Any, Any]:
-        visible = block != -math.inf
-        runs = (visible[..., 1:] > visible[..., :-1]).sum(-1) + visible[..., 0]
-        return runs, visible[..., 0] & visible[..., -1]
 
-    if not values.on_device:
-        runs, complete = count(np.ma.getdata(values.read(box)))
-        return np.asarray(runs), np.asarray(complete)
+def _visible_runs_on_device(values: Values, box: Box) -> tuple[Array, Array]:
     from nbtensor.sources.torch_memory import unobserved
 
     with unobserved():
-        runs, complete = count(values.read_on_device(box))
-        return runs.clamp(max=2).byte().cpu().numpy(), complete.cpu().numpy()
+        visible = values.read_on_device(box) != -math.inf
+        runs = (visible[..., 1:] > visible[..., :-1]).sum(-1) + visible[..., 0]
+        both = (runs.clamp(max=2) * 2 + (visible[..., 0] & visible[..., -1])).byte().cpu().numpy()
+    return both >> 1, both & 1 > 0

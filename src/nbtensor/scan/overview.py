@@ -57,11 +57,12 @@ def _outlier(tally: Tally, tile: Tile, spread: Spread) -> Extreme | None:
     limit = OUTLIER_RATIO * others if cells else 0.0
     if not limit and (distances := spread.distances(tile)).size >= _FEWEST_CELLS:
         # Probabilities and squares span orders of magnitude when all is well.
+        most = distances.size * 9 // 10
         ratio = _STRIPE_RATIO if spread.low < 0 < spread.high else _STRIPE_RATIO**3
         limit = (
             0.0
             if max(spread.high, -spread.low) <= 1
-            else ratio * float(np.quantile(distances, 0.9))
+            else ratio * float(np.partition(distances, most)[most])
         )
     above = spread.high - spread.centre
     below = spread.centre - spread.low if spread.fill_below == -math.inf else 0.0

@@ -40,8 +40,13 @@ class BlockResult(NamedTuple):
 
 class Reducer(Protocol):
     block_values: int
-    # Blocks in one call of `reduce`. A device is waited for once in each call.
-    batch: int
+
+    @property
+    def batches(self) -> int | None:
+        """At most how many calls of `reduce` a scan may take. Each waits for the device once."""
+
+    def after(self, error: Exception) -> Reducer | None:
+        """One that needs less memory, if that was the trouble."""
 
     def reduce(
         self, blocks: Blocks, numbers: Sequence[int], sample_share: float | None

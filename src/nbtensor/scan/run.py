@@ -86,20 +86,23 @@ class Scan:
         """``alone`` keeps it to the calling thread."""
         self._cells = tuple(map(ceil_div, values.shape, pool))
         # A broadcast axis is read once and counted many times.
-        shape = values.distinct_shape
-        self._distinct = math.prod(shape)
+        self._distinct = math.prod(values.distinct_shape)
         self._repeats = values.size // self._distinct
         # A device takes one stream of work.
-        self._reducer, self._alone = _reducer_for(values), alone or values.on_device
-        self._blocks = Blocks(shape, values.strides, pool, self._reducer.block_values)
-        self._tile = Tile.blank(tuple(map(ceil_div, shape, pool)), reduced_dtype(values.dtype))
+        self._alone, self._values, self._pool = alone or values.on_device, values, pool
         # With one cell there is no picture to colour, only a histogram.
         usual = SAMPLE_SIZE if max(self._cells) > 1 else BRIEF_SAMPLE_SIZE
         self._sample_size = sample_size or usual
         self._sample_share = self._sample_size / self._distinct if stats else None
-        self._totals = _Totals()
         self._lock = threading.Lock()
-        self._next = 0
+        self._begin(_reducer_for(values))
+
+    def _begin(self, reducer: Reducer) -> None:
+        values, pool, shape = self._values, self._pool, self._values.distinct_shape
+        self._reducer, self._totals, self._next = reducer, _Totals(), 0
+        self._blocks = Blocks(shape, values.strides, pool, reducer.block_values)
+        self._batch = ceil_div(self._blocks.count, reducer.batches) if reducer.batches else 1
+        self._tile = Tile.blank(tuple(map(ceil_div, shape, pool)), reduced_dtype(values.dtype))
 
     @property
     def done(self) -> bool:
@@ -126,15 +129,24 @@ class Scan:
     def run(self, seconds: float | None = None, *, until: int | None = None) -> Scan:
         """Read on for about ``seconds``, and always a little. After an error, discard the scan."""
         deadline = math.inf if seconds is None else time.monotonic() + seconds
-        last = self._blocks.count if until is None else until
-        in_threads(partial(self._work, deadline, last), 1 if self._alone else last - self._next)
-        return self
+        while True:
+            last = self._blocks.count if until is None else until
+            work = partial(self._work, deadline, last)
+            try:
+                in_threads(work, 1 if self._alone else last - self._next)
+                return self
+            except RuntimeError as error:
+                smaller = self._reducer.after(error)
+                if smaller is None:
+                    raise
+            # Outside the handler, whose traceback holds the scratch of the attempt that failed.
+            self._begin(smaller)
 
     def _work(self, deadline: float, last: int, stop: threading.Event) -> None:
         with np.errstate(all="ignore"):
             while not stop.is_set():
                 with self._lock:
-                    end = min(self._next + self._reducer.batch, last)
+                    end = min(self._next + self._batch, last)
                     numbers, self._next = range(self._next, end), end
                 if not numbers:
                     return

@@ -17,9 +17,10 @@ from nbtensor.core.moments import square_root
 from nbtensor.core.numbers import format_index, format_number
 from nbtensor.core.summary import Stats, Summary
 from nbtensor.core.tally import Tally
+from nbtensor.scan.lookup import read_value
 from nbtensor.scan.overview import Overview, overview_of
 from nbtensor.scan.start import start_scan
-from nbtensor.sources.base import Source
+from nbtensor.sources.base import Source, with_details
 from nbtensor.sources.labels import as_labels
 
 Planner = Callable[[tuple[int, ...]], mosaic.Mosaic]
@@ -39,7 +40,10 @@ class Survey:
     def __init__(self, source: Source, plan: Planner = mosaic.plan) -> None:
         self._source = source
         self._scan = None
-        if source.values and source.values.size:
+        # One number needs no scan, unless it is to be drawn.
+        single = source.values and source.values.size == 1 and not source.parts
+        self._is_single = single and plan is mosaic.one_cell
+        if source.values and source.values.size and not self._is_single:
             self._mosaic = plan(source.values.shape)
             self._scan = start_scan(source.values, self._mosaic.pool)
         self._parts = {name: Survey(source.part(name), plan) for name in source.parts}
@@ -71,7 +75,7 @@ class Survey:
         reading = self._own_reading()[0]
         summary = reading.summary.nested(self._source.lod)
         if self._gradient is None:
-            return replace(reading, summary=summary)
+            return Reading(summary, reading.overview, reading.others)
         gradient = self._gradient.reading()
         findings = of_gradient(summary.findings, gradient.summary.findings)
         summary = replace(summary, gradient=gradient.summary, findings=findings)
@@ -79,6 +83,8 @@ class Survey:
 
     def _own_reading(self) -> tuple[Reading, Tally]:
         source, scan = self._source, self._scan
+        if source.values and self._is_single:
+            return self._single_reading(read_value(source.values, (0,)))
         summary = Summary(**vars(source.metadata))
         if source.values is None or scan is None:
             return Reading(replace(summary, stats=Stats(0) if source.values else None)), Tally()
@@ -102,9 +108,7 @@ class Survey:
             stats = complex_stats(stats, parts["real"][1], parts["imaginary"][1])
             clues = replace(clues, magnitudes=True)
         if hidden := source.values.size - scan.unread - tally.count:
-            summary = replace(
-                summary, details=(*summary.details, f"{hidden:,} masked, not counted")
-            )
+            summary = replace(summary, details=(*summary.details, _masked(hidden)))
         place = (
             ragged_place(source.lod, source.axes_before_position) if source.lod else format_index
         )
@@ -113,6 +117,17 @@ class Survey:
         )
         others = {name: reading for name, (reading, _) in parts.items()}
         return Reading(summary, None if clues.times else overview, others), tally
+
+    def _single_reading(self, value: Any) -> tuple[Reading, Tally]:
+        source, tally = self._source, Tally()
+        metadata = (
+            source.metadata if value is not None else with_details(source, _masked(1)).metadata
+        )
+        if value is not None:
+            number = int(value) if isinstance(value, bool) else value
+            tally = Tally.of_value(number, source.public_index((0,)))
+        stats, findings = tally.stats(real_number), find(tally, Clues())
+        return Reading(Summary(**vars(metadata), stats=stats, findings=findings)), tally
 
     def _public(self, located: Any) -> Any:
         """An `Extreme` or a `Count`, with its index into the tensor itself."""
@@ -125,6 +140,10 @@ class Survey:
             return ("NaT", "NaT")
         ticks = np.array([tally.low.value, tally.high.value], np.int64)
         return tuple(as_labels(ticks.view(np.dtype(self._source.metadata.dtype).newbyteorder("="))))
+
+
+def _masked(count: int) -> str:
+    return f"{count:,} masked, not counted"
 
 
 def brief_reading(source: Source) -> Reading:

@@ -11,7 +11,10 @@ from nbtensor.core.summary import Metadata
 from nbtensor.sources.base import Source
 from nbtensor.sources.values import Array, Values
 
+_PLAIN = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8")))
 _HALF_OF = {"complex32": "float16", "bcomplex32": "bfloat16"}
+# From float16's exponent to float32's.
+_REBIAS, _SUBNORMAL = np.float32(2.0**112), np.int32(1).view(np.float32)
 
 
 def is_numeric(dtype: np.dtype[Any]) -> bool:
@@ -39,6 +42,21 @@ def _widen_bfloat16(block: Array) -> Array:
     return wide.view(np.float32)
 
 
+def _widen_float16(block: Array) -> Array:
+    """By moving bits, ten times as fast as numpy's cast. That fails for NaN and infinity."""
+    signed = block.view(np.int16)
+    special = block.size < 2**12 or signed.max() >= 0x7C00 or block.view(np.uint16).max() >= 0xFC00
+    # Subnormals would be lost in a thread that flushes them to zero.
+    if special or not _SUBNORMAL * _REBIAS:
+        return _look_up(block)
+    bits = signed.astype(np.int32)
+    bits <<= 13
+    bits &= np.int32(-0x70000001)
+    wide = bits.view(np.float32)
+    wide *= _REBIAS
+    return wide
+
+
 def widen_complex(block: Array, half: str = "float16") -> Array:
     pairs = np.ascontiguousarray(block)[..., None].view(half)
     return pairs.astype(np.float32).view(np.complex64)[..., 0]
@@ -47,6 +65,8 @@ def widen_complex(block: Array, half: str = "float16") -> Array:
 def decoded(stored: Values) -> Values:
     """Numbers as bool, a native integer, or a float or complex of 32 bits a part or more."""
     dtype = stored.dtype
+    if dtype in _PLAIN:
+        return stored
     if not dtype.isnative:
         native = dtype.newbyteorder("=")
         return decoded(stored.mapped(lambda block: block.astype(native)))
@@ -54,6 +74,8 @@ def decoded(stored: Values) -> Values:
         return stored.widened(_widen_bfloat16, lambda block: block.float())
     if dtype.name in _HALF_OF:
         return stored.mapped(lambda block: widen_complex(block, _HALF_OF[dtype.name]))
+    if dtype.name == "float16":
+        return stored.widened(_widen_float16, lambda block: block.float())
     if dtype.name.startswith("float") and dtype.itemsize <= 2:
         return stored.widened(_look_up, lambda block: block.float())
     if dtype.type.__module__ == "ml_dtypes":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import ml_dtypes
@@ -35,6 +36,7 @@ def unobserved() -> Iterator[None]:
         yield
 
 
+@cache
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
@@ -79,6 +81,7 @@ def sparse_parts(x: torch.Tensor) -> list[torch.Tensor]:
     return []
 
 
+@cache
 def host_dtype(dtype: torch.dtype) -> np.dtype[Any]:
     """The same type in numpy; for a quantized one its codes; and otherwise its bits."""
     name = dtype_name(dtype)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from nbtensor.core import markup, mosaic, progress
-from nbtensor.core.card import Card
+from nbtensor.core.card import Card, Words
 from nbtensor.core.errors import BadRequestError, NbtensorError
 from nbtensor.core.figure import figure_html
 from nbtensor.core.markup import escape, mono, muted, pill, row, tag
@@ -110,7 +110,7 @@ class PairResponder:
         assert reading.overview
         style = Style.of({})
         figure = overview_figure(source, reading.overview, style.colormap, _PANE_BYTES)
-        card = Card(reading.summary, figure=figure)
+        card = Card(Words(reading.summary), figure=figure)
         self._panes[side] = TensorResponder(source, reading, card, style, is_copy=self._is_copy)
         title = tag("div", "actual − expected" if side == "difference" else side, "font-size:12px")
         return tag("div", title + figure_html(figure, ""), f"width:{width + 68}px;max-width:100%")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nbtensor.core import markup
-from nbtensor.core.card import Card, Section, card_html, labelled_stats
+from nbtensor.core.card import Card, Section, Words, card_html, labelled_stats
 from nbtensor.core.excerpt import excerpt_text
 from nbtensor.core.figure import Figure, figure_html
 from nbtensor.core.imaging import Imaging
@@ -16,7 +16,6 @@ from nbtensor.core.numbers import clip
 from nbtensor.core.options import STYLE_OPTIONS, options
 from nbtensor.core.summary import Summary
 from nbtensor.core.table import MOST_ROWS
-from nbtensor.core.text import full_text, summary_line, tiny_values
 from nbtensor.pictures import heatmap, histogram, images, line
 from nbtensor.scan.lookup import excerpt_of, read_excerpt
 from nbtensor.scan.overview import Overview
@@ -52,26 +51,14 @@ class Style:
         return cls(**words, **{key: given.get(key, getattr(options, key)) for key in STYLE_OPTIONS})
 
 
-def card_text(card: Card) -> str:
-    words = {"name": card.name, "message": card.message}
-    if card.detail == "line" and not tiny_values(card.summary, card.excerpt, card.precision):
-        return summary_line(card.summary, precision=card.precision, **words)
-    return full_text(card.summary, card.excerpt, precision=card.precision, **words)
-
-
 def saved_bytes(card: Card) -> int:
-    return markup.stored_bytes(card_text(card) + card_html(card))
+    return markup.stored_bytes(card.words.text + card_html(card))
 
 
 def text_card(source: Source, summary: Summary, style: Style) -> tuple[Card, int]:
     """A card without pictures, and its size. It shows fewer values if it must."""
-    card = Card(
-        summary,
-        style.name and clip(style.name, _LONGEST_NAME),
-        style.message and clip(style.message, _LONGEST_MESSAGE),
-        style.detail,
-        style.precision,
-    )
+    name = style.name and clip(style.name, _LONGEST_NAME)
+    message = style.message and clip(style.message, _LONGEST_MESSAGE)
     # Even the shortest values take three bytes, in the text and again in the HTML.
     max_values = min(style.max_values, _MOST_BYTES_WITHOUT_PICTURE // 6)
     is_table = summary.stats is None or summary.time_range
@@ -79,7 +66,8 @@ def text_card(source: Source, summary: Summary, style: Style) -> tuple[Card, int
         # Each record is a row of the table, and a vector is its only row.
         max_values = min(max_values, MOST_ROWS)
     while True:
-        card = replace(card, excerpt=read_excerpt(source, max_values), sections=())
+        excerpt = read_excerpt(source, max_values)
+        card = Card(Words(summary, name, message, style.detail, style.precision, excerpt))
         if source.codes and max_values:
             codes = excerpt_text(excerpt_of(source.codes, source.grid, max_values), str)
             card = replace(card, sections=(Section("codes", markup.preformatted(codes)),))
@@ -94,7 +82,7 @@ def picture_card(
 ) -> Card:
     card, size = text_card(source, reading.summary, style)
     overview = reading.overview
-    if overview is None or tiny_values(card.summary, card.excerpt, card.precision):
+    if overview is None or card.words.tiny:
         return card
     if overview.histogram:
         card = replace(card, histogram=histogram.draw(overview.histogram), sampled=overview.sampled)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from nbtensor.core.card import Card, card_html
+from nbtensor.core.card import Card, Words, card_html
 from nbtensor.core.listing import Listing
 from nbtensor.core.numbers import clip_start, format_bytes, plural
 from nbtensor.core.options import options
@@ -84,7 +84,7 @@ class WatchTable(Table):
             return TensorResponder.of(line.copy, Style.of({"name": name}), is_copy=True)
         picture = histogram.draw(line.histogram) if line.histogram else None
         message = "Its values were not kept. With keep=True they open here."
-        return StillCard(card_html(Card(line.record.summary, name, message, histogram=picture)))
+        return StillCard(card_html(Card(Words(line.record.summary, name, message), picture)))
 
     def let_go(self) -> None:
         """The copies stay the watch's, and go when it does."""

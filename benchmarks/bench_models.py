@@ -1,0 +1,54 @@
+"""Collections, compare and watch, each against what would be run without nbtensor."""
+
+import contextlib
+
+import torch
+from transformers import GPT2LMHeadModel
+
+import nbtensor
+from benchmarks.measure import (
+    Job,
+    card,
+    extra_mib,
+    ms,
+    print_heading,
+    print_row,
+    seconds,
+    treescope_html,
+)
+
+
+def against(work: str, ours: Job, reference: str, theirs: Job) -> None:
+    taken, other = seconds(ours, theirs, rounds=9)
+    extra = f"{extra_mib(ours):.0f} / {extra_mib(theirs):.0f}"
+    print_row(work, ms(taken), reference, ms(other), f"{taken / other:.2f}", extra)
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    print_heading("Work", "ms", "Reference", "ms", "ratio", "extra MiB of each")
+    x = torch.randn(10_000, 10_000)
+    for name, y in (("equal", x.clone()), ("close", x * (1 + 2**-22))):
+        against(
+            f"`compare`, 10^8 {name} values",
+            lambda y=y: nbtensor.compare(y, x),
+            "`torch.testing.assert_close`",
+            lambda y=y: torch.testing.assert_close(y, x),
+        )
+    model = GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2").train()
+    state, tokens = model.state_dict(), torch.randint(50_000, (4, 128))
+    against(
+        "distilgpt2's state dict", lambda: card(state), "treescope", lambda: treescope_html(state)
+    )
+
+    def step(*, watched: bool) -> None:
+        model.zero_grad()
+        with nbtensor.watch(model) if watched else contextlib.nullcontext():
+            model(tokens, labels=tokens).loss.backward()
+
+    against(
+        "`watch`, a distilgpt2 step of 4 × 128",
+        lambda: step(watched=True),
+        "the plain step",
+        lambda: step(watched=False),
+    )
