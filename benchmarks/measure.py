@@ -61,7 +61,7 @@ def _shell() -> InteractiveShell:
 
 def card(x: object) -> str:
     """All that the formatter does, with no time budget."""
-    return "".join(_shell().display_formatter.mimebundle_formatter(x).values())
+    return "".join(_shell().display_formatter.mimebundle_formatter(x)[0].values())
 
 
 def treescope_html(x: object) -> str:
