@@ -2,6 +2,7 @@
 
 python3 dev.py tour     open the tour in JupyterLab (further arguments go to JupyterLab)
 python3 dev.py test     lint, type-check and test everything
+python3 dev.py oldest   run the tests on the oldest versions that nbtensor supports
 python3 dev.py bench    run the benchmarks
 python3 dev.py build    rebuild the committed front-end bundle
 """
@@ -14,21 +15,32 @@ import subprocess
 import sys
 import venv
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 ENV = ROOT / ".venv"
 BIN = ENV / ("Scripts" if os.name == "nt" else "bin")
+OLDEST = ENV / "oldest"
+PINS = ROOT / "requirements"
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+IN_PARALLEL = ("--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal")
 
 
-def run(*command: str, cwd: Path = ROOT) -> None:
+def run(*command: str, cwd: Path = ROOT, **variables: str) -> None:
     print("$", *command, flush=True)
     path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
     program = shutil.which(command[0], path=path) or command[0]
-    status = subprocess.call([program, *command[1:]], cwd=cwd, env=os.environ | {"PATH": path})
-    if status:
+    # Most installed modules are never imported, so each is compiled at its first use, and kept.
+    environment = os.environ | {"PATH": path, "PYTHONDONTWRITEBYTECODE": "", **variables}
+    if status := subprocess.call([program, *command[1:]], cwd=cwd, env=environment):
         sys.exit(status)
+
+
+def side_by_side(*actions: Callable[[], None]) -> None:
+    with ThreadPoolExecutor() as executor:
+        for job in [executor.submit(action) for action in actions]:
+            job.result()
 
 
 def when_changed(stamp: Path, inputs: list[Path], action: Callable[[], None]) -> None:
@@ -38,18 +50,28 @@ def when_changed(stamp: Path, inputs: list[Path], action: Callable[[], None]) ->
         stamp.write_text(digest)
 
 
-def set_up_python(group: str) -> None:
+def pip_install(*arguments: str) -> None:
+    run("python", "-m", "pip", "install", "--quiet", "--no-compile", *arguments)
+
+
+def set_up_python(group: str = "test") -> None:
     if sys.version_info < (3, 11):
         sys.exit("The pinned environment needs Python 3.11 or newer.")
     if not (ENV / "pyvenv.cfg").exists():
         venv.create(ENV, with_pip=True)
-    pins = ROOT / "requirements"
-    install = ["-r", str(pins / f"{group}.txt"), "-c", str(pins / "pins.txt"), "-e", "."]
-    when_changed(
-        ENV / f"{group}.stamp",
-        [ROOT / "pyproject.toml", *sorted(pins.iterdir())],
-        lambda: run("python", "-m", "pip", "install", *install),
-    )
+    wanted = ("-r", str(PINS / f"{group}.txt"), "-c", str(PINS / "pins.txt"), "-e", ".")
+    inputs = [ROOT / "pyproject.toml", *sorted(PINS.iterdir())]
+    when_changed(ENV / f"{group}.stamp", inputs, lambda: pip_install(*wanted))
+
+
+def set_up_oldest() -> None:
+    """A folder that goes before the pinned environment, so that torch is installed once."""
+
+    def install() -> None:
+        shutil.rmtree(OLDEST, ignore_errors=True)
+        pip_install("--no-deps", "--target", str(OLDEST), "-r", str(PINS / "oldest.txt"))
+
+    when_changed(OLDEST / ".stamp", [PINS / "oldest.txt"], install)
 
 
 def set_up_node() -> None:
@@ -61,15 +83,33 @@ def set_up_node() -> None:
     )
 
 
-def set_up_browser() -> None:
-    if os.environ.get("NBTENSOR_CHROMIUM") or shutil.which("chromium"):
-        return
+def set_up_with_browser() -> None:
     system = Path("/etc/os-release")
-    if IS_ROOT and system.exists() and "ID=debian" in system.read_text().splitlines():
-        run("apt-get", "update")
-        run("apt-get", "install", "-y", "chromium", "fonts-dejavu-core")
+    if os.environ.get("NBTENSOR_CHROMIUM") or shutil.which("chromium"):
+        set_up_python()
+    elif IS_ROOT and system.exists() and "ID=debian" in system.read_text().splitlines():
+        side_by_side(set_up_python, install_debians_chromium)
     else:
+        set_up_python()
         run("playwright", "install", "chromium")
+
+
+def install_debians_chromium() -> None:
+    run("apt-get", "update", "-qq")
+    run("apt-get", "install", "-qq", "--no-install-recommends", "chromium", "fonts-dejavu-core")
+
+
+def check_python() -> None:
+    run("ruff", "check")
+    run("ruff", "format", "--check")
+    run("mypy")
+
+
+def check_the_rest() -> None:
+    run("lint-imports", "--no-cache")
+    set_up_node()
+    run("npm", "run", "check", cwd=ROOT / "js")
+    set_up_oldest()
 
 
 def tour(arguments: list[str]) -> None:
@@ -79,31 +119,35 @@ def tour(arguments: list[str]) -> None:
 
 
 def test(arguments: list[str]) -> None:
-    set_up_python("test")
-    set_up_node()
-    set_up_browser()
-    if not arguments:
-        run("ruff", "check")
-        run("ruff", "format", "--check")
-        run("mypy")
-        run("lint-imports", "--no-cache")
-        run("npm", "run", "check", cwd=ROOT / "js")
-    run("pytest", *arguments)
+    set_up_with_browser()
+    if arguments:
+        run("pytest", *arguments)
+        return
+    side_by_side(check_python, check_the_rest)
+    run("pytest", *IN_PARALLEL)
+    oldest([])
+
+
+def oldest(arguments: list[str]) -> None:
+    set_up_with_browser()
+    set_up_oldest()
+    chosen = arguments or IN_PARALLEL
+    run("pytest", "--oldest", *chosen, PYTHONPATH=str(OLDEST), NBTENSOR_EXAMPLES="15")
 
 
 def bench(arguments: list[str]) -> None:
-    set_up_python("test")
+    set_up_with_browser()
     run("python", "-m", "benchmarks", *arguments)
 
 
 def build(_arguments: list[str]) -> None:
-    set_up_python("test")
+    set_up_python()
     set_up_node()
     run("npm", "run", "build", cwd=ROOT / "js")
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (tour, test, bench, build)}
+    tasks = {task.__name__: task for task in (tour, test, oldest, bench, build)}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("arguments", nargs=argparse.REMAINDER)

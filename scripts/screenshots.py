@@ -57,6 +57,10 @@ def main() -> None:
             card.get_by_label(button, exact=True).click()
         card.locator(".distribution table").wait_for()
         save(card, "explorer")
+    with example("nan_and_precision.ipynb") as lab:
+        save(card_of(lab, "broken.state_dict()"), "model")
+        save(card_of(lab, "nbt.watch(broken)"), "watch")
+        save(card_of(lab, "nbt.compare(actual"), "compare")
     with example("memory_leak.ipynb") as lab:
         save(card_of(lab, "%%memory leaky"), "leak")
         save(card_of(lab, "%memory", last=True), "memory")

@@ -23,6 +23,20 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# These need numpy 2, or would only repeat what they do with the newest versions.
+NOT_ON_THE_OLDEST = {"test_frameworks.py", "test_dask.py", "test_install.py", "test_ranks.py"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--oldest", action="store_true", help="see `python3 dev.py oldest`")
+
+
+def pytest_ignore_collect(collection_path, config):
+    name, folder = collection_path.name, collection_path.parent.name
+    needs_a_server = folder == "browser" and name != "test_isolated_hosts.py"
+    return (config.getoption("oldest") and (name in NOT_ON_THE_OLDEST or needs_a_server)) or None
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("no CUDA device")

@@ -15,6 +15,19 @@ from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=30_000)
 WAIT = "import os, time\nwhile os.path.exists('wait'): time.sleep(0.05)"
+IS_READY = """name => {
+    const session = window.jupyterapp?.shell.currentWidget?.sessionContext?.session;
+    return session?.path === name && session.kernel?.status === "idle";
+}"""
+RESET = """import sys, nbtensor
+from nbtensor.core.options import RULES
+from nbtensor.live.registry import registry
+from nbtensor.memory.notebook import TRACEBACK, release
+get_ipython().extension_manager.unload_extension("nbtensor")
+nbtensor.options(**{name: rule.default for name, rule in RULES.items()})
+registry.clear()
+release(get_ipython(), TRACEBACK)
+get_ipython().reset()"""
 
 
 def private_environment(home):
@@ -22,8 +35,10 @@ def private_environment(home):
     return os.environ | {name: str(home / name.lower()) for name in names}
 
 
-def write_notebook(path, *sources):
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(s) for s in sources])
+def write_notebook(path, *cells):
+    """Each cell is code, or a cell of another notebook."""
+    cells = [nbformat.v4.new_code_cell(each) if isinstance(each, str) else each for each in cells]
+    notebook = nbformat.v4.new_notebook(cells=cells)
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
     nbformat.write(notebook, path)
 
@@ -37,6 +52,9 @@ def chromium():
                 "--disable-background-networking",
                 "--disable-component-update",
                 "--disable-quic",
+                # Unlike a route, this leaves the browser's cache on.
+                "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+                "--no-proxy-server",
             ],
         )
         yield browser
@@ -44,7 +62,9 @@ def chromium():
 
 
 class Server:
-    def __init__(self, home):
+    """``app`` is the module of a Jupyter server: jupyterlab or notebook."""
+
+    def __init__(self, home, app="jupyterlab"):
         self.root, self.token = home / "notebooks", secrets.token_hex(8)
         self.root.mkdir()
         self.environment = private_environment(home)
@@ -54,9 +74,10 @@ class Server:
         with (home / "server.log").open("w") as log:
             self._process = subprocess.Popen(
                 [
-                    *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
+                    *(sys.executable, "-m", app, "--no-browser", "--allow-root"),
                     *("--ip=127.0.0.1", "--port=0", f"--IdentityProvider.token={self.token}"),
                     "--LabApp.expose_app_in_browser=True",
+                    "--JupyterNotebookApp.expose_app_in_browser=True",
                     "--LabApp.extension_manager=readonly",
                     "--LabApp.news_url=None",
                     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
@@ -77,52 +98,73 @@ class Server:
         self._process.wait()
 
 
-class Lab:
-    """One browser page with one notebook."""
+class Tab:
+    """One browser page. It notes our errors, and what it would have fetched from elsewhere."""
 
-    def __init__(self, browser, server, *, width=1200, height=1400, density=1):
-        self.server, self.errors, self.outside = server, [], []
+    def __init__(self, browser, *, width=1200, height=1400, density=1):
+        self.errors, self.outside = [], []
         self.context = browser.new_context(
             viewport={"width": width, "height": height}, device_scale_factor=density
         )
-        self.context.route(lambda url: urlparse(url).hostname != "127.0.0.1", self._refuse)
         self.page = self.context.new_page()
+        self.page.on("request", self._note_request)
         self.page.on("pageerror", self._note_error)
 
-    def _refuse(self, route):
-        self.outside.append(route.request.url)
-        route.abort()
+    def _note_request(self, request):
+        if request.url.startswith("http") and urlparse(request.url).hostname != "127.0.0.1":
+            self.outside.append(request.url)
 
     def _note_error(self, error):
-        # anywidget loads our bundle from a blob, which tells our errors from JupyterLab's.
+        # anywidget loads our bundle from a blob, which tells our errors from the host's.
         if "blob:" in (error.stack or ""):
             self.errors.append(error.stack)
 
-    def create(self, *sources):
-        self.path = self.server.root / f"{secrets.token_hex(4)}.ipynb"
-        write_notebook(self.path, *sources)
-        return self.open(self.path)
+
+class Lab(Tab):
+    """JupyterLab in a page, with one notebook in front."""
+
+    def __init__(self, browser, server, **screen):
+        super().__init__(browser, **screen)
+        self.server, self._used = server, None
+
+    def create(self, *cells, fresh=False):
+        """A notebook. Unless it must be ``fresh``, it takes over the last one's kernel, emptied."""
+        path = self.server.root / f"{secrets.token_hex(4)}.ipynb"
+        write_notebook(path, *cells)
+        if fresh or not self._used or not self.page.evaluate(IS_READY, self._used.name):
+            self._used = self._used if fresh else path
+            return self.open(path)
+        self.path = self._used
+        status = self.panel(
+            f"panel.content.model.fromJSON({path.read_text()});"
+            f"const request = {json.dumps({'code': RESET, 'silent': True})};"
+            "const run = panel.sessionContext.session.kernel.requestExecute(request);"
+            "return (await run.done).content.status;"
+        )
+        assert status == "ok"
+        return self
 
     def open(self, path):
+        """Starting JupyterLab takes longer than most tests, so a page that has it is used again."""
         self.path = path
-        workspace = secrets.token_hex(4)
-        self.page.goto(
-            f"{self.server.url}lab/workspaces/{workspace}/tree/{path.name}"
-            f"?token={self.server.token}"
-        )
-        self._wait_for_kernel()
-        self.page.evaluate("jupyterapp.shell.collapseLeft()")
+        if not self.page.url.startswith(self.server.url):
+            self.reload()
+            return self
+        self.command("docmanager:open", path=path.name)
+        self.wait_for_kernel()
         return self
 
     def reload(self):
-        self.open(self.path)
-
-    def _wait_for_kernel(self):
-        self.page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status"
-            " === 'idle'",
-            timeout=90_000,
+        workspace = secrets.token_hex(4)
+        self.page.goto(
+            f"{self.server.url}lab/workspaces/{workspace}/tree/{self.path.name}"
+            f"?token={self.server.token}"
         )
+        self.wait_for_kernel()
+        self.page.evaluate("jupyterapp.shell.collapseLeft()")
+
+    def wait_for_kernel(self):
+        self.page.wait_for_function(IS_READY, arg=self.path.name, timeout=90_000)
 
     def panel(self, script):
         return self.page.evaluate(
@@ -155,32 +197,45 @@ class Lab:
             yield
         finally:
             flag.unlink()
-        self._wait_for_kernel()
+        self.wait_for_kernel()
 
     def save(self):
         self.panel("await panel.context.save();")
 
     def restart(self):
         self.panel("await panel.sessionContext.restartKernel();")
-        self._wait_for_kernel()
+        self.wait_for_kernel()
 
     def output(self, cell):
-        return self.page.locator(".jp-Notebook .jp-Cell").nth(cell).locator(".jp-OutputArea")
+        notebook = self.page.locator(f"[id='{self.panel('return panel.id')}'] .jp-Notebook")
+        return notebook.locator(".jp-Cell").nth(cell).locator(".jp-OutputArea")
 
     def card(self, cell):
         return self.output(cell).locator(".nbt")
 
     def live(self, cell):
         """The card of a cell, once it is live and has drawn its tile."""
-        card = self.card(cell)
-        card.scroll_into_view_if_needed()
-        expect(card).to_contain_class("nbt-live")
-        settle(card)
-        return card
+        return alive(self.card(cell))
 
-    def close(self):
-        self.page.evaluate("window.jupyterapp?.shell.currentWidget?.sessionContext?.shutdown()")
-        self.context.close()
+    def close_notebooks(self, *, keep_the_used=True):
+        self._used = self._used if keep_the_used else None
+        self.page.evaluate(
+            """async (kept) => {
+                for (const panel of [...window.jupyterapp?.shell.widgets("main") ?? []]) {
+                    if (!panel.context || panel.context.path === kept) continue;
+                    await panel.sessionContext.shutdown();
+                    panel.dispose();
+                }
+            }""",
+            self._used and self._used.name,
+        )
+
+
+def alive(card):
+    card.scroll_into_view_if_needed()
+    expect(card).to_contain_class("nbt-live")
+    settle(card)
+    return card
 
 
 def settle(card):

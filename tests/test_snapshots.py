@@ -149,7 +149,7 @@ def test_compare_gives_the_difference_by_call_site():
         ("train.py:20 step", 16 * MIB)
     ]
     assert "+16 MiB" in str(difference)
-    assert "+16 MiB" in words(difference._repr_html_())
+    assert "+16 MiB" in words(difference._repr_mimebundle_()["text/html"])
     assert not difference
     assert nbtensor.compare(after, after)
 

@@ -9,6 +9,7 @@ from nbtensor.core.options import options, value_checks
 from nbtensor.core.summary import Finding, Stats, Summary
 from nbtensor.models.forks import fork_guard
 from nbtensor.models.guards import assert_close, assert_finite, assert_same_device
+from nbtensor.versions import show_versions
 from nbtensor.views.comparison import Comparison
 from nbtensor.views.memory.report import MemoryReport, load_snapshot, memory_summary, record_memory
 from nbtensor.views.tensor import View
@@ -36,6 +37,7 @@ __all__ = [
     "options",
     "record_memory",
     "show",
+    "show_versions",
     "summarize",
     "to_html",
     "to_text",

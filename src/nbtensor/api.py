@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -20,11 +19,10 @@ from nbtensor.views import stored
 from nbtensor.views.collection import CollectionView
 from nbtensor.views.comparison import Comparison
 from nbtensor.views.memory.report import MemoryReport
+from nbtensor.views.output import display, output_lock
 from nbtensor.views.progress_bar import progress_bar
 from nbtensor.views.tensor import View
 from nbtensor.views.watch import Watch
-
-_output_lock = threading.RLock()
 
 
 def view(
@@ -68,17 +66,13 @@ def show(x: Any, **arguments: Any) -> None:
 
     With a ``style``, print ``to_text(x, ...)`` wherever it runs.
     """
-    if "style" in arguments or not host.shows_html():
-        text = to_text(x, **arguments) if "style" in arguments else repr(view(x, **arguments))
-        with _output_lock:
-            sys.stdout.write(text.removesuffix("\n") + "\n")
-            sys.stdout.flush()
+    if "style" not in arguments and host.shows_html():
+        display(view(x, **arguments))
         return
-    from IPython.display import display
-
-    bundle = view(x, **arguments)._repr_mimebundle_()
-    with _output_lock:
-        display(bundle, raw=True)
+    text = to_text(x, **arguments) if "style" in arguments else repr(view(x, **arguments))
+    with output_lock:
+        sys.stdout.write(text.removesuffix("\n") + "\n")
+        sys.stdout.flush()
 
 
 def _printable(x: Any, lod: Any, lengths: Any) -> printing.Printable:

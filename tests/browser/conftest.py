@@ -1,24 +1,39 @@
 import pytest
-from lab import Lab, Server, chromium
+from lab import Lab, Server, Tab, chromium
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def server(tmp_path_factory):
     running = Server(tmp_path_factory.mktemp("jupyter"))
     yield running
     running.stop()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def browser():
     with chromium() as running:
         yield running
 
 
+@pytest.fixture(scope="session")
+def shared_lab(browser, server):
+    return Lab(browser, server)
+
+
 @pytest.fixture
-def lab(browser, server):
-    page = Lab(browser, server)
-    yield page
-    page.close()
-    assert page.errors == []
-    assert page.outside == []
+def lab(shared_lab, request):
+    failures = request.session.testsfailed
+    shared_lab.errors.clear()
+    shared_lab.outside.clear()
+    yield shared_lab
+    shared_lab.close_notebooks(keep_the_used=request.session.testsfailed == failures)
+    assert shared_lab.errors == []
+    assert shared_lab.outside == []
+
+
+@pytest.fixture
+def tab(browser):
+    fresh = Tab(browser)
+    yield fresh
+    fresh.context.close()
+    assert fresh.errors == []

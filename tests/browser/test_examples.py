@@ -1,6 +1,6 @@
-import shutil
 from pathlib import Path
 
+import nbformat
 import pytest
 from playwright.sync_api import expect
 
@@ -10,7 +10,7 @@ EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.ipynb"))
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_an_example_runs_and_comes_alive(lab, path):
-    lab.open(Path(shutil.copy(path, lab.server.root)))
+    lab.create(*nbformat.read(path, 4).cells)
     lab.command("notebook:run-all-cells")
     outputs = lab.panel(
         "return panel.content.model.toJSON().cells.flatMap(cell => cell.outputs ?? [])"

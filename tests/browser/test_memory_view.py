@@ -74,9 +74,9 @@ def test_auto_refresh_stops_out_of_sight(lab):
         "from nbtensor.views.memory import live\ncount, real = [0], live.state_now\n"
         "def counted(only):\n    count[0] += 1\n    return real(only)\nlive.state_now = counted"
     )
-    lab.create(SETUP + counting, "%memory", "\n" * 200, "x = torch.ones(9)", "print(count)").run(
-        0, 1, 3
-    )
+    setup = f"%load_ext nbtensor\nimport numpy as np\n{counting}"
+    cells = (setup, "%memory", "\n" * 200, "x = np.ones(9, np.float32)", "print(count)")
+    lab.create(*cells, fresh=True).run(0, 1, 3)
     card = lab.live(1)
     card.get_by_label("refresh every two seconds").click()
     expect(card).to_contain_text("float32[9]")

@@ -54,8 +54,8 @@ def test_the_panes_of_a_comparison_move_together(lab):
     expect(table.locator(".nbt-opened canvas")).to_have_count(3)
 
 
-def test_a_saved_comparison_works_offline(lab, tmp_path):
+def test_a_saved_comparison_works_offline(tab, tmp_path):
     nbtensor.compare(np.eye(40), np.diag([1.0] * 39 + [3])).save(tmp_path / "saved.html")
-    lab.page.set_content((tmp_path / "saved.html").read_text())
-    lab.page.get_by_role("button", name="only at [39, 39]").click()
-    expect(lab.page.locator(".readout code").last).to_have_text("[39, 39] = -2.0")
+    tab.page.set_content((tmp_path / "saved.html").read_text())
+    tab.page.get_by_role("button", name="only at [39, 39]").click()
+    expect(tab.page.locator(".readout code").last).to_have_text("[39, 39] = -2.0")

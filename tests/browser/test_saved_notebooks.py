@@ -10,9 +10,9 @@ from playwright.sync_api import expect
 
 pytestmark = pytest.mark.browser
 CELLS = (
-    "%load_ext nbtensor\nimport torch, nbtensor",
-    "x = torch.randn(8, 12, 512, 512); x[5, 7, 300, 123] = torch.nan\nx",
-    "nbtensor.view(torch.eye(9), name='$a$ and $b$')",
+    "%load_ext nbtensor\nimport numpy as np, nbtensor",
+    "x = np.random.rand(8, 12, 512, 512).astype('f4'); x[5, 7, 300, 123] = np.nan\nx",
+    "nbtensor.view(np.eye(9), name='$a$ and $b$')",
     "%memory",
 )
 
@@ -32,7 +32,7 @@ def assert_good_cards(page):
 
 
 def test_after_a_reload_a_restart_and_without_trust(lab):
-    lab.create(*CELLS).run(0, 1, 2, 3)
+    lab.create(*CELLS, fresh=True).run(0, 1, 2, 3)
     lab.live(1)
     lab.save()
     lab.reload()
@@ -49,6 +49,7 @@ def test_after_a_reload_a_restart_and_without_trust(lab):
     notebook = nbformat.read(lab.path, 4)
     notebook.cells[0].source += " "
     nbformat.write(notebook, lab.path.with_name("untrusted.ipynb"))
+    lab.panel("panel.dispose();")
     lab.open(lab.path.with_name("untrusted.ipynb"))
     assert lab.panel("return panel.content.model.cells.get(1).trusted") is False
     assert_good_cards(lab.page)

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 pytestmark = pytest.mark.browser
 SETUP = "%load_ext nbtensor\nimport torch, nbtensor\ntorch.manual_seed(0);"
+WITHOUT_TORCH = "%load_ext nbtensor\nimport numpy as np"
 LARGE = "x = torch.randn(8, 12, 512, 512); x[5, 7, 300, 123] = torch.nan\ndisplay(x)"
 
 
@@ -126,7 +127,7 @@ def test_changed_and_freed_data_are_said(lab):
 
 
 def test_a_busy_and_a_dead_kernel_are_said(lab):
-    lab.create(SETUP, LARGE, WAIT).run(0, 1)
+    lab.create(WITHOUT_TORCH, "x = np.ones((9, 999, 999)); x", WAIT, fresh=True).run(0, 1)
     card = lab.live(1)
     with lab.busy(2):
         card.get_by_label("next on axis 0").click()
@@ -169,5 +170,5 @@ def test_a_hub_that_starts_too_slowly_is_replaced(lab):
         "Channel._esm = 'if (!window.late) { window.late = true; "
         "await new Promise(done => setTimeout(done, 2500)); }' + Channel._esm"
     )
-    lab.create(SETUP, slow_once, "torch.eye(20)").run(0, 1, 2)
+    lab.create(WITHOUT_TORCH, slow_once, "np.eye(20)", fresh=True).run(0, 1, 2)
     assert hover(lab.live(2), 3, 3) == ((10, 10), "1.0")

@@ -50,7 +50,7 @@ class Words:
     @cached_property
     def values(self) -> str | None:
         write = value_writer(self.summary, self.precision)
-        return self.excerpt and values_text(self.excerpt, write)
+        return values_text(self.excerpt, write) if self.excerpt else None
 
     @cached_property
     def text(self) -> str:

@@ -15,7 +15,7 @@ from nbtensor.core.findings import Clues, find, ragged_place
 from nbtensor.core.lod import Lod, ragged_shape
 from nbtensor.core.moments import Moments, Sums
 from nbtensor.core.numbers import format_index
-from nbtensor.core.summary import Index, Metadata, Summary
+from nbtensor.core.summary import Index, Metadata, Summary, with_lod
 from nbtensor.core.tally import Extreme, Tally
 
 _DEEPEST = 64
@@ -78,7 +78,7 @@ class Listed:
                 tally += Tally.of_value(value, self._index(position))
         place = ragged_place(self.lod) if self.lod else format_index
         summary = Summary(**vars(self.metadata), stats=tally.stats())
-        return replace(summary, findings=find(tally, Clues(), place)).nested(self.lod)
+        return with_lod(replace(summary, findings=find(tally, Clues(), place)), self.lod)
 
     def excerpt(self, max_values: int) -> Shown | None:
         if not max_values:

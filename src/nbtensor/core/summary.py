@@ -80,11 +80,6 @@ class Summary(Metadata):
     # For times, whose statistics are in ticks: the earliest and the latest.
     time_range: tuple[str, ...] | None = None
 
-    def nested(self, lod: Lod | None) -> Summary:
-        if lod is None:
-            return self
-        return replace(self, lod=tuple(map(tuple, lod.levels)), details=lod.words + self.details)
-
     def __str__(self) -> str:
         from nbtensor.core.text import summary_line
 
@@ -94,3 +89,9 @@ class Summary(Metadata):
         from nbtensor.core.card import Card, Words, card_html
 
         return card_html(Card(Words(self)))
+
+
+def with_lod(summary: Summary, lod: Lod | None) -> Summary:
+    if lod is None:
+        return summary
+    return replace(summary, lod=tuple(map(tuple, lod.levels)), details=lod.words + summary.details)

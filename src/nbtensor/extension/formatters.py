@@ -18,7 +18,7 @@ from nbtensor.models.containers import holds_tensors
 from nbtensor.models.safe_repr import safe_text
 from nbtensor.sources import LIBRARIES
 from nbtensor.views.collection import CollectionView
-from nbtensor.views.output import Bundle
+from nbtensor.views.output import Bundle, for_ipython
 from nbtensor.views.tensor import View
 
 # By name, so that loading the extension imports none of these libraries.
@@ -98,7 +98,7 @@ def _display(shell: Any, kind: type[View], earlier: Printer | None, x: Any) -> A
         return own and x._repr_mimebundle_(include=None, exclude=None)
     if kind is CollectionView:
         _outrank_pretty_printer(shell, plain, id(x), bundle["text/plain"])
-    return bundle
+    return for_ipython(bundle)
 
 
 def _outrank_pretty_printer(shell: Any, plain: Any, key: int, text: str) -> None:

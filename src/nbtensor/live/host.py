@@ -2,10 +2,27 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from enum import Enum
 from typing import Any
 
 from nbtensor.core.options import options
+
+
+class Host(Enum):
+    JUPYTER = "Jupyter"
+    COLAB = "Colab"
+    VS_CODE = "VS Code"
+    VOILA = "Voilà"
+    MARIMO = "marimo"
+    HEADLESS = "a kernel with no front end"
+    TERMINAL = "IPython with no kernel"
+    SCRIPT = "Python"
+
+
+# The hub needs outputs that share one page with it, and a front end that starts hidden widgets.
+_TRANSPORTS = {Host.JUPYTER: "hub", Host.HEADLESS: "none"}
 
 
 def shell() -> Any:
@@ -14,17 +31,36 @@ def shell() -> Any:
     return ipython.get_ipython() if ipython else None
 
 
+def current() -> Host:
+    """docs/hosts.md gives the source of each sign."""
+    ipython = shell()
+    if ipython is None:
+        marimo = sys.modules.get("marimo")
+        return Host.MARIMO if marimo and marimo.running_in_notebook() else Host.SCRIPT
+    kernel = getattr(ipython, "kernel", None)
+    if kernel is None:
+        return Host.TERMINAL
+    if not getattr(kernel, "_allow_stdin", True):
+        # nbclient refuses input, and Voilà runs its cells with nbclient.
+        return Host.VOILA if "VOILA_KERNEL_ID" in os.environ else Host.HEADLESS
+    if type(kernel).__module__.startswith("google.colab"):
+        return Host.COLAB
+    request = getattr(ipython, "parent_header", None) or {}
+    cell = str((request.get("metadata") or {}).get("cellId") or "")
+    # The request comes first, since one kernel may serve several hosts.
+    from_code = cell.startswith("vscode") if cell else "__vsc_ipynb_file__" in ipython.user_ns
+    return Host.VS_CODE if from_code else Host.JUPYTER
+
+
 def shows_html() -> bool:
-    current = shell()
-    return current is not None and "text/html" in current.display_formatter.active_types
+    if ipython := shell():
+        return "text/html" in ipython.display_formatter.active_types
+    return current() is Host.MARIMO
 
 
 def transport() -> str:
     """``hub``, ``widget``, or ``none`` where nobody could use a live view."""
-    kernel = getattr(shell(), "kernel", None)
-    if kernel is None:
+    host = current()
+    if host in (Host.SCRIPT, Host.TERMINAL):
         return "none"
-    if options.transport != "auto":
-        return options.transport
-    # A headless run (nbclient, papermill) is told by its refusal of input.
-    return "hub" if getattr(kernel, "_allow_stdin", True) else "none"
+    return _TRANSPORTS.get(host, "widget") if options.transport == "auto" else options.transport

@@ -35,7 +35,7 @@ class Overview:
 
 
 def overview_of(values: Values, mosaic: Mosaic, scan: AnyScan, tally: Tally) -> Overview:
-    tile, sample = scan.tile(), scan.sample()
+    tile, sample = scan.tile(), np.sort(scan.sample())
     pictured = scan.stored if isinstance(scan, SparseScan) else tally
     spread = replace(measure(pictured, sample), sparse=isinstance(scan, SparseScan))
     mask = find_mask(values, pictured, spread, sample, whole=scan.done)
@@ -71,15 +71,18 @@ def _outlier(tally: Tally, tile: Tile, spread: Spread) -> Extreme | None:
     return tally.high if above >= below else tally.low
 
 
-def _histogram(tally: Tally, spread: Spread, sample: Array) -> tuple[int, ...]:
+def _histogram(tally: Tally, spread: Spread, ordered: Array) -> tuple[int, ...]:
     if tally.low is None or tally.high is None:
         return ()
     low, high = (float(spread.units.scaled(end.value)) for end in (tally.low, tally.high))
     if low == high:
         return ()
     bins = int(min(_HISTOGRAM_BINS, high - low + 1)) if spread.units.whole else _HISTOGRAM_BINS
-    position = (spread.units.scaled(sample) - low) / (high - low) * bins
-    counts = np.bincount(position.astype(np.intp).clip(0, bins - 1), minlength=bins)
+    distances = spread.units.scaled(ordered)
+    distances -= low
+    ends = distances.searchsorted((high - low) * np.arange(bins + 1) / bins)
+    ends[0], ends[-1] = 0, ordered.size
+    counts = ends[1:] - ends[:-1]
     # A sample may miss the extremes, but they are known to be there.
     counts[[0, -1]] = np.maximum(counts[[0, -1]], 1)
     return tuple(counts.tolist())

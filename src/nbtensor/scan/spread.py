@@ -113,12 +113,13 @@ def usual_range(ordered: Array, low: float, high: float) -> tuple[float, float]:
 
 
 def measure(tally: Tally, sample: Array) -> Spread:
+    """``sample`` is sorted."""
     if tally.low is None or tally.high is None:
         return Spread(Units())
     ends = (tally.low.value, tally.high.value)
     units = Units.between(*ends)
     low, high = (float(units.scaled(end)) for end in ends)
-    ordered = units.scaled(np.sort(sample)) if sample.size else np.array([low, high])
+    ordered = units.scaled(sample) if sample.size else np.array([low, high])
     fill_below = -np.inf
     if not units.whole and ends[0] <= -_SMALLEST_FILL:
         filled = int(np.searchsorted(ordered, low * 0.99, side="right"))

@@ -15,7 +15,7 @@ from nbtensor.core import mosaic
 from nbtensor.core.findings import Clues, find, of_gradient, ragged_place
 from nbtensor.core.moments import square_root
 from nbtensor.core.numbers import format_index, format_number
-from nbtensor.core.summary import Stats, Summary
+from nbtensor.core.summary import Stats, Summary, with_lod
 from nbtensor.core.tally import Tally
 from nbtensor.scan.lookup import read_value
 from nbtensor.scan.overview import Overview, overview_of
@@ -73,7 +73,7 @@ class Survey:
 
     def reading(self) -> Reading:
         reading = self._own_reading()[0]
-        summary = reading.summary.nested(self._source.lod)
+        summary = with_lod(reading.summary, self._source.lod)
         if self._gradient is None:
             return Reading(summary, reading.overview, reading.others)
         gradient = self._gradient.reading()

@@ -3,17 +3,36 @@
 from __future__ import annotations
 
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nbtensor.core.files import write_atomically
 from nbtensor.live import host
 from nbtensor.live.hub import hub
-from nbtensor.live.protocol import Responder
+from nbtensor.live.protocol import Json, Responder
 from nbtensor.live.registry import registry
 
+if TYPE_CHECKING:
+    from nbtensor.live.widgets import Channel
+
 Bundle = dict[str, Any]
+# So that what two threads show does not interleave.
+output_lock = threading.RLock()
+
+
+class WidgetBundle(dict[str, Any]):
+    """The bundle of a widget. Colab wants its metadata as well, and marimo the widget itself."""
+
+    def __init__(self, widget: Channel) -> None:
+        data, self.metadata = widget._repr_mimebundle_()
+        self.widget = widget
+        super().__init__(data)
+
+
+def for_ipython(bundle: Bundle) -> Bundle | tuple[Bundle, Json]:
+    return (dict(bundle), bundle.metadata) if isinstance(bundle, WidgetBundle) else bundle
 
 
 class Output(ABC):
@@ -34,8 +53,36 @@ class Output(ABC):
     def __repr__(self) -> str:
         return str(self._bundle(html=False)["text/plain"])
 
-    def _repr_mimebundle_(self, **_: object) -> Bundle:
+    def _bundle_for_host(self) -> Bundle:
         return self._bundle(html=host.shows_html() or not host.shell(), transport=host.transport())
+
+    def _repr_mimebundle_(self, **_: object) -> Bundle | tuple[Bundle, Json]:
+        return for_ipython(self._bundle_for_host())
+
+    def _display_(self) -> object:
+        """What marimo shows."""
+        import marimo
+
+        bundle = self._bundle_for_host()
+        if isinstance(bundle, WidgetBundle):
+            return bundle.widget
+        html = bundle["text/html"]
+        # marimo runs a script only in a frame.
+        return marimo.iframe(html) if html.endswith("</script>") else marimo.Html(html)
+
+
+def display(output: Output) -> None:
+    """Show it now. Unlike IPython's own call, this raises if it can't be made."""
+    if host.current() is host.Host.MARIMO:
+        import marimo
+
+        marimo.output.append(output._display_())
+        return
+    import IPython.display
+
+    bundle = output._bundle_for_host()
+    with output_lock:
+        IPython.display.display(dict(bundle), raw=True, metadata=getattr(bundle, "metadata", None))
 
 
 def live_bundle(
@@ -52,4 +99,4 @@ def live_bundle(
         return {"text/plain": text, "text/html": render(hub.card_classes(key))}
     from nbtensor.live.widgets import card_widget
 
-    return card_widget(text, render(""), lambda: registry.find(key))._repr_mimebundle_()[0]
+    return WidgetBundle(card_widget(text, render(""), lambda: registry.find(key)))

@@ -25,7 +25,7 @@ class _Bar:
             return
         self._due = time.monotonic() + _BETWEEN_UPDATES
         text = f"{self._label} {share:.0%}"
-        if host.transport() != "none":
+        if host.shell() and host.transport() != "none":
             filled = f"width:{share:.1%};height:6px;background-color:{markup.ACCENT}"
             track = f"width:240px;background-color:{markup.TRACK}"
             bar = markup.tag("div", markup.tag("div", "", filled), track)

@@ -10,6 +10,7 @@ from nbtensor.core.markup import escape, muted, row, tag
 from nbtensor.core.numbers import clip, format_bytes
 from nbtensor.views.memory import parts
 from nbtensor.views.memory.state import State
+from nbtensor.views.output import Bundle, Output
 
 _ROWS = 15
 _COLUMNS = "minmax(0,6fr) 62px 62px 72px minmax(0,1.2fr)"
@@ -30,11 +31,13 @@ class Change:
         return self.after - self.before
 
 
-class MemoryDifference:
+class MemoryDifference(Output):
     """``changes``, largest first: by call site for two traces, and by variable for two readings.
 
     Traces are compared at their ends. It is true if nothing changed.
     """
+
+    _title = "Memory difference"
 
     def __init__(self, after: State, before: State) -> None:
         if after.is_now != before.is_now:
@@ -74,7 +77,10 @@ class MemoryDifference:
             )
         return sections
 
-    def __repr__(self) -> str:
+    def _bundle(self, *, html: bool, transport: str = "none") -> Bundle:
+        return {"text/plain": self._text()} | ({"text/html": self._html()} if html else {})
+
+    def _text(self) -> str:
         lines = []
         for name, words, changes, note in self._sections():
             lines.append(f"{name}  {words}")
@@ -84,7 +90,7 @@ class MemoryDifference:
             lines += [f"  {note}"] * bool(note)
         return "\n".join(lines)
 
-    def _repr_html_(self) -> str:
+    def _html(self) -> str:
         blocks = []
         largest = max((abs(each.change) for each in self.changes), default=1)
         for name, words, changes, note in self._sections():

@@ -10,6 +10,7 @@ from nbtensor.core import markup
 from nbtensor.core.errors import BadRequestError, DataGoneError
 from nbtensor.core.options import options
 from nbtensor.live import host
+from nbtensor.live.offline import Answer
 from nbtensor.live.protocol import Json, whole_numbers
 from nbtensor.live.registry import registry
 from nbtensor.memory import devices, notebook
@@ -53,6 +54,12 @@ class MemoryResponder:
             raise BadRequestError(f"this memory view has no method {method!r}")
         with self._lock:
             return methods[method](params)
+
+    def saved_answers(self) -> list[Answer]:
+        requests: list[tuple[str, Json]] = [("open", {})]
+        for number in range(len(self._state.traces)):
+            requests += [(each, {"device": [number]}) for each in ("trace", "segments", "choose")]
+        return [(method, params, self.respond(method, params)) for method, params in requests]
 
     def _info(self) -> Json:
         state, can_act = self._state, self._state.is_now and not self._offline

@@ -13,13 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 from nbtensor.core import markup
 from nbtensor.core.errors import NbtensorError
-from nbtensor.core.files import write_atomically
 from nbtensor.live import host
-from nbtensor.live.protocol import Json
+from nbtensor.live.offline import embedded
 from nbtensor.memory.devices import DeviceMemory, accelerators, device_name, started_backend
 from nbtensor.memory.holders import Holder, take_census
 from nbtensor.views.memory.state import State, state_now
-from nbtensor.views.output import Bundle, live_bundle
+from nbtensor.views.output import Bundle, Output, live_bundle
 
 if TYPE_CHECKING:
     from nbtensor.memory.snapshot import Snapshot
@@ -28,8 +27,10 @@ if TYPE_CHECKING:
 Path = str | os.PathLike[str]
 
 
-class MemoryReport:
+class MemoryReport(Output):
     """Memory now, or over a trace. It holds no tensor. ``str()`` gives the text report."""
+
+    _title = "Memory"
 
     def __init__(self, state: State, snapshot: Snapshot | None = None) -> None:
         self._state, self._snapshot = state, snapshot
@@ -47,22 +48,6 @@ class MemoryReport:
     def ooms(self) -> list[Oom]:
         return [oom for trace in self._state.traces.values() for oom in trace.ooms]
 
-    def save(self, path: Path) -> None:
-        """Write the interactive view as one HTML file that needs no kernel or network."""
-        from nbtensor.live.offline import embedded, offline_page
-        from nbtensor.views.memory import card, live
-
-        rendering = card.render(self._state, saved=False)
-        requests: list[tuple[str, Json]] = [("open", {})]
-        for number in range(len(self._state.traces)):
-            requests += [(each, {"device": [number]}) for each in ("trace", "segments", "choose")]
-        responder = live.MemoryResponder(self._state, rendering, offline=True)
-        answers = [
-            (method, params, responder.respond(method, params)) for method, params in requests
-        ]
-        body = embedded(partial(markup.frame, rendering.content), answers)
-        write_atomically(path, offline_page("Memory", body))
-
     def save_snapshot(self, path: Path) -> None:
         """Write a pickle that torch's own tools and `load_snapshot` open; gzipped for ``.gz``."""
         from nbtensor.memory.snapshot_file import write_snapshot
@@ -71,20 +56,21 @@ class MemoryReport:
             raise NbtensorError("this report has no snapshot; make one with record_memory()")
         write_snapshot(self._snapshot.to_plain(), path)
 
-    def __repr__(self) -> str:
-        from nbtensor.views.memory.card import memory_text
-
-        return memory_text(self._state)
-
-    def _repr_mimebundle_(self, **_: object) -> Bundle:
+    def _bundle(self, *, html: bool, transport: str = "none") -> Bundle:
         from nbtensor.views.memory import card, live
 
-        rendering = card.render(self._state)
-        framed = partial(markup.frame, rendering.content)
-        if (transport := host.transport()) == "none":
-            return {"text/plain": repr(self), "text/html": framed()}
-        responder = live.MemoryResponder(self._state, rendering)
-        return live_bundle(repr(self), framed, responder, transport)
+        text = card.memory_text(self._state)
+        if not html:
+            return {"text/plain": text}
+        offline = transport == "embedded"
+        rendering = card.render(self._state, saved=not offline)
+        render = partial(markup.frame, rendering.content)
+        if transport == "none":
+            return {"text/plain": text, "text/html": render()}
+        responder = live.MemoryResponder(self._state, rendering, offline=offline)
+        if offline:
+            return {"text/plain": text, "text/html": embedded(render, responder.saved_answers())}
+        return live_bundle(text, render, responder, transport)
 
 
 def memory_summary(device: Any = None) -> MemoryReport:

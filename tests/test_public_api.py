@@ -1,0 +1,103 @@
+"""The public names and signatures are a promise. So is the README's code."""
+
+import inspect
+import re
+from pathlib import Path
+
+import numpy as np
+import torch
+from helpers import run_python, words
+from IPython.utils.capture import capture_output
+
+import nbtensor
+
+ROOT = Path(__file__).parents[1]
+
+
+def signature(function):
+    """Without annotations, which may be reworded."""
+    full = inspect.signature(function)
+    bare = [each.replace(annotation=each.empty) for each in full.parameters.values()]
+    return str(full.replace(parameters=bare, return_annotation=full.empty))
+
+
+def members(result):
+    for member in (each for each in dir(result) if not each.startswith("_")):
+        is_method = inspect.isfunction(getattr(type(result), member, None))
+        call = signature(getattr(result, member)) if is_method else ""
+        yield f"{type(result).__name__}.{member}{call}"
+
+
+def surface():
+    for name in nbtensor.__all__:
+        thing = getattr(nbtensor, name)
+        yield name + (signature(thing) if inspect.isfunction(thing) else "")
+    summary = nbtensor.summarize(np.array([1, np.nan]))
+    results = (
+        *(summary, summary.stats, summary.findings[0], nbtensor.view(np.eye(2))),
+        *(nbtensor.compare([1], [1]), nbtensor.watch(torch.nn.ReLU()), nbtensor.memory_summary()),
+    )
+    for result in results:
+        yield from members(result)
+    yield from (f"options.{name}={value!r}" for name, value in vars(nbtensor.options).items())
+
+
+def test_the_public_surface_is_the_pinned_one():
+    assert list(surface()) == (ROOT / "tests" / "public_api.txt").read_text().splitlines()
+
+
+def test_the_readmes_code_does_what_it_says(shell):
+    shown = []
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S):
+        with capture_output() as captured:
+            shell.run_cell(code, store_history=True).raise_error()
+        shown.append(" ".join(words(each.data["text/html"]) for each in captured.outputs))
+    promised = (
+        "1 NaN at [5, 7, 300, 123]",
+        "1.linear1",
+        ", 447]",
+        "bfloat16",
+        "4 sequences",
+        "scores = (q @ q.mT)",
+    )
+    for text, part in zip(shown, promised, strict=True):
+        assert part in text
+
+
+def test_the_manuals_links_lead_somewhere_and_its_index_is_whole():
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    links = {
+        (page.parent / target).resolve()
+        for page in pages
+        for target in re.findall(r"\]\(([\w./]+)(?:#[\w-]+)?\)", page.read_text())
+    }
+    assert [link for link in links if not link.exists()] == []
+    assert [page for page in pages[1:] if f"(docs/{page.name})" not in pages[0].read_text()] == []
+
+
+def test_show_versions_imports_and_starts_nothing():
+    done = run_python("""
+        import sys, nbtensor
+        nbtensor.options.precision = 6
+        nbtensor.show_versions()
+        assert "torch" not in sys.modules
+    """)
+    facts = dict(line.split(maxsplit=1) for line in done.stdout.splitlines())
+    assert (facts["nbtensor"], facts["numpy"]) == (nbtensor.__version__, np.__version__)
+    assert (facts["host"], facts["transport"]) == ("Python", "none")
+    assert facts["options"] == "precision=6"
+    assert facts["devices"].startswith("cpu")
+
+
+def test_terminal_ipython_shows_text_and_a_profile_loads_the_extension(tmp_path):
+    (line,) = re.findall(r"```python\n(c\..*?)```", (ROOT / "docs/hosts.md").read_text(), re.S)
+    (tmp_path / "profile_default").mkdir()
+    (tmp_path / "profile_default" / "ipython_config.py").write_text(line)
+    typed = "import numpy as np; x = np.eye(30); x[3, 4] = np.nan\nx\n{'w': x}\n%memory\nexit\n"
+    start = (
+        f"import IPython; IPython.start_ipython(['--simple-prompt', '--ipython-dir={tmp_path}'])"
+    )
+    text = run_python(start, input=typed).stdout
+    assert text.count("1 NaN at [3, 4]") == 2
+    assert "numpy float64[30, 30]" in text
+    assert "<div" not in text
