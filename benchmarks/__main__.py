@@ -2,8 +2,11 @@
 
 import argparse
 import importlib
+import sys
 from pathlib import Path
 
+# For the tests' way to drive JupyterLab.
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 NAMES = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*"))
 
 parser = argparse.ArgumentParser(description=f"Choose from {', '.join(NAMES)}; default: all.")

@@ -1,15 +1,12 @@
 """The live view of 10^8 values, in JupyterLab and Chromium."""
 
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import print_heading, print_row
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
 from lab import Lab, Server, chromium
+
+from benchmarks.measure import print_heading, print_row
 
 # From an input to the frame in which the picture is sharp again.
 STEP = """async (card, label) => {
@@ -62,6 +59,7 @@ def main() -> None:
                     f"{statistics.median(slides):.0f}" if slides else "–",
                     f"{card.locator('canvas').evaluate(PAN):.0f}",
                 )
-                lab.close()
+                lab.close_notebooks(keep_the_used=False)
+                lab.context.close()
         finally:
             server.stop()

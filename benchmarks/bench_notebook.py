@@ -1,15 +1,12 @@
 """What a notebook feels: loading the extension, many displays, and a long life."""
 
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import ms, print_heading, print_row
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
 from lab import Lab, Server, chromium
+
+from benchmarks.measure import ms, print_heading, print_row
 
 LOAD = """import sys, time
 start = time.perf_counter()

@@ -2,13 +2,12 @@
 
 import pickle
 import random
-import shutil
 import statistics
 import tempfile
 from functools import partial
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+from lab import chromium
 
 import nbtensor
 from benchmarks.measure import print_heading, print_row, seconds
@@ -60,11 +59,7 @@ def open_card(path: Path) -> object:
 
 
 def redraw_ms(page_file: Path) -> list[float]:
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"),
-            args=["--disable-background-networking", "--disable-component-update"],
-        )
+    with chromium() as browser:
         page = browser.new_page()
         page.goto(page_file.as_uri())
         canvas = page.locator("canvas[aria-busy=false]")

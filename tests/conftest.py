@@ -31,6 +31,12 @@ def pytest_addoption(parser):
     parser.addoption("--oldest", action="store_true", help="see `python3 dev.py oldest`")
 
 
+def pytest_configure(config):
+    if config.getoption("oldest"):
+        # The old libraries use what the new ones beside them have deprecated.
+        config.addinivalue_line("filterwarnings", "ignore::DeprecationWarning")
+
+
 def pytest_ignore_collect(collection_path, config):
     name, folder = collection_path.name, collection_path.parent.name
     needs_a_server = folder == "browser" and name != "test_isolated_hosts.py"

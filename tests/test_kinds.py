@@ -48,6 +48,8 @@ def test_cards_with_several_pictures_stay_within_32_kb(shape):
 
 @pytest.mark.parametrize("name", ["complex32", "bcomplex32", "float6_e2m3fn", "uint2"])
 def test_more_ml_dtypes(name):
+    if not hasattr(ml_dtypes, name):
+        pytest.skip(f"this ml_dtypes has no {name}")
     assert summarize(np.array([1, 3]).astype(getattr(ml_dtypes, name))).stats.mean == 2
 
 
@@ -170,3 +172,13 @@ def test_ordinary_tensors_have_no_findings():
     usual = [x, x.relu(), x.softmax(-1), x.log_softmax(-1), x > 0, torch.eye(99), x.tanh() * 1e-9]
     usual += [torch.randint(50_000, (8, 128)), torch.nn.functional.dropout(x), torch.arange(999)]
     assert [summarize(each).findings for each in usual] == [()] * len(usual)
+
+
+def test_outlier_channels_are_said_and_a_heavy_tail_all_over_is_not():
+    hidden = torch.randn(4, 128, 768)
+    hidden[..., 447] *= 30
+    (finding,) = summarize(hidden).findings
+    assert (finding.kind, finding.index[-1]) == ("outlier", 447)
+    scattered = torch.randn(512, 768)
+    scattered[torch.arange(512), torch.randint(768, (512,))] *= 30
+    assert summarize(scattered).findings == ()

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from helpers import run_python, words
+from IPython.display import display
 from IPython.utils.capture import capture_output
 
 import nbtensor
@@ -50,8 +51,10 @@ def test_the_readmes_code_does_what_it_says(shell):
     shown = []
     for code in re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S):
         with capture_output() as captured:
-            shell.run_cell(code, store_history=True).raise_error()
-        shown.append(" ".join(words(each.data["text/html"]) for each in captured.outputs))
+            done = shell.run_cell(code, store_history=True)
+            done.raise_error()
+            display(done.result)
+        shown.append(" ".join(words(each.data.get("text/html", "")) for each in captured.outputs))
     promised = (
         "1 NaN at [5, 7, 300, 123]",
         "1.linear1",

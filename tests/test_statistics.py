@@ -102,7 +102,11 @@ HARD_CASES = {
     "two signs": ("f4", [-0.3, 1.1], [0.3, 0.7]),
     "rare zeros": ("f4", [0, 0.7], [1e-5, 1 - 1e-5]),
     "large mean": ("f4", [1e6 - 0.125, 1e6, 1e6 + 0.0625], [0.2, 0.5, 0.3]),
-    "one ulp, rarely": ("f4", [0.1, np.nextafter(np.float32(0.1), 1)], [1 - 2e-6, 2e-6]),
+    "one ulp, rarely": (
+        "f4",
+        [0.1, np.nextafter(np.float32(0.1), np.float32(1))],
+        [1 - 2e-6, 2e-6],
+    ),
     "one ulp of float64": ("f8", [1e16, 1e16 + 2], [0.7, 0.3]),
     "float32 squares overflow": ("f4", [-3.4e38, 1, 3.4e38], [0.5, 0.3, 0.2]),
     "float64 squares overflow": ("f8", [-1.7e308, 1.2e308], [0.1, 0.9]),

@@ -48,7 +48,7 @@ def check(x, truth):
 
 
 def test_the_zoo_is_whole():
-    assert len(zoo.CASES) >= 129
+    assert len(zoo.CASES) >= 128 + hasattr(np.dtypes, "StringDType")
 
 
 @pytest.mark.parametrize("path", ["host", "small blocks", "device"])

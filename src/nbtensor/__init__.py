@@ -1,19 +1,27 @@
 """See a whole tensor in Jupyter, and where its trouble is. Start with ``%load_ext nbtensor``."""
 
-from typing import Any
+import importlib
+from typing import TYPE_CHECKING, Any
 
-from nbtensor.api import compare, dump, load, show, summarize, to_html, to_text, view, watch
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.log import configure_from_environment
 from nbtensor.core.options import options, value_checks
-from nbtensor.core.summary import Finding, Stats, Summary
-from nbtensor.models.forks import fork_guard
-from nbtensor.models.guards import assert_close, assert_finite, assert_same_device
-from nbtensor.versions import show_versions
-from nbtensor.views.comparison import Comparison
-from nbtensor.views.memory.report import MemoryReport, load_snapshot, memory_summary, record_memory
-from nbtensor.views.tensor import View
-from nbtensor.views.watch import Watch
+
+if TYPE_CHECKING:
+    from nbtensor.api import compare, dump, load, show, summarize, to_html, to_text, view, watch
+    from nbtensor.core.summary import Finding, Stats, Summary
+    from nbtensor.models.forks import fork_guard
+    from nbtensor.models.guards import assert_close, assert_finite, assert_same_device
+    from nbtensor.versions import show_versions
+    from nbtensor.views.comparison import Comparison
+    from nbtensor.views.memory.report import (
+        MemoryReport,
+        load_snapshot,
+        memory_summary,
+        record_memory,
+    )
+    from nbtensor.views.tensor import View
+    from nbtensor.views.watch import Watch
 
 __version__ = "0.1.0"
 __all__ = [
@@ -44,6 +52,31 @@ __all__ = [
     "view",
     "watch",
 ]
+
+# Each is imported when a name is first asked for, so that loading the extension is quick.
+_HOMES = {
+    "api": "compare dump load show summarize to_html to_text view watch",
+    "core.summary": "Finding Stats Summary",
+    "models.forks": "fork_guard",
+    "models.guards": "assert_close assert_finite assert_same_device",
+    "versions": "show_versions",
+    "views.comparison": "Comparison",
+    "views.memory.report": "MemoryReport load_snapshot memory_summary record_memory",
+    "views.tensor": "View",
+    "views.watch": "Watch",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names.split():
+                return getattr(importlib.import_module(f"nbtensor.{home}"), name)
+        raise AttributeError(f"module 'nbtensor' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -13,8 +13,6 @@ from IPython.display import display
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import natural_order
 from nbtensor.live import host
-from nbtensor.memory.devices import is_device_name
-from nbtensor.views.memory.report import load_snapshot, memory_summary, record_memory
 
 
 def _paths(word: str) -> list[str]:
@@ -31,6 +29,9 @@ def memory_magic(line: str) -> None:
     %memory cuda:1            one device
     %memory oom.pickle        a snapshot; several paths, or a pattern, are ranks
     """
+    from nbtensor.memory.devices import is_device_name
+    from nbtensor.views.memory.report import load_snapshot, memory_summary
+
     # No escapes, so that a Windows path keeps its backslashes.
     lexer = shlex.shlex(line, posix=True)
     lexer.whitespace_split, lexer.escape = True, ""
@@ -49,6 +50,8 @@ def memory_magic(line: str) -> None:
 
 def record_magic(line: str, cell: str) -> None:
     """Record the tensor allocations of a cell. `%%memory name` also keeps the report as `name`."""
+    from nbtensor.views.memory.report import record_memory
+
     shell, name = host.shell(), line.partition("#")[0].strip()
     if name and not name.isidentifier():
         raise UsageError(f"%%memory takes a variable name for its report, not {name!r}")

@@ -7,6 +7,7 @@ such as ``a + b``. This follows only code that might call an array library.
 from __future__ import annotations
 
 import linecache
+import re
 import sys
 import time
 from array import array
@@ -24,11 +25,20 @@ def _package(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
+def _cell_name(filename: str, shell: Any) -> str | None:
+    if hasattr(shell.compile, "format_code_name"):
+        label = shell.compile.format_code_name(filename)
+        return label[1] if label else None
+    # IPython 7 keeps the number only in the name.
+    numbered = re.match(r"<ipython-input-(\d+)-", filename)
+    return f"In[{numbered[1]}]" if numbered else None
+
+
 def plain_frame(filename: str, line: int, name: str, shell: Any) -> dict[str, Any]:
     """A frame as snapshots have them. One in a notebook also gets its cell and its text."""
     frame: dict[str, Any] = {"filename": filename, "line": line, "name": name}
-    if shell is not None and (label := shell.compile.format_code_name(filename)):
-        frame["cell"] = label[1]
+    if shell is not None and (cell := _cell_name(filename, shell)):
+        frame["cell"] = cell
     if is_users_file(filename) and (source := linecache.getline(filename, line).strip()):
         frame["source"] = source
     return frame

@@ -61,3 +61,8 @@ def _chunk(block: Array, box: Box) -> Chunk:
 def magnitudes(values: Array) -> Array:
     # abs would overflow on the smallest integer.
     return np.asarray(np.abs(values if values.dtype.kind == "f" else values.astype(np.float64)))
+
+
+def exceeds(sizes: Array, limit: float) -> Array:
+    # numpy would round a scalar limit to the dtype of the sizes.
+    return sizes > np.array([limit], np.float64)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbtensor.scan.chunks import chunks, magnitudes
+from nbtensor.scan.chunks import chunks, exceeds, magnitudes
 from nbtensor.scan.spread import Spread
 from nbtensor.scan.start import start_scan
 from nbtensor.sources.values import Array, Values
@@ -46,8 +46,8 @@ def _losses(values: Array) -> Array:
     return np.array(
         [
             [
-                np.count_nonzero(sizes > np.float64(most)),
-                np.count_nonzero((sizes > 0) & (sizes <= np.float64(least))),
+                np.count_nonzero(exceeds(sizes, most)),
+                np.count_nonzero((sizes > 0) & ~exceeds(sizes, least)),
             ]
             for most, least in FORMATS.values()
         ]

@@ -19,6 +19,8 @@ from nbtensor.sources.values import Array, Values
 
 OUTLIER_RATIO = 10
 _STRIPE_RATIO, _FEWEST_CELLS = 100, 64
+# Outlier channels are at most one column of cells in so many.
+_CHANNEL_SHARE = 10
 _HISTOGRAM_BINS = 32
 
 
@@ -55,20 +57,29 @@ def _outlier(tally: Tally, tile: Tile, spread: Spread) -> Extreme | None:
     cells, others = spread.standouts(tile, OUTLIER_RATIO)
     # Where all the rest are equal, as in a one-hot vector, standing out is the point.
     limit = OUTLIER_RATIO * others if cells else 0.0
-    if not limit and (distances := spread.distances(tile)).size >= _FEWEST_CELLS:
-        # Probabilities and squares span orders of magnitude when all is well.
-        most = distances.size * 9 // 10
-        ratio = _STRIPE_RATIO if spread.low < 0 < spread.high else _STRIPE_RATIO**3
-        limit = (
-            0.0
-            if max(spread.high, -spread.low) <= 1
-            else ratio * float(np.partition(distances, most)[most])
-        )
+    limit = limit or _stripe_limit(tile, spread)
     above = spread.high - spread.centre
     below = spread.centre - spread.low if spread.fill_below == -math.inf else 0.0
     if not limit or max(above, below) < limit:
         return None
     return tally.high if above >= below else tally.low
+
+
+def _stripe_limit(tile: Tile, spread: Spread) -> float:
+    """How far out a stripe of cells must lie to count, or 0 if none can."""
+    if max(spread.high, -spread.low) <= 1:
+        return 0.0
+    distances, usable = spread.distances(tile)
+    if (count := np.count_nonzero(usable)) < _FEWEST_CELLS:
+        return 0.0
+    most = count * 9 // 10
+    usual = float(np.partition(distances[usable], most)[most])
+    if not spread.low < 0 < spread.high:
+        # Probabilities and squares span orders of magnitude when all is well.
+        return _STRIPE_RATIO**3 * usual
+    far = (distances > OUTLIER_RATIO * usual).reshape(-1, distances.shape[-1]).any(0)
+    in_a_few_channels = tile.low.ndim > 1 and np.count_nonzero(far) * _CHANNEL_SHARE <= far.size
+    return (OUTLIER_RATIO if in_a_few_channels else _STRIPE_RATIO) * usual
 
 
 def _histogram(tally: Tally, spread: Spread, ordered: Array) -> tuple[int, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from nbtensor.core.summary import Index
-from nbtensor.scan.chunks import chunks, magnitudes
+from nbtensor.scan.chunks import chunks, exceeds, magnitudes
 from nbtensor.sources.sparse import SparseValues
 from nbtensor.sources.values import Array, Values
 
@@ -25,9 +25,7 @@ def find_next(
     """The nearest value past ``cursor`` beyond ±``threshold``; without one, NaN or infinite."""
     sign, found = -1 if backwards else 1, []
     for chunk, locate in chunks(values, backwards=backwards, beyond=cursor):
-        hits = (
-            ~np.isfinite(chunk) if threshold is None else magnitudes(chunk) > np.float64(threshold)
-        )
+        hits = ~np.isfinite(chunk) if threshold is None else exceeds(magnitudes(chunk), threshold)
         indices = sign * locate(np.flatnonzero(hits))
         if cursor is not None:
             indices = indices[_after(indices, sign * np.array(cursor))]

@@ -79,17 +79,17 @@ class Spread:
         high = np.where(usable, high, self.centre)
         return np.where(usable & (low >= self.fill_below), low, high), high, usable
 
-    def distances(self, tile: Tile) -> Array:
-        """How far from the centre each cell with a value reaches."""
+    def distances(self, tile: Tile) -> tuple[Array, Array]:
+        """How far from the centre each cell reaches, and which cells have a value."""
         low, high, usable = self.extremes(tile)
-        return np.asarray(np.maximum(high - self.centre, self.centre - low)[usable])
+        return np.maximum(high - self.centre, self.centre - low), usable
 
     def standouts(self, tile: Tile, ratio: float) -> tuple[list[int], float]:
         """Up to three cells ``ratio`` times further out than all others, and how far those go."""
-        low, high, usable = self.extremes(tile)
+        distances, usable = self.distances(tile)
         if np.count_nonzero(usable) < 16:
             return [], 0.0
-        distance = np.maximum(high - self.centre, self.centre - low).reshape(-1)
+        distance = distances.reshape(-1)
         floor = np.partition(distance, -_MOST_OUTLIERS - 1)[-_MOST_OUTLIERS - 1]
         cells = sorted(np.flatnonzero(distance > floor).tolist(), key=lambda cell: -distance[cell])
         ranked = [*distance[cells].tolist(), float(floor)]

@@ -99,7 +99,7 @@ class PairResponder:
             tag("div", f"{tag('span', muted(place), '', 'nbt-place')} {escape(values)}")
             for place, values in words.places(verdict)
         ]
-        panes = row(figures, "nbt-panes", "flex-start", "gap:2px 16px")
+        panes = row(figures, "nbt-panes", "flex-start", "gap:2px 8px")
         parts = [figures_row(verdict), *places, _errors_row(verdict.errors), panes]
         self.content = _heading(verdict, name or "compare") + "".join(parts)
 
