@@ -32,7 +32,7 @@ def main() -> None:
     titles = ("card, ms", "× `x.sum()`", "× the first row", "extra MiB")
     print_heading("10^8 values", *titles)
     for name, case in cases(x):
-        limit, plain, taken = seconds(x.sum, partial(card, x), partial(card, case))
+        limit, plain, taken = seconds(x.sum, partial(card, x), partial(card, case), rounds=9)
         extra = f"{extra_mib(partial(card, case)):.0f}"
         print_row(name, ms(taken), f"{taken / limit:.1f}", f"{taken / plain:.2f}", extra)
     if torch.cuda.is_available():

@@ -19,7 +19,7 @@ from benchmarks.measure import (
 
 
 def against(work: str, ours: Job, reference: str, theirs: Job) -> None:
-    taken, other = seconds(ours, theirs, rounds=9)
+    taken, other = seconds(ours, theirs, rounds=5)
     extra = f"{extra_mib(ours):.0f} / {extra_mib(theirs):.0f}"
     print_row(work, ms(taken), reference, ms(other), f"{taken / other:.2f}", extra)
 

@@ -12,7 +12,11 @@ import treescope
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from nbtensor.views import progress_bar
+
 Job = Callable[[], object]
+# It would print between the rows of a table.
+progress_bar.QUIET_SECONDS = float("inf")
 
 
 def seconds(*jobs: Job, rounds: int = 15, pause: float = 0.03) -> list[float]:

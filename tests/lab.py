@@ -71,6 +71,9 @@ class Server:
         settings = home / "jupyter_config_dir/lab/user-settings/@jupyterlab/apputils-extension"
         settings.mkdir(parents=True)
         (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
+        (tracker := settings.with_name("notebook-extension")).mkdir()
+        # It would fold all but 50 outputs of a cell away.
+        (tracker / "tracker.jupyterlab-settings").write_text('{"maxNumberOutputs": 1000}')
         with (home / "server.log").open("w") as log:
             self._process = subprocess.Popen(
                 [

@@ -216,6 +216,7 @@ def test_importing_and_loading_are_light():
         from IPython.core.interactiveshell import InteractiveShell
         InteractiveShell.instance().run_line_magic("load_ext", "nbtensor")
         assert not {"numpy", "torch", "matplotlib", "anywidget"} & set(sys.modules)
+        assert "nbtensor.core.summary" not in sys.modules
     """)
 
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from nbtensor.core import printing
-from nbtensor.core.lists import Listed, is_listed
+from nbtensor.core.lists import Listed
 from nbtensor.core.tolerance import Tolerance
 from nbtensor.live import host
 from nbtensor.models.leaves import arrays_by_path, is_collection
-from nbtensor.sources import describe, is_a
+from nbtensor.sources import describe, is_a, is_listed
 from nbtensor.views import stored
 from nbtensor.views.collection import CollectionView
 from nbtensor.views.comparison import Comparison

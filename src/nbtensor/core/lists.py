@@ -22,10 +22,6 @@ _DEEPEST = 64
 _NUMBERS = {bool: "bool", int: "int64", float: "float64"}
 
 
-def is_listed(x: object) -> bool:
-    return type(x) in (list, tuple, *_NUMBERS)
-
-
 @dataclass(frozen=True)
 class Listed:
     """Numbers in row-major order. Lists of unequal length become levels of a LoD."""

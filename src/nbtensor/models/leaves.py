@@ -7,9 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from nbtensor.core.lists import is_listed
 from nbtensor.models.containers import ATOMS, form, holds_tensors, is_module
-from nbtensor.sources import is_array
+from nbtensor.sources import is_array, is_listed
 
 _LONGEST_LABEL = 160
 # A container that appears again is listed again, as a state dict would, up to this many items.

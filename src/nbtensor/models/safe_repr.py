@@ -12,8 +12,6 @@ from types import SimpleNamespace
 from typing import Any
 
 from nbtensor.core.numbers import clip
-from nbtensor.core.summary import Summary
-from nbtensor.core.text import summary_line
 from nbtensor.models.containers import ATOMS, GLANCE
 from nbtensor.sources import describe, is_a, repr_would_crash
 
@@ -91,6 +89,9 @@ def _holds_hazard(root: Any) -> bool:
 
 def _write(x: Any, depth: int) -> str:
     if is_a(x, "torch", "Tensor"):
+        from nbtensor.core.summary import Summary
+        from nbtensor.core.text import summary_line
+
         return f"<{summary_line(Summary(**vars(describe(x).metadata)))}>"
     if not _holds_hazard(x):
         return clip(repr(x), _LONGEST)

@@ -7,8 +7,6 @@ import sys
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nbtensor.core.lists import is_listed
-
 if TYPE_CHECKING:
     from nbtensor.sources.base import Source
 
@@ -57,6 +55,10 @@ def _library_of(kind: Any) -> Library | None:
     known = (each for each in LIBRARIES if is_subclass(kind, each.module, each.name))
     exports = any("__dlpack__" in vars(base) for base in kind.__mro__)
     return next(known, _DLPACK if exports else None)
+
+
+def is_listed(x: object) -> bool:
+    return type(x) in (list, tuple, bool, int, float)
 
 
 def is_array(kind: type) -> bool:
