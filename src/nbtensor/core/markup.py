@@ -9,9 +9,10 @@ import base64
 import html
 import json
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from nbtensor.core.summary import Severity
+if TYPE_CHECKING:
+    from nbtensor.core.summary import Severity
 
 MONO = "font-family:Menlo,Consolas,monospace;font-size:12px"
 SMALL = "font-size:11px;opacity:.7"
