@@ -232,3 +232,19 @@ def test_a_script_needs_neither_ipython_nor_torch():
     """)
     assert done.stdout.startswith("eye  float64[30, 30]")
     assert "numpy float64[30, 30]" in done.stdout
+
+
+def test_a_forked_child_scans_with_threads_of_its_own():
+    run_python(
+        """
+        import os, torch, nbtensor
+        x = torch.ones(3000, 3000).half()
+        x[2999, 7] = torch.nan
+        expected = nbtensor.summarize(x)
+        x.sum()
+        if not (child := os.fork()):
+            os._exit(nbtensor.summarize(x) != expected)
+        assert os.waitpid(child, 0)[1] == 0
+        """,
+        timeout=120,
+    )

@@ -1,9 +1,11 @@
 """The public names and signatures are a promise. So is the README's code."""
 
+import graphlib
 import inspect
 import re
 from pathlib import Path
 
+import grimp
 import numpy as np
 import torch
 from helpers import run_python, words
@@ -104,3 +106,10 @@ def test_terminal_ipython_shows_text_and_a_profile_loads_the_extension(tmp_path)
     assert text.count("1 NaN at [3, 4]") == 2
     assert "numpy float64[30, 30]" in text
     assert "<div" not in text
+
+
+def test_no_module_imports_itself_by_way_of_others():
+    graph = grimp.build_graph("nbtensor", exclude_type_checking_imports=True, cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    # A circle raises here, and is named.
+    assert set(graphlib.TopologicalSorter(imports).static_order()) == graph.modules

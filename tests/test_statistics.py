@@ -107,6 +107,8 @@ HARD_CASES = {
         [0.1, np.nextafter(np.float32(0.1), np.float32(1))],
         [1 - 2e-6, 2e-6],
     ),
+    "dropout": ("f4", [0, 1 / 0.9], [0.1, 0.9]),
+    "heavy dropout": ("f4", [0, 1 / 0.79], [0.21, 0.79]),
     "one ulp of float64": ("f8", [1e16, 1e16 + 2], [0.7, 0.3]),
     "float32 squares overflow": ("f4", [-3.4e38, 1, 3.4e38], [0.5, 0.3, 0.2]),
     "float64 squares overflow": ("f8", [-1.7e308, 1.2e308], [0.1, 0.9]),

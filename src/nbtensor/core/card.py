@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nbtensor.core import markup
 from nbtensor.core.excerpt import Excerpt, Shown, values_text
@@ -12,7 +12,6 @@ from nbtensor.core.figure import Figure, figure_html
 from nbtensor.core.layout_card import layout_html, layout_title
 from nbtensor.core.markup import Image, escape, mono, muted, row, tag
 from nbtensor.core.numbers import plural
-from nbtensor.core.summary import Summary
 from nbtensor.core.table import table_html
 from nbtensor.core.text import (
     metadata_words,
@@ -23,6 +22,9 @@ from nbtensor.core.text import (
     type_text,
     value_writer,
 )
+
+if TYPE_CHECKING:
+    from nbtensor.core.summary import Summary
 
 
 class Section(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nbtensor.core.excerpt import Excerpt, Shown, excerpt_line
 from nbtensor.core.layout_words import keeps_alive
@@ -18,7 +18,9 @@ from nbtensor.core.numbers import (
     format_value,
 )
 from nbtensor.core.options import options
-from nbtensor.core.summary import Summary
+
+if TYPE_CHECKING:
+    from nbtensor.core.summary import Summary
 
 TINY_VALUES = 8
 _TINY_WIDTH = 100

@@ -13,7 +13,7 @@ from typing import Any
 
 from nbtensor.core.numbers import clip
 from nbtensor.models.containers import ATOMS, GLANCE
-from nbtensor.sources import describe, is_a, repr_would_crash
+from nbtensor.sources import describe, is_a
 
 _SEQUENCES: tuple[Any, ...] = (
     list,
@@ -72,12 +72,21 @@ def _children(x: Any) -> Iterable[Any]:
     return list(base.__iter__(x)) if base else ()
 
 
+def _repr_would_crash(x: Any) -> bool:
+    """Whether ``x`` is a tensor whose own repr would read outside its memory."""
+    if not is_a(x, "torch", "Tensor"):
+        return False
+    from nbtensor.sources.torch_tensors import storage_fault
+
+    return storage_fault(x) is not None
+
+
 def _holds_hazard(root: Any) -> bool:
     # Values are kept so that the id of a temporary is not reused.
     seen, waiting = {id(root): root}, [root]
     while waiting:
         x = waiting.pop()
-        if repr_would_crash(x):
+        if _repr_would_crash(x):
             return True
         children = _children(x)
         if not ATOMS.issuperset(map(type, children)):

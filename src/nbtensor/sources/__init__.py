@@ -92,12 +92,3 @@ def describe(x: Any, *, lod: Any = None, lengths: Any = None) -> Source:
 def _function(path: str) -> Any:
     module, name = path.split(".")
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-
-
-def repr_would_crash(x: Any) -> bool:
-    """Whether ``x`` is a tensor whose own repr would read outside its memory."""
-    if not is_a(x, "torch", "Tensor"):
-        return False
-    from nbtensor.sources.torch_tensors import storage_fault
-
-    return storage_fault(x) is not None

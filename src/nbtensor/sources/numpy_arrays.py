@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import mmap
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +16,7 @@ from nbtensor.sources.decode import decoded, is_numeric, numbers
 from nbtensor.sources.derived import Masked
 from nbtensor.sources.host import HostMemory
 from nbtensor.sources.labels import as_labels
+from nbtensor.sources.numpy_memory import owner_of, placement_of, present_extent
 from nbtensor.sources.values import Array, Owned, Values
 
 
@@ -27,49 +26,8 @@ class LodArray(np.ndarray[Any, np.dtype[Any]]):
     lod: tuple[tuple[int, ...], ...] | None = None
 
 
-def owner_of(array: Array) -> Array:
-    """The outermost array that ``array`` is a view of."""
-    owner, link = array, np.ndarray.base.__get__(array)
-    while link is not None:
-        if issubclass(type(link), np.ndarray):
-            owner, link = link, np.ndarray.base.__get__(link)
-        else:
-            # as_strided hides the original behind a helper object.
-            link = vars(link).get("base") if type(link).__name__ == "DummyArray" else None
-    return owner
-
-
-def _address(array: Array) -> int:
-    return int(array.ctypes.data)
-
-
-def extent_of(owner: Array) -> tuple[int, int]:
-    """The address of an array's lowest byte, and the bytes from there to its highest."""
-    plain = np.ndarray.view(owner, np.ndarray)
-    start, stop = Placement(plain.shape, plain.strides, _address(plain), plain.itemsize, 0).span
-    return start, stop - start
-
-
-def _present_extent(owner: Array) -> tuple[int, int]:
-    """Reading a mapped file that has since been cut short would kill the process."""
-    base = np.ndarray.base.__get__(owner)
-    base = base.obj if isinstance(base, memoryview) else base
-    if isinstance(base, mmap.mmap):
-        # An anonymous map has no file to ask.
-        with contextlib.suppress(OSError):
-            if base.closed or base.size() < len(base):
-                return 0, 0
-    return extent_of(owner)
-
-
-def _placement_of(x: Array) -> Placement:
-    array = np.ndarray.view(x, np.ndarray)
-    start, nbytes = extent_of(owner_of(x))
-    return Placement(array.shape, array.strides, _address(array) - start, array.itemsize, nbytes)
-
-
 def stored_values(x: Array, placement: Placement | None = None) -> Values:
-    return HostMemory(owner_of(x), _present_extent, placement or _placement_of(x), x.dtype)
+    return HostMemory(owner_of(x), present_extent, placement or placement_of(x), x.dtype)
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str:
@@ -86,7 +44,7 @@ def describe_list(x: Any) -> Source:
 
 def describe(x: Any) -> Source:
     x = np.asanyarray(x)
-    array, placement = np.ndarray.view(x, np.ndarray), _placement_of(x)
+    array, placement = np.ndarray.view(x, np.ndarray), placement_of(x)
     metadata = Metadata(
         shape=array.shape,
         dtype=dtype_name(array.dtype),
@@ -97,7 +55,7 @@ def describe(x: Any) -> Source:
     )
     if not placement.fits:
         return unreadable(metadata, "its strides reach outside its memory")
-    if array.size and not _present_extent(owner_of(x))[1]:
+    if array.size and not present_extent(owner_of(x))[1]:
         return unreadable(metadata, "the file that it is mapped from has been cut short")
     if is_numeric(array.dtype):
         source = numbers(metadata, array.shape, decoded(stored_values(x, placement)))

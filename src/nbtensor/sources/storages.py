@@ -72,7 +72,7 @@ def _tensor_holding(x: Any) -> Holding:
 def _array_holding(x: Any) -> Holding:
     import numpy as np
 
-    from nbtensor.sources.numpy_arrays import extent_of, owner_of
+    from nbtensor.sources.numpy_memory import extent_of, owner_of
 
     array, owner = np.ndarray.view(x, np.ndarray), owner_of(x)
     lender = np.ndarray.base.__get__(owner)

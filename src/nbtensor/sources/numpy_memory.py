@@ -1,0 +1,52 @@
+"""The memory behind a numpy array."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+
+import numpy as np
+
+from nbtensor.core.layout import Placement
+from nbtensor.sources.values import Array
+
+
+def owner_of(array: Array) -> Array:
+    """The outermost array that ``array`` is a view of."""
+    owner, link = array, np.ndarray.base.__get__(array)
+    while link is not None:
+        if issubclass(type(link), np.ndarray):
+            owner, link = link, np.ndarray.base.__get__(link)
+        else:
+            # as_strided hides the original behind a helper object.
+            link = vars(link).get("base") if type(link).__name__ == "DummyArray" else None
+    return owner
+
+
+def _address(array: Array) -> int:
+    return int(array.ctypes.data)
+
+
+def extent_of(owner: Array) -> tuple[int, int]:
+    """The address of an array's lowest byte, and the bytes from there to its highest."""
+    plain = np.ndarray.view(owner, np.ndarray)
+    start, stop = Placement(plain.shape, plain.strides, _address(plain), plain.itemsize, 0).span
+    return start, stop - start
+
+
+def present_extent(owner: Array) -> tuple[int, int]:
+    """Reading a mapped file that has since been cut short would kill the process."""
+    base = np.ndarray.base.__get__(owner)
+    base = base.obj if isinstance(base, memoryview) else base
+    if isinstance(base, mmap.mmap):
+        # An anonymous map has no file to ask.
+        with contextlib.suppress(OSError):
+            if base.closed or base.size() < len(base):
+                return 0, 0
+    return extent_of(owner)
+
+
+def placement_of(x: Array) -> Placement:
+    array = np.ndarray.view(x, np.ndarray)
+    start, nbytes = extent_of(owner_of(x))
+    return Placement(array.shape, array.strides, _address(array) - start, array.itemsize, nbytes)
