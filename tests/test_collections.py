@@ -252,3 +252,26 @@ def test_a_real_model(shell, gpt2):
     assert "tied to transformer.wte.weight" in words(data["text/html"])
     assert saved_size(data) <= 64_000
     assert {"loss", "logits", "hidden_states.6"} <= {*names(bundle(shell, output)["text/html"])}
+
+
+def test_a_bad_weight_rises_above_the_gradients_that_it_spoils():
+    model = torch.nn.Sequential(*(torch.nn.Linear(4, 4) for _ in range(20)))
+    model[15].weight.data[1, 2] = torch.nan
+    model(torch.ones(4)).square().sum().backward()
+    _, _, first, second, *_ = nbtensor.to_text(model).splitlines()
+    assert first.startswith("15.weight")
+    assert "not finite" in second
+
+
+def test_rows_and_groups_say_that_they_were_not_read(shell):
+    nbtensor.options.time_budget = 0
+    state = {f"h.{n}.{part}": torch.ones(9, 9) for n in range(9) for part in "abc"}
+    assert "3 not read" in words(bundle(shell, state)["text/html"])
+    assert "not read" not in words(nbtensor.to_html(state))
+
+
+def test_a_hugging_face_cache_is_looked_into(gpt2):
+    output = gpt2(torch.tensor([[1, 2, 3]]))
+    output.past_key_values.layers[4].keys.data[0, 1, 2, 3] = torch.nan
+    with pytest.raises(AssertionError, match=r"layers.4.keys .* first at \[0, 1, 2, 3\]"):
+        nbtensor.assert_finite(output)

@@ -102,3 +102,9 @@ def test_labels_stay_text_in_a_saved_page(tmp_path):
     page = soup((tmp_path / "x.html").read_text())
     assert (len(page.select("script")), page.select("[onerror]")) == (1, [])
     assert page.title.text == hostile[0]
+
+
+def test_a_caption_calls_axes_by_their_names():
+    assert "3 panels over <i>;" in words(to_html(torch.ones(3, 9, 9), dims="<i> a b"))
+    with pytest.raises(TypeError, match="dims must be the names of the axes"):
+        view(torch.ones(3), dims=3)

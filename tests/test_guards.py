@@ -76,3 +76,11 @@ def test_fork_guard_nests_and_raises_before_the_child_exists(start_cuda):
 def test_fork_guard_refuses_an_unknown_mode():
     with pytest.raises(ValueError, match="warn, raise, off"):
         nbtensor.fork_guard("error")
+
+
+def test_guards_take_generators():
+    layer = torch.nn.Linear(2, 2)
+    layer.bias.grad = torch.tensor([0, math.inf])
+    nbtensor.assert_finite(layer.parameters())
+    with pytest.raises(AssertionError, match=r"gradients.1: 1 \+inf"):
+        nbtensor.assert_finite(gradients=(p.grad for p in layer.parameters()))

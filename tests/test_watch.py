@@ -218,3 +218,16 @@ def test_a_real_model_has_its_nan_found_and_its_runs_part(shell, gpt2):
     assert "its weight has 1 +inf at [7, 9]" in words(data["text/html"])
     assert saved_size(data) <= 64_000
     assert nbtensor.Watch is type(w)
+
+
+def test_a_folded_group_counts_what_is_not_finite_in_it():
+    model = torch.nn.Sequential(
+        *(
+            torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh(), torch.nn.Tanh())
+            for _ in range(9)
+        )
+    )
+    model[2][0].bias.data[1] = torch.nan
+    with nbtensor.watch(model) as w:
+        model(torch.ones(4))
+    assert "3 not finite" in words(w._repr_mimebundle_()["text/html"])

@@ -13,6 +13,7 @@ from nbtensor.core.summary import SEVERITIES, Finding
 # Rows in sight at one level.
 PAGE = 12
 _FEWEST_IN_A_GROUP = 3
+_LEFT_OUT = {"not read": ("unread",), "not finite": ("nan", "posinf", "neginf")}
 
 
 class Item(Protocol):
@@ -87,7 +88,18 @@ class Listing:
 
 def _rank(findings: tuple[Finding, ...]) -> int | None:
     rising = [each for each in findings if each.severity != "info" or each.kind == "tied"]
-    return min((SEVERITIES.index(each.severity) for each in rising), default=None)
+    # One bad weight spoils every gradient, and must not drown among them.
+    ranks = (2 * SEVERITIES.index(e.severity) + e.kind.startswith("gradient") for e in rising)
+    return min(ranks, default=None)
+
+
+def hidden_in(items: Sequence[Item]) -> list[str]:
+    """What the figures of a folded group leave out."""
+    counts = {
+        words: sum(any(each.kind in kinds for each in item.findings) for item in items)
+        for words, kinds in _LEFT_OUT.items()
+    }
+    return [f"{count:,} {words}" for words, count in counts.items() if count]
 
 
 class Group(NamedTuple):

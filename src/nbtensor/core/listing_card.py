@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Sequence
 
 from nbtensor.core import markup
-from nbtensor.core.listing import PAGE, Group, Item, Listing, arrange
+from nbtensor.core.listing import PAGE, Group, Item, Listing, arrange, hidden_in
 from nbtensor.core.markup import escape, muted, pill, row, stored_bytes, tag
 from nbtensor.core.numbers import clip, clip_start
 
@@ -64,6 +64,8 @@ class ListingCard:
         self._room = self._room if most_bytes is None else most_bytes
         risen, others = self._level(1), self._level(2)
         in_sight = _MOST_RISEN if others else PAGE
+        # A fold takes a line too.
+        in_sight += len(risen) == in_sight + 1
         # What is in sight is paid for first, so folded rows get only what is left.
         lines = [[self._line(each) for each in part] for part in (risen[:in_sight], others[:PAGE])]
         return self._fill(1, lines[0], " with findings") + self._fill(2, lines[1], "")
@@ -152,7 +154,9 @@ class ListingCard:
             text = column.write(column.merge(known)) if known and column.merge else ""
             count = tag("span", f"{len(items):,} items", f"text-align:left;{_MUTED}")
             cells.append(tag("span", escape(text)) if at else count)
-        return tag("div", " ".join(cells), f"{self._grid};text-align:right;white-space:nowrap")
+        line = tag("div", " ".join(cells), f"{self._grid};text-align:right;white-space:nowrap")
+        pills = [pill(words, "info") for words in hidden_in(items)]
+        return row([line, *pills], "", "center") if pills else line
 
     def _item_line(self, number: int) -> str:
         item = self.listing.items[number]

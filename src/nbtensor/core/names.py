@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,10 @@ class Names:
     @classmethod
     def parse(cls, dims: Any, labels: Any, shape: Sequence[int | None]) -> Names:
         """``labels`` is keyed by an axis's name or number."""
+        if not isinstance(dims, Iterable | None):
+            raise TypeError(
+                f"dims must be the names of the axes, such as 'batch token', not {dims!r}"
+            )
         words = dims.replace(",", " ").split() if isinstance(dims, str) else dims or ()
         names = tuple(clip(str(word), 40) for word in words)
         if dims is not None and len(names) != len(shape):

@@ -50,7 +50,7 @@ RULES = {
 def suggest(name: str, known: list[str]) -> str:
     """A sentence that names the closest known word, or else lists some."""
     close = difflib.get_close_matches(name, known, n=1, cutoff=0.5)
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(known[:12])}."
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(known[:16])}."
 
 
 def _unknown(name: str) -> AttributeError:

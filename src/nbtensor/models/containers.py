@@ -85,6 +85,18 @@ def is_module(kind: type) -> bool:
     return is_subclass(kind, "torch.nn", "Module") or is_subclass(kind, "paddle.nn", "Layer")
 
 
+def is_cache(kind: type) -> bool:
+    """Hugging Face's cache of keys and values, or one layer of it."""
+    names = ("Cache", "CacheLayerMixin")
+    return any(is_subclass(kind, "transformers.cache_utils", name) for name in names)
+
+
+def _cache_parts(cache: Any) -> Iterator[tuple[str, Any]]:
+    for name, part in vars(cache).items():
+        if is_array(type(part)) or type(part) is list or is_cache(type(part)):
+            yield name, part
+
+
 @lru_cache(maxsize=512)
 def form_of(kind: type) -> Form | None:
     if is_array(kind):
@@ -95,6 +107,8 @@ def form_of(kind: type) -> Form | None:
         return Form(lambda x: x.data_vars.items(), _subscript)
     if is_subclass(kind, "torch.optim", "Optimizer"):
         return Form(_optimizer_parts, lambda step: str(step.code))
+    if is_cache(kind):
+        return Form(_cache_parts, _attribute)
     if issubclass(kind, dict):
         # An OrderedDict keeps an order of its own.
         owner: Any = next(base for base in kind.__mro__ if base.__module__ in _STANDARD)

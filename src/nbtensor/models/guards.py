@@ -34,6 +34,8 @@ def _sources(
 ) -> Iterator[tuple[str, Source]]:
     """Every array among the arguments, with its name; with ``numbers``, plain numbers too."""
     for name, x in [*((f"argument {at}", x) for at, x in enumerate(xs)), *named.items()]:
+        # As model.parameters() is.
+        x = list(x) if isinstance(x, Iterator) else x
         if not is_collection(x):
             if x is not None and (numbers or not is_numbers(x)):
                 yield name, describe(x)

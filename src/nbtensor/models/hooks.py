@@ -43,7 +43,9 @@ class _Call:
 
 
 def _tensors(x: Any) -> Iterator[tuple[str, torch.Tensor]]:
-    return ((path, t) for path, t in arrays_by_path(x).items() if isinstance(t, torch.Tensor))
+    # A cache's tensors were recorded where they were made.
+    arrays = arrays_by_path(x, caches=False)
+    return ((path, t) for path, t in arrays.items() if isinstance(t, torch.Tensor))
 
 
 def _fault(x: torch.Tensor | None) -> Finding | None:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from nbtensor.models.containers import ATOMS, form, holds_tensors, is_module
+from nbtensor.models.containers import ATOMS, form, holds_tensors, is_cache, is_module
 from nbtensor.sources import is_array, is_listed
 
 _LONGEST_LABEL = 160
@@ -90,7 +90,7 @@ def is_collection(x: Any) -> bool:
 
 
 def flatten(
-    root: Any, seconds: float | None = None, *, plain_too: bool = False
+    root: Any, seconds: float | None = None, *, plain_too: bool = False, caches: bool = True
 ) -> tuple[list[Leaf], bool]:
     """The leaves in order, and whether there was time for all.
 
@@ -129,6 +129,8 @@ def flatten(
         if is_array(type(x)):
             arrays += 1
             leaves.append(Leaf(path, x, True))
+        elif not caches and is_cache(type(x)):
+            continue
         elif form(x) is None or id(x) in plain or _is_flat(x, plain_too):
             leaves += _as_one_leaf(path, x)
         elif id(x) in ancestors or (id(x) in met and repeats > _MOST_REPEATED):
@@ -164,9 +166,9 @@ def by_path(leaves: list[Leaf]) -> dict[str, Leaf]:
     return found
 
 
-def arrays_by_path(x: Any) -> dict[str, Any]:
+def arrays_by_path(x: Any, *, caches: bool = True) -> dict[str, Any]:
     """The arrays in a collection; or ``x`` itself, under an empty path."""
     if is_array(type(x)):
         return {"": x}
-    leaves = by_path(flatten(x)[0]) if form(x) else {}
+    leaves = by_path(flatten(x, caches=caches)[0]) if form(x) else {}
     return {path: leaf.value for path, leaf in leaves.items() if leaf.is_array}

@@ -24,6 +24,7 @@ def draw(
     tile: Tile,
     spread: Spread,
     axes: Axes,
+    dims: tuple[str, ...],
     *,
     colormap: str,
     most_bytes: int,
@@ -43,7 +44,7 @@ def draw(
             )
             if len(image.png) <= most_bytes or tile.flags.size == mosaic.panels:
                 bar = palette.colour_bar(scale.colormap, levels)
-                caption = _caption(mosaic, scale.pooling, axes)
+                caption = _caption(mosaic, scale.pooling, axes, dims)
                 return Figure(
                     image,
                     scale.top,
@@ -107,11 +108,13 @@ def pooling_words(pool: tuple[int, ...], pooling: str) -> str:
     return f"{pooling} in each {block} block"
 
 
-def _caption(mosaic: Mosaic, pooling: str, axes: Axes) -> str:
+def _caption(mosaic: Mosaic, pooling: str, axes: Axes, dims: tuple[str, ...]) -> str:
     words = pooling_words(mosaic.pool, pooling)
     leading = axes.kept[:-2]
     if not leading:
         return words
     names = ", ".join(map(str, leading)) if len(leading) < 4 else f"{leading[0]} to {leading[-1]}"
     noun = "axes" if leading[1:] else "axis"
-    return f"{plural(mosaic.panels, 'panel')} over {noun} {names}; {words}"
+    named = len(dims) > leading[-1] and len(leading) < 4
+    over = ", ".join(dims[axis] for axis in leading) if named else f"{noun} {names}"
+    return f"{plural(mosaic.panels, 'panel')} over {over}; {words}"

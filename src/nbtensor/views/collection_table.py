@@ -23,6 +23,7 @@ from nbtensor.views.tensor_columns import tensor_columns
 from nbtensor.views.tensor_live import TensorResponder
 
 _MOST_MODULES, _LONGEST_STRUCTURE = 5000, 6000
+_UNREAD = Finding("unread", "info", "not read")
 
 
 class _Row(NamedTuple):
@@ -36,6 +37,8 @@ class _Row(NamedTuple):
 def _row(entry: Entry) -> _Row:
     note = entry.tiny or (entry.summary and entry.summary.unreadable)
     notes = (Finding("note", "info", note),) if note else ()
+    if entry.text is None and not (entry.is_read or entry.tied_to or entry.findings or notes):
+        notes = (_UNREAD,)
     return _Row(entry.path, entry.text, entry.findings + notes, entry.summary, entry.histogram)
 
 

@@ -85,6 +85,8 @@ class PairsTable(Table):
                 remarks.insert(0, f"the runs part at {rows[at].path}: {jump[1]}")
                 parted = Finding("parting", "error", "the runs part here")
                 rows[at] = rows[at]._replace(findings=(parted, *rows[at].findings))
+            elif not verdicts.ok:
+                remarks.insert(0, f"no layer stands out: no error is {_JUMP}× all those before it")
         pairs = verdicts.pairs.values()
         errors, failed = [each.rel_l2 or 0.0 for each in pairs], [not each.ok for each in pairs]
         chart = bars.error_by_layer(errors, failed) if len(pairs) > 1 else None

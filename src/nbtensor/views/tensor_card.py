@@ -139,4 +139,12 @@ def overview_figure(source: Source, overview: Overview, colormap: str, most_byte
     mosaic, tile, spread = overview.mosaic, overview.tile, overview.spread
     if len(mosaic.shape) == 1:
         return line.draw(tile, mosaic.pool[0], spread)
-    return heatmap.draw(mosaic, tile, spread, source.axes, colormap=colormap, most_bytes=most_bytes)
+    return heatmap.draw(
+        mosaic,
+        tile,
+        spread,
+        source.axes,
+        source.metadata.dims,
+        colormap=colormap,
+        most_bytes=most_bytes,
+    )

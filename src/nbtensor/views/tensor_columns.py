@@ -38,11 +38,19 @@ def _std(summary: Summary) -> Any:
     return summary.stats.std if spread and summary.stats else None
 
 
+def _gradient_norm(summary: Summary) -> float | None:
+    stats = summary.gradient and summary.gradient.stats
+    return math.inf if stats and stats.first_nonfinite is not None else norm(summary.gradient)
+
+
 def tensor_columns(summaries: Sequence[Summary], precision: int) -> tuple[list[Column], list[str]]:
     """The columns; and the words for those that are left out, as all rows agree on them."""
 
     def number(value: Any) -> str:
         return format_number(value, max(1, precision - 1))
+
+    def norm_text(value: float) -> str:
+        return "not finite" if value == math.inf else number(value)
 
     def trait(name: str) -> Column:
         value = _of_summary(lambda summary: getattr(summary, name))
@@ -62,6 +70,6 @@ def tensor_columns(summaries: Sequence[Summary], precision: int) -> tuple[list[C
         Column("max |x|", _of_summary(largest_magnitude), number, max),
     ]
     if any(summary.gradient for summary in summaries):
-        size = _of_summary(lambda summary: norm(summary.gradient))
-        columns.append(Column("‖grad‖", size, number, lambda sizes: math.hypot(*sizes)))
+        size = _of_summary(_gradient_norm)
+        columns.append(Column("‖grad‖", size, norm_text, lambda sizes: math.hypot(*sizes)))
     return columns, shared
