@@ -189,7 +189,8 @@ def test_reloading_the_extension_and_the_users_modules(lab):
     expect(lab.live(3)).to_contain_text("renamed")
     for cell in (1, 2):
         land_on_the_nan(lab.live(cell))
-    expect(lab.page.locator("[data-mime-type$=stderr]")).to_have_count(0)
+    for cell in range(4):
+        expect(lab.output(cell).locator("[data-mime-type$=stderr]")).to_have_count(0)
 
 
 def test_a_restart_in_mid_zoom_leaves_the_card_and_new_views_work(lab):
