@@ -124,3 +124,12 @@ def test_logging_follows_the_environment(tmp_path):
         "LOUD is none of"
         in run_python(code, env=os.environ | {"NBTENSOR_LOG_LEVEL": "loud"}).stderr
     )
+
+
+def test_marimo_gets_a_static_card_as_html_and_an_embedded_one_in_a_frame():
+    run_python("""
+        import numpy as np, nbtensor
+        static, embedded = (nbtensor.view(np.eye(9), embed=e)._display_().text for e in (0, 1))
+        assert "float64[9, 9]" in static and "<iframe" not in static
+        assert embedded.startswith("<iframe")
+    """)

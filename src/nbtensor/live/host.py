@@ -32,7 +32,7 @@ def shell() -> Any:
 
 
 def current() -> Host:
-    """docs/hosts.md gives the source of each sign."""
+    """docs/hosts.md gives the sources of Colab's and VS Code's signs."""
     ipython = shell()
     if ipython is None:
         marimo = sys.modules.get("marimo")
