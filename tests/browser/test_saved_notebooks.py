@@ -1,11 +1,13 @@
 """The output outlives the kernel."""
 
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import nbformat
 import pytest
-from lab import write_notebook
+from lab import alive, write_notebook
 from playwright.sync_api import expect
 
 pytestmark = pytest.mark.browser
@@ -65,3 +67,19 @@ def test_in_nbconvert_output_with_the_network_off(browser, server, tmp_path):
         page.route("http*://**", lambda route: route.abort())
         page.goto((tmp_path / "run.html").as_uri())
         assert_good_cards(page)
+
+
+@pytest.mark.parametrize("saved", sorted(Path(__file__).parents[1].glob("released/*/*.ipynb")))
+def test_a_notebook_of_an_earlier_release_opens_whole_and_runs_again(lab, saved):
+    path = shutil.copy(saved, lab.server.root / f"{saved.parent.name}.ipynb")
+    trust = [sys.executable, "-c", "from nbformat.sign import main; main()", path]
+    subprocess.run(trust, env=lab.server.environment, check=True)
+    lab.open(path)
+    said = ("1 NaN at [7, 11]", "2 tensors", "a constant factor", "embedded", "kept.append")
+    for cell, text in enumerate(said, 1):
+        lab.card(cell).scroll_into_view_if_needed()
+        expect(lab.card(cell)).to_contain_text(text)
+    assert lab.card(1).locator(".nbt-picture img").evaluate("image => image.naturalWidth") > 200
+    alive(lab.card(4))
+    lab.run(0, 1)
+    expect(lab.live(1)).to_contain_text(said[0])
