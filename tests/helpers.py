@@ -22,7 +22,8 @@ from bs4 import BeautifulSoup
 
 from nbtensor.live.protocol import answer
 from nbtensor.live.registry import registry
-from nbtensor.scan import device, host
+from nbtensor.scan.reducers import cpu as host
+from nbtensor.scan.reducers import device
 from nbtensor.sources import torch_memory
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import nbtensor
 from nbtensor import compare
-from nbtensor.scan import differences
+from nbtensor.scan.queries import differences
 
 DTYPES = [torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.int32, torch.uint8]
 SPECIAL = [0.0, 1.0, -1.0, 1e-5, 250.0, 6e4, math.inf, -math.inf, math.nan]

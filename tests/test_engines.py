@@ -15,7 +15,7 @@ import torch
 from helpers import Live, scanning, selecting, unpacked
 
 import nbtensor
-from nbtensor.scan import chunks, distribution
+from nbtensor.scan.queries import chunks, distribution
 from nbtensor.sources import selection as selections
 
 REDUCE = {

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nbtensor import summarize, to_html, to_text
-from nbtensor.core.layout_words import traits
+from nbtensor.render.layout_text import traits
 
 
 @st.composite

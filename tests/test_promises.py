@@ -16,7 +16,8 @@ from helpers import Live, bundle, run_python, scanning, words
 
 import nbtensor
 from nbtensor.live.registry import registry
-from nbtensor.scan import host, overview
+from nbtensor.scan.reducers import cpu as host
+from nbtensor.scan.summaries import overview
 
 SMALL, LARGE = (60, 60), (2100, 2100)
 

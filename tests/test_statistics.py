@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 from nbtensor import summarize
-from nbtensor.scan import device
-from nbtensor.scan.run import Scan
+from nbtensor.scan.dense import Scan
+from nbtensor.scan.reducers import device
 from nbtensor.scan.tile import NAN, UNREAD
 from nbtensor.sources import describe
 

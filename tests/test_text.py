@@ -15,7 +15,7 @@ from test_statistics import strided
 
 import nbtensor
 from nbtensor import summarize, to_text
-from nbtensor.sources.host import HostMemory
+from nbtensor.sources.cpu_storage import HostMemory
 
 # Where Paddle is wrong, and the data that we print instead.
 CORRECTED = {

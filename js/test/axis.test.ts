@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Axis } from "../src/views/axis.ts";
-import { latest } from "../src/views/latest.ts";
+import { Axis } from "../src/views/common/axis.ts";
+import { latest } from "../src/views/common/latest.ts";
 
 const long = () => new Axis(1_000_000, 3473, 576, 576, 64);
 

@@ -10,18 +10,18 @@ from nbtensor.core.options import options, value_checks
 if TYPE_CHECKING:
     from nbtensor.api import compare, dump, load, show, summarize, to_html, to_text, view, watch
     from nbtensor.core.summary import Finding, Stats, Summary
-    from nbtensor.models.forks import fork_guard
-    from nbtensor.models.guards import assert_close, assert_finite, assert_same_device
+    from nbtensor.guards.assertions import assert_close, assert_finite, assert_same_device
+    from nbtensor.guards.forks import fork_guard
     from nbtensor.versions import show_versions
-    from nbtensor.views.comparison import Comparison
+    from nbtensor.views.comparison.view import Comparison
     from nbtensor.views.memory.report import (
         MemoryReport,
         load_snapshot,
         memory_summary,
         record_memory,
     )
-    from nbtensor.views.tensor import View
-    from nbtensor.views.watch import Watch
+    from nbtensor.views.tensor.view import View
+    from nbtensor.views.watch.view import Watch
 
 __version__ = "0.1.0"
 __all__ = [
@@ -57,13 +57,13 @@ __all__ = [
 _HOMES = {
     "api": "compare dump load show summarize to_html to_text view watch",
     "core.summary": "Finding Stats Summary",
-    "models.forks": "fork_guard",
-    "models.guards": "assert_close assert_finite assert_same_device",
+    "guards.forks": "fork_guard",
+    "guards.assertions": "assert_close assert_finite assert_same_device",
     "versions": "show_versions",
-    "views.comparison": "Comparison",
+    "views.comparison.view": "Comparison",
     "views.memory.report": "MemoryReport load_snapshot memory_summary record_memory",
-    "views.tensor": "View",
-    "views.watch": "Watch",
+    "views.tensor.view": "View",
+    "views.watch.view": "Watch",
 }
 
 if not TYPE_CHECKING:

@@ -9,20 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nbtensor.core import printing
+from nbtensor.containers.leaves import arrays_by_path, is_collection
 from nbtensor.core.lists import Listed
 from nbtensor.core.tolerance import Tolerance
 from nbtensor.live import host
-from nbtensor.models.leaves import arrays_by_path, is_collection
+from nbtensor.render import printing
 from nbtensor.sources import describe, is_a, is_listed
-from nbtensor.views import stored
-from nbtensor.views.collection import CollectionView
-from nbtensor.views.comparison import Comparison
+from nbtensor.views import files as stored
+from nbtensor.views.collection.view import CollectionView
+from nbtensor.views.comparison.view import Comparison
 from nbtensor.views.memory.report import MemoryReport
 from nbtensor.views.output import display, output_lock
 from nbtensor.views.progress_bar import progress_bar
-from nbtensor.views.tensor import View
-from nbtensor.views.watch import Watch
+from nbtensor.views.tensor.view import View
+from nbtensor.views.watch.view import Watch
 
 
 def view(
@@ -79,7 +79,7 @@ def _printable(x: Any, lod: Any, lengths: Any) -> printing.Printable:
     if is_listed(x):
         return Listed.of(x, lod=lod, lengths=lengths)
     source = describe(x, lod=lod, lengths=lengths)
-    from nbtensor.scan.printable import PrintableSource
+    from nbtensor.scan.summaries.printable import PrintableSource
 
     return PrintableSource(source)
 
@@ -98,14 +98,14 @@ def summarize(x: Any, *, lod: Any = None, lengths: Any = None, across_ranks: boo
     x = load(x) if stored.is_path(x) else x
     with progress_bar("reading"):
         if across_ranks:
-            from nbtensor.scan.ranks import summaries_across_ranks
+            from nbtensor.scan.summaries.ranks import summaries_across_ranks
 
             _refuse_lod(lod, lengths, "across_ranks")
             found = summaries_across_ranks(arrays_by_path(x) if is_collection(x) else {"": x})
             return found if is_collection(x) else found[""]
         if not is_collection(x):
             return _printable(x, lod, lengths).summary()
-        from nbtensor.models.triage import summaries
+        from nbtensor.containers.triage import summaries
 
         _refuse_lod(lod, lengths, f"a {type(x).__name__}")
         return summaries(x)
@@ -203,7 +203,7 @@ def compare(
         from nbtensor.views.memory.difference import MemoryDifference
 
         return MemoryDifference(actual._state, expected._state)
-    from nbtensor.models.verdicts import compare_any, compare_items
+    from nbtensor.comparison.pairs import compare_any, compare_items
 
     tolerance = Tolerance(rtol, atol, maxerr, equal_nan, check_dtype, check_device)
     actual, expected = stored.as_pair(actual, expected)

@@ -18,7 +18,7 @@ _PACKAGES = (
 def _devices() -> str:
     """Asking torch for a GPU's name would start CUDA, so only those in use have one."""
     from nbtensor.memory.devices import accelerators
-    from nbtensor.scan.threads import allowed_threads
+    from nbtensor.scan.driver import allowed_threads
 
     names = [f"cpu (scans use {allowed_threads()} threads)"]
     for name in accelerators(set()):

@@ -1,10 +1,10 @@
 import { type Link, LinkError, type Mounted } from "../link.ts";
-import { type ComparisonInfo, showComparison } from "./comparison.ts";
-import { h } from "./dom.ts";
-import { latest } from "./latest.ts";
+import { h } from "./common/dom.ts";
+import { latest } from "./common/latest.ts";
+import { type ComparisonInfo, showComparison } from "./comparison/index.ts";
 import { type MemoryInfo, showMemory } from "./memory/index.ts";
 import type { Child, Place, Session } from "./session.ts";
-import { showTable, type TableInfo } from "./table.ts";
+import { showTable, type TableInfo } from "./table/index.ts";
 import { showTensor, type TensorInfo } from "./tensor/index.ts";
 
 type Info = (TensorInfo | MemoryInfo | TableInfo | ComparisonInfo | { kind: "still" }) & {

@@ -1,1 +1,1 @@
-"""The pure-Python core: facts about tensors, and their text and HTML."""
+"""Facts about tensors, and the pure logic on them. Standard library only."""

@@ -81,12 +81,12 @@ class Summary(Metadata):
     time_range: tuple[str, ...] | None = None
 
     def __str__(self) -> str:
-        from nbtensor.core.text import summary_line
+        from nbtensor.render.text import summary_line
 
         return summary_line(self)
 
     def _repr_html_(self) -> str:
-        from nbtensor.core.card import Card, Words, card_html
+        from nbtensor.render.card import Card, Words, card_html
 
         return card_html(Card(Words(self)))
 

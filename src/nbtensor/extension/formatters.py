@@ -11,15 +11,15 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
+from nbtensor.containers.kinds import holds_tensors
+from nbtensor.containers.safe_text import safe_text
 from nbtensor.core.log import logger
 from nbtensor.core.options import options
 from nbtensor.live import host
-from nbtensor.models.containers import holds_tensors
-from nbtensor.models.safe_repr import safe_text
 from nbtensor.sources import LIBRARIES
-from nbtensor.views.collection import CollectionView
+from nbtensor.views.collection.view import CollectionView
 from nbtensor.views.output import Bundle, for_ipython
-from nbtensor.views.tensor import View
+from nbtensor.views.tensor.view import View
 
 # By name, so that loading the extension imports none of these libraries.
 _ARRAYS = tuple((each.module, each.name) for each in LIBRARIES if each.automatic)

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from nbtensor.core.atomic_write import GIT_LFS, GIT_LFS_ADVICE, AnyPath
 from nbtensor.core.errors import NbtensorError
-from nbtensor.core.files import GIT_LFS, GIT_LFS_ADVICE, AnyPath
 from nbtensor.core.numbers import clip, natural_order
 from nbtensor.files import megengine, numpy_files
 from nbtensor.files.mapping import Contents

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from nbtensor.core.atomic_write import AnyPath, replacing
 from nbtensor.core.axes import whole_box
 from nbtensor.core.errors import NbtensorError
-from nbtensor.core.files import AnyPath, replacing
 from nbtensor.core.numbers import clip
 from nbtensor.files import megengine
 from nbtensor.files.safetensors_files import check_safetensors, write_safetensors

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from nbtensor.core.axes import ceil_div
-from nbtensor.core.figure import Figure
-from nbtensor.core.markup import Image
 from nbtensor.core.mosaic import WIDTH
 from nbtensor.pictures import palette
+from nbtensor.render.figure import Figure
+from nbtensor.render.markup import Image
 from nbtensor.sources.values import Array
 
 _LEGEND = (

@@ -7,11 +7,11 @@ import math
 import numpy as np
 
 from nbtensor.core.axes import Axes, unravel
-from nbtensor.core.figure import Figure
 from nbtensor.core.mosaic import Mosaic
 from nbtensor.core.numbers import plural
 from nbtensor.pictures import palette, shading, strokes
-from nbtensor.scan.spread import Spread
+from nbtensor.render.figure import Figure
+from nbtensor.scan.summaries.spread import Spread
 from nbtensor.scan.tile import Tile
 from nbtensor.sources.values import Array
 

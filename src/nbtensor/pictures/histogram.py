@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nbtensor.core.markup import Image
 from nbtensor.pictures import palette
+from nbtensor.render.markup import Image
 
 
 def draw(counts: Sequence[int], width: int = 96, height: int = 17) -> Image:

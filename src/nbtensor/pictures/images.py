@@ -10,13 +10,13 @@ import numpy as np
 import PIL.Image
 
 from nbtensor.core.axes import ceil_div
-from nbtensor.core.figure import Figure
 from nbtensor.core.imaging import Imaging
-from nbtensor.core.markup import Image
 from nbtensor.core.mosaic import HEIGHT, WIDTH
 from nbtensor.pictures import palette
-from nbtensor.scan.averages import average_tile
-from nbtensor.scan.spread import Spread
+from nbtensor.render.figure import Figure
+from nbtensor.render.markup import Image
+from nbtensor.scan.queries.averages import average_tile
+from nbtensor.scan.summaries.spread import Spread
 from nbtensor.sources.values import Array, Values
 
 MOST_PANELS = 64

@@ -8,10 +8,10 @@ import numpy as np
 import PIL.Image
 import PIL.ImageDraw
 
-from nbtensor.core.figure import Figure
 from nbtensor.core.mosaic import LINE_HEIGHT, WIDTH
 from nbtensor.pictures import palette, shading, strokes
-from nbtensor.scan.spread import Spread
+from nbtensor.render.figure import Figure
+from nbtensor.scan.summaries.spread import Spread
 from nbtensor.scan.tile import Tile
 from nbtensor.sources.values import Array
 

@@ -8,8 +8,8 @@ from functools import lru_cache
 import numpy as np
 import PIL.Image
 
-from nbtensor.core.markup import Image
 from nbtensor.core.options import suggest
+from nbtensor.render.markup import Image
 from nbtensor.sources.values import Array
 
 # The codes of a picture's pixels. Those from RAMP on are the steps of its colour map.

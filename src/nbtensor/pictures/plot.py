@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from nbtensor.core.axes import ceil_div, unravel
 from nbtensor.pictures import heatmap, line, palette, shading
 from nbtensor.pictures.images import Images
-from nbtensor.scan.spread import Spread
+from nbtensor.scan.summaries.spread import Spread
 from nbtensor.scan.tile import Tile
 
 MOST_PANELS, _MOST_TICKS = 36, 40

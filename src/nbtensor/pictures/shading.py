@@ -9,8 +9,8 @@ import numpy as np
 from nbtensor.core.numbers import digits_to_tell_apart, format_number
 from nbtensor.pictures import palette
 from nbtensor.scan import tile as tiles
-from nbtensor.scan.overview import OUTLIER_RATIO
-from nbtensor.scan.spread import Spread, usual_range
+from nbtensor.scan.summaries.overview import OUTLIER_RATIO
+from nbtensor.scan.summaries.spread import Spread, usual_range
 from nbtensor.scan.tile import Tile
 from nbtensor.sources.values import Array
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from nbtensor.core.axes import ceil_div
-from nbtensor.core.figure import Figure
 from nbtensor.core.lod import Lengths
-from nbtensor.core.markup import Image
 from nbtensor.pictures import palette, shading, strokes
-from nbtensor.scan.spread import Spread
+from nbtensor.render.figure import Figure
+from nbtensor.render.markup import Image
+from nbtensor.scan.summaries.spread import Spread
 from nbtensor.scan.tile import Tile
 from nbtensor.sources.values import Array
 

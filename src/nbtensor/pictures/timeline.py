@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nbtensor.core.markup import Image
 from nbtensor.pictures import palette, strokes
+from nbtensor.render.markup import Image
 from nbtensor.sources.values import Array
 
 # Paul Tol's muted scheme, which colour-blind readers can tell apart; and last, all other sites.

@@ -1,1 +1,1 @@
-"""Blockwise reductions over a source: statistics, pooled tiles and search."""
+"""Reads a source block by block. One driver walks the blocks for every kind of scan."""

@@ -12,7 +12,7 @@ import numpy as np
 from nbtensor.core.axes import ceil_div, unravel
 from nbtensor.core.summary import Index
 from nbtensor.core.tally import Tally
-from nbtensor.scan.run import SAMPLE_SIZE, Scan
+from nbtensor.scan.dense import SAMPLE_SIZE, Scan
 from nbtensor.scan.tile import NAN, NEGINF, POSINF, UNREAD, Tile, reduced_dtype
 from nbtensor.sources.sparse import Entries, SparseValues
 from nbtensor.sources.values import Array, Owned

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Protocol
 
-from nbtensor.scan.run import Scan
+from nbtensor.scan.dense import Scan
 from nbtensor.scan.sparse import SparseScan
 from nbtensor.sources import is_a
 from nbtensor.sources.sparse import SparseValues
@@ -38,7 +38,7 @@ def start_scan(values: Values, pool: tuple[int, ...], *, stats: bool = True) -> 
     if isinstance(values, SparseValues):
         return SparseScan(values, pool, stats=stats)
     if is_a(values, "nbtensor.sources.dask_arrays", "DaskValues"):
-        from nbtensor.scan.dask_tasks import DaskScan
+        from nbtensor.scan.dask_chunks import DaskScan
 
         return DaskScan(values, pool, stats=stats)  # type: ignore[arg-type]
     return Scan(values, pool, stats=stats)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbtensor.core.axes import Box
-from nbtensor.scan.pooling import pool
+from nbtensor.scan.reducers.pooling import pool
 from nbtensor.sources.values import Array
 
 NAN, POSINF, NEGINF, UNREAD = 1, 2, 4, 8

@@ -12,9 +12,9 @@ from nbtensor.core.layout import Placement
 from nbtensor.core.lists import Listed
 from nbtensor.core.summary import Metadata
 from nbtensor.sources.base import Source, unreadable
+from nbtensor.sources.cpu_storage import HostMemory
 from nbtensor.sources.decode import decoded, is_numeric, numbers
 from nbtensor.sources.derived import Masked
-from nbtensor.sources.host import HostMemory
 from nbtensor.sources.labels import as_labels
 from nbtensor.sources.numpy_memory import owner_of, placement_of, present_extent
 from nbtensor.sources.values import Array, Owned, Values

@@ -16,8 +16,8 @@ from nbtensor.core.layout import Placement
 from nbtensor.core.summary import Metadata
 from nbtensor.sources import numpy_arrays
 from nbtensor.sources.base import Source, unreadable, with_details
+from nbtensor.sources.cpu_storage import HostMemory
 from nbtensor.sources.foreign import Sliced
-from nbtensor.sources.host import HostMemory
 from nbtensor.sources.values import Values
 
 _OLD_NAMES = {"fp": "float", "bf": "bfloat"}

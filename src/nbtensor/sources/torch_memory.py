@@ -13,7 +13,7 @@ import torch
 
 from nbtensor.core.axes import Box, box_shape
 from nbtensor.core.layout import Placement
-from nbtensor.sources.host import HostMemory, Strided
+from nbtensor.sources.cpu_storage import HostMemory, Strided
 from nbtensor.sources.values import Array, Values
 
 # Device types whose memory the host can address.

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from nbtensor.core.files import write_atomically
+from nbtensor.core.atomic_write import write_atomically
 from nbtensor.live import host
 from nbtensor.live.hub import hub
 from nbtensor.live.protocol import Json, Responder

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from nbtensor.core import markup, progress
+from nbtensor.core import progress
 from nbtensor.live import host
+from nbtensor.render import markup
 
 QUIET_SECONDS, _BETWEEN_UPDATES = 1.0, 0.2
 

@@ -1,4 +1,4 @@
-import { button, h, makePressable, shadow } from "../dom.ts";
+import { button, h, makePressable, shadow } from "../common/dom.ts";
 import type { Session } from "../session.ts";
 import { type SegmentsMessage, segmentMap } from "./segments.ts";
 import { siteTable } from "./sites.ts";

@@ -1,7 +1,7 @@
-import { button, h, makePressable, shadow } from "../dom.ts";
+import { button, h, makePressable, shadow } from "../common/dom.ts";
 import type { Child, Session } from "../session.ts";
-import { type Key, makeSortable } from "../sortable.ts";
-import { linkTree, numberIn } from "../tree.ts";
+import { type Key, makeSortable } from "../table/sortable.ts";
+import { linkTree, numberIn } from "../table/tree.ts";
 import { showHistory } from "./history.ts";
 import { keepFolds, refreshTools } from "./refresh.ts";
 

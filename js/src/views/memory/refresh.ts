@@ -1,4 +1,4 @@
-import { button } from "../dom.ts";
+import { button } from "../common/dom.ts";
 import type { Session } from "../session.ts";
 
 const EVERY_MS = 2000;

@@ -1,4 +1,4 @@
-import { button, h, prepareCanvas } from "../dom.ts";
+import { button, h, prepareCanvas } from "../common/dom.ts";
 import { formatBytes } from "./bytes.ts";
 
 type Block = [offset: number, size: number, stack: number];

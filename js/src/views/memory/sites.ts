@@ -1,4 +1,4 @@
-import { button, h } from "../dom.ts";
+import { button, h } from "../common/dom.ts";
 import { formatBytes } from "./bytes.ts";
 import { nameOf } from "./timeline.ts";
 import type { Total, Trace } from "./trace.ts";

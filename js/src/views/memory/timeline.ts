@@ -1,6 +1,6 @@
-import { Axis } from "../axis.ts";
-import { h, INK_ON_ANY_THEME as ink, prepareCanvas } from "../dom.ts";
-import { type Steerable, steer } from "../gestures.ts";
+import { Axis } from "../common/axis.ts";
+import { h, INK_ON_ANY_THEME as ink, prepareCanvas } from "../common/dom.ts";
+import { type Steerable, steer } from "../common/gestures.ts";
 import { formatBytes } from "./bytes.ts";
 import type { Trace } from "./trace.ts";
 

@@ -1,4 +1,4 @@
-import { unpack } from "../packing.ts";
+import { unpack } from "../common/packing.ts";
 
 export interface TraceMessage {
   events: number;

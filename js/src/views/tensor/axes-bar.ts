@@ -1,5 +1,5 @@
-import { stepper } from "../controls.ts";
-import { button, choice, h } from "../dom.ts";
+import { stepper } from "../common/controls.ts";
+import { button, choice, h } from "../common/dom.ts";
 import type { Role } from "./layout.ts";
 import type { Model } from "./model.ts";
 import { expression, parseSlices } from "./slices.ts";

@@ -1,5 +1,5 @@
-import { stepper } from "../controls.ts";
-import { button, h, shadow } from "../dom.ts";
+import { stepper } from "../common/controls.ts";
+import { button, h, shadow } from "../common/dom.ts";
 import type { Child, Session } from "../session.ts";
 
 /** Turns each section that stands for a tensor of its own into a live view when it is opened. */

@@ -1,4 +1,4 @@
-import { choice, h } from "../dom.ts";
+import { choice, h } from "../common/dom.ts";
 import type { Colouring } from "./colour.ts";
 import type { Model } from "./model.ts";
 

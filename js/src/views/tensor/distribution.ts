@@ -1,5 +1,5 @@
-import { button, h, prepareCanvas } from "../dom.ts";
-import { latest } from "../latest.ts";
+import { button, h, prepareCanvas } from "../common/dom.ts";
+import { latest } from "../common/latest.ts";
 import type { Distribution } from "./engine.ts";
 import type { Model } from "./model.ts";
 import { digitsToTellApart, formatShare, inUnits, withCommas } from "./numbers.ts";

@@ -1,4 +1,4 @@
-import { unpack } from "../packing.ts";
+import { unpack } from "../common/packing.ts";
 import type { Session } from "../session.ts";
 import { type Floats, type PackedNumbers, type Pair, unpackNumbers } from "./setup.ts";
 

@@ -1,5 +1,5 @@
-import { button, h } from "../dom.ts";
-import { latest } from "../latest.ts";
+import { button, h } from "../common/dom.ts";
+import { latest } from "../common/latest.ts";
 import { sliceBox } from "./axes-bar.ts";
 import { colourPanel } from "./colour-panel.ts";
 import { distributionPanel } from "./distribution.ts";

@@ -1,4 +1,4 @@
-import { button, h } from "../dom.ts";
+import { button, h } from "../common/dom.ts";
 import type { Found, Selection } from "./engine.ts";
 import { absolute } from "./layout.ts";
 import type { Model } from "./model.ts";

@@ -1,4 +1,4 @@
-import { Axis } from "../axis.ts";
+import { Axis } from "../common/axis.ts";
 import type { Model } from "./model.ts";
 import type { Viewport } from "./paint.ts";
 import type { Pair } from "./setup.ts";

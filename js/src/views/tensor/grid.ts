@@ -1,5 +1,5 @@
-import { button, h } from "../dom.ts";
-import { latest } from "../latest.ts";
+import { button, h } from "../common/dom.ts";
+import { latest } from "../common/latest.ts";
 import type { Window } from "./layout.ts";
 import type { Model } from "./model.ts";
 import type { Pair } from "./setup.ts";

@@ -1,7 +1,7 @@
-import { finisher } from "../controls.ts";
-import { h, makePressable, shadow } from "../dom.ts";
+import { finisher } from "../common/controls.ts";
+import { h, makePressable, shadow } from "../common/dom.ts";
 import type { Place, Session } from "../session.ts";
-import { linkTree } from "../tree.ts";
+import { linkTree } from "../table/tree.ts";
 import { linkSections, sequenceSlot } from "./children.ts";
 import { Model } from "./model.ts";
 import { showPicture } from "./picture.ts";

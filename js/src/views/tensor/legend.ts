@@ -1,5 +1,5 @@
-import type { Axis } from "../axis.ts";
-import { h } from "../dom.ts";
+import type { Axis } from "../common/axis.ts";
+import { h } from "../common/dom.ts";
 import type { Model } from "./model.ts";
 import type { Painted } from "./tile.ts";
 

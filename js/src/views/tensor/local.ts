@@ -1,6 +1,6 @@
 // The kernel's answers again, for values that are in the browser: a small tensor, or a saved one.
 // tests/test_engines.py puts the same questions to both.
-import { unpack } from "../packing.ts";
+import { unpack } from "../common/packing.ts";
 import type { Average, Cells, Engine, Found, Search, Selection, Stats } from "./engine.ts";
 import { NAN, NEGINF, POSINF, shapeOf } from "./engine.ts";
 import * as write from "./numbers.ts";

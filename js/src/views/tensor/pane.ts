@@ -1,7 +1,7 @@
-import type { Axis, Stretch } from "../axis.ts";
-import { h, INK_ON_ANY_THEME, prepareCanvas } from "../dom.ts";
-import { type Steerable, steer } from "../gestures.ts";
-import { latest } from "../latest.ts";
+import type { Axis, Stretch } from "../common/axis.ts";
+import { h, INK_ON_ANY_THEME, prepareCanvas } from "../common/dom.ts";
+import { type Steerable, steer } from "../common/gestures.ts";
+import { latest } from "../common/latest.ts";
 import type { Selection } from "./engine.ts";
 import { Geometry } from "./geometry.ts";
 import { absolute, type Window } from "./layout.ts";

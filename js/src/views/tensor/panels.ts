@@ -1,4 +1,4 @@
-import { h } from "../dom.ts";
+import { h } from "../common/dom.ts";
 import type { Window } from "./layout.ts";
 import { absolute } from "./layout.ts";
 import type { Model } from "./model.ts";

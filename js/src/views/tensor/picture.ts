@@ -1,4 +1,4 @@
-import { button, h, shadow } from "../dom.ts";
+import { button, h, shadow } from "../common/dom.ts";
 import { applySlices, axesBar } from "./axes-bar.ts";
 import { explorer, selectionStats } from "./explorer.ts";
 import type { Model } from "./model.ts";

@@ -1,5 +1,5 @@
-import { button, choice, h, prepareCanvas } from "../dom.ts";
-import { latest } from "../latest.ts";
+import { button, choice, h, prepareCanvas } from "../common/dom.ts";
+import { latest } from "../common/latest.ts";
 import { markOf } from "./colour.ts";
 import { type Selection, shapeOf, UNREAD } from "./engine.ts";
 import { absolute, type Window } from "./layout.ts";

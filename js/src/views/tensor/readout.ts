@@ -1,5 +1,5 @@
-import { h } from "../dom.ts";
-import { latest } from "../latest.ts";
+import { h } from "../common/dom.ts";
+import { latest } from "../common/latest.ts";
 import { type Selection, shapeOf } from "./engine.ts";
 import { absolute } from "./layout.ts";
 import type { Model } from "./model.ts";

@@ -1,4 +1,4 @@
-import { choice, h } from "../dom.ts";
+import { choice, h } from "../common/dom.ts";
 import type { Selection } from "./engine.ts";
 import type { Window } from "./layout.ts";
 import type { Model } from "./model.ts";

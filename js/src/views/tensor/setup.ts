@@ -1,4 +1,4 @@
-import { fromBase64, unpack } from "../packing.ts";
+import { fromBase64, unpack } from "../common/packing.ts";
 
 export type Pair = [number, number];
 export type Floats = Float32Array | Float64Array;

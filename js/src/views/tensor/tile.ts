@@ -1,4 +1,4 @@
-import { cellsIn, type Stretch } from "../axis.ts";
+import { cellsIn, type Stretch } from "../common/axis.ts";
 import { makeScale, markOf, marksIn, rgb, type Scale, shownValues } from "./colour.ts";
 import { type Cells, shapeOf } from "./engine.ts";
 import { MOST_PANELS, type Window } from "./layout.ts";

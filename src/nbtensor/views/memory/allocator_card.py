@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from nbtensor.core.markup import escape, fold, muted, tag
 from nbtensor.core.numbers import format_bytes
 from nbtensor.memory import counters
 from nbtensor.memory.devices import DeviceMemory
+from nbtensor.render.markup import escape, fold, muted, tag
 from nbtensor.views.memory.parts import grid_row, number_cell, signed, titles_row
 
 

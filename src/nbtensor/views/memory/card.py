@@ -6,12 +6,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from nbtensor.core import markup
-from nbtensor.core.markup import escape, muted, row, tag
 from nbtensor.core.numbers import clip, format_bytes, plural
 from nbtensor.memory import counters
 from nbtensor.memory.devices import DeviceMemory
 from nbtensor.memory.holders import Holder
+from nbtensor.render import markup
+from nbtensor.render.markup import escape, muted, row, tag
 from nbtensor.views.memory import holders_card, parts
 from nbtensor.views.memory.allocator_card import allocator_html
 from nbtensor.views.memory.holder_tree import Nodes

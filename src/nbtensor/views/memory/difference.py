@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
-from nbtensor.core import markup
-from nbtensor.core.markup import escape, muted, row, tag
 from nbtensor.core.numbers import clip, format_bytes
+from nbtensor.render import markup
+from nbtensor.render.markup import escape, muted, row, tag
 from nbtensor.views.memory import parts
 from nbtensor.views.memory.state import State
 from nbtensor.views.output import Bundle, Output

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nbtensor.core.markup import fold, muted, tag
 from nbtensor.core.numbers import clip, format_bytes, plural
 from nbtensor.memory.holders import Holder
 from nbtensor.memory.segments import ROUNDING
+from nbtensor.render.markup import fold, muted, tag
 from nbtensor.views.memory.holder_tree import Node, Nodes
 from nbtensor.views.memory.parts import (
     code_cell,

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nbtensor.core import markup
-from nbtensor.core.markup import ACCENT, TRACK, escape, muted, row, tag
 from nbtensor.core.numbers import format_bytes
 from nbtensor.memory.devices import DeviceMemory
+from nbtensor.render import markup
+from nbtensor.render.markup import ACCENT, TRACK, escape, muted, row, tag
 
 WIDTH = 720
 _COLOURS = {

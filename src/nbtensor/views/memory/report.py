@@ -11,12 +11,12 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from nbtensor.core import markup
 from nbtensor.core.errors import NbtensorError
 from nbtensor.live import host
 from nbtensor.live.offline import embedded
 from nbtensor.memory.devices import DeviceMemory, accelerators, device_name, started_backend
 from nbtensor.memory.holders import Holder, take_census
+from nbtensor.render import markup
 from nbtensor.views.memory.state import State, state_now
 from nbtensor.views.output import Bundle, Output, live_bundle
 
@@ -57,7 +57,8 @@ class MemoryReport(Output):
         write_snapshot(self._snapshot.to_plain(), path)
 
     def _bundle(self, *, html: bool, transport: str = "none") -> Bundle:
-        from nbtensor.views.memory import card, live
+        from nbtensor.views.memory import card
+        from nbtensor.views.memory import responder as live
 
         text = card.memory_text(self._state)
         if not html:

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nbtensor.core import markup
-from nbtensor.core.markup import Image, escape, muted, row, tag
 from nbtensor.core.numbers import format_bytes, format_share, plural
 from nbtensor.memory.diagnosis import MOST_OOMS, Remark, segments_at
 from nbtensor.memory.segments import fragmentation
 from nbtensor.memory.trace import Trace
 from nbtensor.pictures import palette, timeline
+from nbtensor.render import markup
+from nbtensor.render.markup import Image, escape, muted, row, tag
 from nbtensor.views.memory.parts import (
     WIDTH,
     grid_row,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nbtensor.core.numbers import clip
-from nbtensor.core.packing import packed
+from nbtensor.live.packing import packed
 from nbtensor.live.protocol import Json
 from nbtensor.memory.diagnosis import MOST_OOMS, Remark, segments_at
 from nbtensor.memory.stacks import readable, site_of

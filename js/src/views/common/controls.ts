@@ -1,0 +1,64 @@
+import type { Session } from "../session.ts";
+import { button, h } from "./dom.ts";
+
+export interface Stepper {
+  element: HTMLElement;
+  show(value: number): void;
+}
+
+/** Chooses an index along one axis. */
+export function stepper(label: string, size: number, choose: (value: number) => void): Stepper {
+  const input = h("input", {
+    type: "number",
+    min: "0",
+    max: String(size - 1),
+    "aria-label": label,
+    style: `width:${String(size - 1).length + 0.4}ch`,
+  });
+  let shown = -1;
+  const step = (by: number) => choose((shown + by + size) % size);
+  const typed = () => Math.max(0, Math.min(size - 1, Math.round(input.valueAsNumber)));
+  input.addEventListener("input", () => {
+    if (!input.value) return;
+    if (!input.validity.valid) input.value = String(typed());
+    choose(typed());
+  });
+  input.addEventListener("blur", () => {
+    input.value = String(shown);
+  });
+  const element = h(
+    "span",
+    { class: "stepper" },
+    h("span", { class: "muted" }, label),
+    button("◂", `previous on ${label}`, () => step(-1)),
+    input,
+    button("▸", `next on ${label}`, () => step(1)),
+  );
+  const show = (value: number) => {
+    if (value !== shown) input.value = String(value);
+    shown = value;
+  };
+  return { element, show };
+}
+
+/** Reads what the time budget left. One short request at a time keeps the kernel free. */
+export function finisher(session: Session): HTMLElement {
+  const bar = h("progress", { max: "1", value: "0", hidden: "", "aria-label": "values read" });
+  let run: symbol | undefined;
+  const setRunning = (running: boolean) => {
+    run = running ? Symbol() : undefined;
+    bar.hidden = !running;
+    toggle.textContent = toggle.ariaLabel = toggle.title = running ? "stop" : "read all";
+  };
+  const toggle = button("read all", "read all", async () => {
+    setRunning(!run);
+    const thisRun = run;
+    for (let restart = true; thisRun && run === thisRun; restart = false) {
+      const step = await session.ask<{ progress: number; done: boolean }>("finish", { restart });
+      if (!step) return setRunning(false);
+      bar.value = step.progress;
+      if (step.done) return session.reopen();
+    }
+  });
+  return h("span", { class: "row" }, toggle, bar);
+}

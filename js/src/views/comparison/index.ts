@@ -1,0 +1,83 @@
+import type { Link } from "../../link.ts";
+import { button, h, makePressable, shadow } from "../common/dom.ts";
+import type { Session } from "../session.ts";
+import { axesBar } from "../tensor/axes-bar.ts";
+import type { TensorInfo } from "../tensor/index.ts";
+import { Model } from "../tensor/model.ts";
+import { Pane } from "../tensor/pane.ts";
+
+export interface ComparisonInfo {
+  kind: "comparison";
+  panes: string[];
+  /** The first mismatch and, if that is another, the worst. */
+  places: number[][];
+}
+
+const SCALE_WIDTH = 68;
+
+async function openModel(session: Session, key: string): Promise<Model | undefined> {
+  const wrap = (method: string, params: object = {}) => ({ key, method, params });
+  const link: Link = {
+    request: (method, params, onSlow) =>
+      session.link.request("child", wrap(method, params), onSlow),
+  };
+  const ask = <T>(method: string, params?: object) => session.ask<T>("child", wrap(method, params));
+  const setup = (await ask<TensorInfo>("open"))?.picture;
+  return setup ? Model.open({ ...session, link, ask, choices: new Map() }, setup) : undefined;
+}
+
+/** Actual, expected and difference share one slice, one zoom and one pointer. */
+export async function showComparison(session: Session, info: ComparisonInfo): Promise<void> {
+  const { card } = session;
+  const opened = await Promise.all(info.panes.map((key) => openModel(session, key)));
+  const models = opened.filter((model) => model !== undefined);
+  const [leader, row] = [models[0], card.querySelector(".nbt-panes")];
+  if (!leader || !row || models.length < opened.length || session.signal.aborted) return;
+
+  const inSaved = (index: number[]) =>
+    index.map((at, axis) => Math.floor(at / (leader.factors[axis] ?? 1)));
+  // The slice to start on is the one with the worst mismatch.
+  inSaved(info.places.at(-1) ?? []).forEach((at, axis) => {
+    if (leader.layout.use(axis).role === "slider") leader.layout.use(axis).index = at;
+  });
+  const panes = models.map((model, at) => {
+    model.choices.layout = leader.layout;
+    const figure = row.querySelectorAll<HTMLElement>(".nbt-figure")[at] as HTMLElement;
+    const width = Number.parseInt(figure.parentElement?.style.width ?? "", 10);
+    const pane = new Pane(model, Math.min(width, row.clientWidth || width) - SCALE_WIDTH);
+    shadow(figure, pane.element, h("div", { class: "small" }, pane.caption));
+    return pane;
+  });
+  const place = h("code");
+  for (const pane of panes) {
+    pane.onSteer = () => {
+      for (const other of panes) if (other !== pane) other.follow(pane);
+    };
+    pane.onChange = () => {
+      place.textContent = leader.name(pane.visible);
+    };
+  }
+  leader.on(["layout"], () => {
+    for (const pane of panes) pane.refresh();
+  });
+  card.querySelectorAll<HTMLElement>(".nbt-place").forEach((element, number) => {
+    element.style.textDecoration = "underline dotted";
+    makePressable(element, "jump to it", () => {
+      for (const model of models) model.jumpTo(inSaved(info.places[number] ?? []));
+      for (const pane of panes) pane.jump();
+    });
+  });
+  const steered = panes.at(-1) as Pane;
+  const zoom = h(
+    "span",
+    { class: "zoom" },
+    button("−", "zoom out", () => steered.zoomBy(1 / 3)),
+    button("+", "zoom in", () => steered.zoomBy(3)),
+    button("fit", "show the whole slice", () => steered.reset()),
+  );
+  const current = h("span", { class: "small muted" }, leader.setup.current ? "current values" : "");
+  const note = h("span", { class: "small warning" }, leader.setup.local?.note ?? "");
+  const tools = h("div", { class: "row" }, zoom, axesBar(leader), place, current, note);
+  row.before(shadow(h("div", { style: "margin:4px 0 2px" }), tools));
+  card.addEventListener("pointerleave", () => steered.pointAt(), { signal: session.signal });
+}

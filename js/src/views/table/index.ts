@@ -1,0 +1,97 @@
+import { finisher } from "../common/controls.ts";
+import { button, h, makePressable, shadow } from "../common/dom.ts";
+import { latest } from "../common/latest.ts";
+import type { Child, Session } from "../session.ts";
+import { linkTree, numberIn } from "./tree.ts";
+
+export interface TableInfo {
+  kind: "table";
+  rows: number;
+  unfinished: boolean;
+}
+
+const FEWEST_TO_FILTER = 7;
+
+/** Sorts, filters and opens rows. The kernel has all of them, so it does the work. */
+export function showTable(session: Session, info: TableInfo): void {
+  const { card } = session;
+  const [heading, listing] = [card.firstElementChild, card.querySelector(".nbt-listing")];
+  let body = listing?.querySelector<HTMLElement>(".nbt-rows");
+  if (!heading || !listing || !body) return;
+  const opener = rowOpener(session);
+  linkTree(session, body, opener.open);
+
+  const query = { words: "", column: null as number | null, descending: false };
+  const search = latest(async () => {
+    const found = await session.ask<{ html: string }>("search", { ...query });
+    if (!found || session.signal.aborted) return;
+    opener.close();
+    const fresh = h("div", { class: "nbt-rows" });
+    fresh.innerHTML = found.html;
+    body?.replaceWith(fresh);
+    body = fresh;
+    linkTree(session, fresh, opener.open);
+  });
+
+  const titles = [...listing.querySelectorAll<HTMLElement>("[class^=nbt-sort-]")];
+  const words = titles.map((title) => title.textContent);
+  titles.forEach((title) => {
+    const column = numberIn(title, "sort");
+    // Names start from A and numbers from the largest; a third click ends the sorting.
+    const first = column > 0;
+    makePressable(title, "sort by this", () => {
+      if (query.column !== column) Object.assign(query, { column, descending: first });
+      else if (query.descending === first) query.descending = !first;
+      else query.column = null;
+      titles.forEach((each, at) => {
+        const sorted = each === title && query.column !== null;
+        each.textContent = `${words[at]}${sorted ? (query.descending ? "▾" : "▴") : ""}`;
+      });
+      search();
+    });
+  });
+
+  if (info.rows >= FEWEST_TO_FILTER) {
+    const filter = h("input", { class: "slices", "aria-label": "filter", placeholder: "filter" });
+    Object.assign(filter, { size: 12, spellcheck: false });
+    filter.addEventListener("input", () => {
+      query.words = filter.value;
+      search();
+    });
+    heading.append(shadow(h("span"), filter));
+  }
+  if (info.unfinished) heading.append(shadow(h("span"), finisher(session)));
+}
+
+/** One row at a time opens into its full view, right under it. */
+function rowOpener(session: Session) {
+  let shown: { number: number; child: Child; slot: HTMLElement } | undefined;
+  const close = () => {
+    shown?.child.stop();
+    shown?.slot.remove();
+    shown = undefined;
+  };
+  const open = async (number: number) => {
+    const again = shown?.number === number;
+    close();
+    if (again) return;
+    const [view, tools] = [h("div"), h("div", { class: "row" }, button("close", "close", close))];
+    const slot = h("div", { class: "nbt-opened" }, view, shadow(h("div"), tools));
+    slot.style.cssText =
+      "margin:2px 0 8px;padding:4px 10px 6px;border:1px solid rgba(128,128,128,.3);border-radius:6px";
+    session.card.querySelector(`.nbt-leaf-${number}`)?.after(slot);
+    shown = { number, slot, child: session.child(view, String(number)) };
+    const code = (await session.ask<{ code: string | null }>("code", { key: number }))?.code;
+    if (!code) return;
+    const said = h("span", { class: "small muted", role: "status" });
+    const copy = button("copy", "copy the path as Python", async () => {
+      const writing = navigator.clipboard?.writeText(code) ?? Promise.reject();
+      said.textContent = await writing.then(
+        () => "copied",
+        () => "not copied: select it",
+      );
+    });
+    tools.append(h("span", { class: "tools" }, h("code", {}, code), copy), said);
+  };
+  return { open, close };
+}

@@ -1,0 +1,45 @@
+import { h, makePressable } from "../common/dom.ts";
+import type { Session } from "../session.ts";
+
+/** The number in an element's class `nbt-kind-N`. */
+export function numberIn(element: Element, kind: string): number {
+  return Number(new RegExp(`nbt-${kind}-(\\d+)`).exec(element.className)?.[1]);
+}
+
+/** Loads the rows of a tree as they are asked for, and opens the leaf that is clicked. */
+export function linkTree(
+  session: Session,
+  tree: HTMLElement,
+  open: (number: number) => void,
+  params = {},
+) {
+  const loading = new WeakSet<Element>();
+  const load = async (gap: HTMLElement) => {
+    const nodes = /nbt-gap-(\d+)-(\d+)-(\d+)/.exec(gap.className)?.slice(1).map(Number);
+    if (loading.has(gap)) return;
+    loading.add(gap);
+    const page = await session.ask<{ html: string }>("nodes", { nodes, ...params });
+    loading.delete(gap);
+    if (!page) return;
+    const rows = h("template");
+    rows.innerHTML = page.html;
+    link(rows.content);
+    gap.replaceWith(rows.content);
+  };
+  const link = (root: ParentNode) => {
+    for (const gap of root.querySelectorAll<HTMLElement>(".nbt-gap")) {
+      makePressable(gap, "show more", () => load(gap));
+    }
+    for (const row of root.querySelectorAll<HTMLElement>("[class^=nbt-leaf-]")) {
+      makePressable(row, "open it", () => open(numberIn(row, "leaf")));
+    }
+  };
+  link(tree);
+  // A toggle doesn't bubble, so it is caught on its way down.
+  const onToggle = ({ target }: Event) => {
+    const group = target as HTMLDetailsElement;
+    const gap = group.querySelector<HTMLElement>(":scope > div > .nbt-gap:only-child");
+    if (group.open && gap) void load(gap);
+  };
+  tree.addEventListener("toggle", onToggle, true);
+}

@@ -1,0 +1,1 @@
+"""Compares two arrays or two collections, and suggests why they differ."""

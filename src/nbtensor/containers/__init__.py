@@ -1,0 +1,1 @@
+"""What counts as a collection of tensors, how to walk one, and what it holds."""

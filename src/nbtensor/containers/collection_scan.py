@@ -1,0 +1,175 @@
+"""Reads the tensors of a collection, in one go or a little at a time."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from nbtensor.containers.leaves import Leaf, Path, flatten
+from nbtensor.containers.safe_text import brief_text
+from nbtensor.core import mosaic, progress
+from nbtensor.core.errors import DataGoneError
+from nbtensor.core.options import options
+from nbtensor.core.summary import Finding, Summary
+from nbtensor.render.text import TINY_VALUES, tiny_values
+from nbtensor.scan.queries.lookup import read_excerpt
+from nbtensor.scan.summaries.summarizer import Survey
+from nbtensor.sources import describe
+from nbtensor.sources.base import Source, unreadable
+from nbtensor.sources.foreign import weakly
+
+_FREED = "it has been freed"
+
+
+@dataclass(slots=True)
+class Entry:
+    """A tensor, or any other item with its ``text``."""
+
+    place: Path
+    text: str | None = None
+    # The tensor, or a weak reference to it, until there is time to describe it.
+    waiting: Any = None
+    source: Source | None = None
+    summary: Summary | None = None
+    histogram: tuple[int, ...] = ()
+    tied_to: Entry | None = None
+    # The values themselves, if they are few.
+    tiny: str | None = None
+    is_read: bool = False
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def path(self) -> str:
+        return self.place.label
+
+
+class Inventory:
+    def __init__(self, x: Any, seconds: float | None = None) -> None:
+        """With a time budget it starts no computation, and lists what it can in part of it."""
+        self._computes = seconds is None
+        leaves, self.complete = flatten(x, seconds and seconds * 0.4)
+        deadline = _deadline(seconds and seconds * 0.1)
+        self.entries = [_entry(leaf, deadline) for leaf in leaves]
+        self.tensors = [entry for entry in self.entries if entry.text is None]
+        self.is_copy = False
+        self._holds = True
+        self._queue = self.tensors[::-1]
+        self._unread: list[Entry] = []
+        self._survey: Survey | None = None
+        self._reading: Entry | None = None
+        self._identities: dict[Hashable, Entry] = {}
+
+    @property
+    def done(self) -> bool:
+        return not (self._queue or self._unread)
+
+    @property
+    def share_read(self) -> float:
+        return 1 - (len(self._queue) + len(self._unread)) / max(1, len(self.tensors))
+
+    def run(self, seconds: float | None = None) -> Inventory:
+        # The first tensor imports its library's source, which is no part of the budget.
+        self._describe(0)
+        deadline = _deadline(seconds)
+        while True:
+            self._describe(min(deadline, _deadline(seconds and seconds / 4)))
+            self._read_until(deadline)
+            if self.done or time.monotonic() >= deadline:
+                break
+        for entry in self.tensors:
+            if (twin := entry.tied_to) is not None:
+                entry.summary, entry.histogram = twin.summary, twin.histogram
+                entry.is_read = twin.is_read
+        return self
+
+    def _read_until(self, deadline: float) -> None:
+        with progress.steps(sum(map(_size, self._unread))) as step:
+            while self._unread:
+                entry = self._unread[-1]
+                with step(_size(entry)):
+                    self._read(entry, None if deadline == math.inf else deadline - time.monotonic())
+                if time.monotonic() >= deadline:
+                    break
+
+    def _describe(self, deadline: float) -> None:
+        while self._queue:
+            entry = self._queue.pop()
+            source = self.source_of(entry)
+            if source and not source.lod and source.printable and source.printable.size:
+                identity = (source.printable.identity, source.grid, source.gradient is None)
+                twin = self._identities.setdefault(identity, entry) if self._holds else entry
+                entry.tied_to = None if twin is entry else twin
+            if source and not entry.tied_to:
+                self._unread.append(entry)
+            if time.monotonic() >= deadline:
+                break
+        # Smallest first, so a short budget covers the most tensors. One in progress stays next.
+        self._unread.sort(key=lambda entry: (entry is self._reading, -_size(entry)))
+
+    def source_of(self, entry: Entry) -> Source | None:
+        """None if it was freed before it was described."""
+        if entry.waiting is not None:
+            x, entry.waiting = entry.waiting if self._holds else entry.waiting(), None
+            if x is None:
+                entry.text = f"({_FREED})"
+                return None
+            source = describe(x)
+            if source.is_lazy and not self._computes:
+                source = unreadable(source.metadata, "not computed: view() does that")
+            entry.source = source if self._holds else source.retain(copy=False)
+            entry.summary = Summary(**vars(source.metadata))
+        return entry.source
+
+    def _read(self, entry: Entry, seconds: float | None) -> None:
+        assert entry.source
+        try:
+            survey = (self._survey or Survey(entry.source, mosaic.one_cell)).run(seconds)
+            reading = survey.reading()
+            if math.prod(entry.source.grid) <= TINY_VALUES:
+                excerpt = read_excerpt(entry.source, TINY_VALUES)
+                entry.tiny = tiny_values(reading.summary, excerpt, options.precision)
+        except DataGoneError:
+            entry.summary = replace(Summary(**vars(entry.source.metadata)), unreadable=_FREED)
+            entry.is_read = True
+        else:
+            entry.summary, entry.is_read = reading.summary, survey.done
+            entry.histogram = reading.overview.histogram if reading.overview else ()
+        self._survey, self._reading = None if entry.is_read else survey, entry
+        if entry.is_read:
+            self._unread.pop()
+
+    @property
+    def copy_bytes(self) -> float:
+        """What a host copy of everything would take."""
+        sources = (entry.source for entry in self.tensors if not entry.tied_to)
+        return math.inf if self._queue else sum(each.copy_bytes for each in sources if each)
+
+    def let_go(self, *, copy: bool) -> None:
+        """Give up the hold on the tensors, for host copies or weak references."""
+        self._holds, self.is_copy, self._survey, self._identities = False, copy, None, {}
+        for entry in self.tensors:
+            if entry.waiting is not None:
+                entry.waiting = weakly(entry.waiting)
+            elif entry.tied_to:
+                entry.source = entry.tied_to.source
+            elif entry.source:
+                entry.source = entry.source.retain(copy=copy)
+
+
+def _deadline(seconds: float | None) -> float:
+    return math.inf if seconds is None else time.monotonic() + seconds
+
+
+def _size(entry: Entry) -> int:
+    return (entry.summary and entry.summary.nbytes) or 1
+
+
+def _entry(leaf: Leaf, deadline: float) -> Entry:
+    if leaf.is_array:
+        return Entry(leaf.path, waiting=leaf.value)
+    if leaf.same_as:
+        return Entry(leaf.path, f"(the same as {leaf.same_as})")
+    return Entry(leaf.path, brief_text(leaf.value, hurried=time.monotonic() > deadline))

@@ -1,0 +1,1 @@
+"""Checks for scripts and tests, which raise or warn."""

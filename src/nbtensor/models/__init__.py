@@ -1,1 +1,0 @@
-"""Collections of tensors, comparisons, watching and guards. They return plain data."""

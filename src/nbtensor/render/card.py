@@ -1,0 +1,184 @@
+"""The card: a tensor's HTML, complete without scripts or a kernel."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from nbtensor.core.excerpt import Excerpt, Shown, values_text
+from nbtensor.core.numbers import plural
+from nbtensor.render import markup
+from nbtensor.render.element_grid import table_html
+from nbtensor.render.figure import Figure, figure_html
+from nbtensor.render.layout_card import layout_html, layout_title
+from nbtensor.render.markup import Image, escape, mono, muted, row, tag
+from nbtensor.render.text import (
+    metadata_words,
+    stat_pairs,
+    summary_line,
+    tiny_line,
+    tiny_values,
+    type_text,
+    value_writer,
+)
+
+if TYPE_CHECKING:
+    from nbtensor.core.summary import Summary
+
+
+class Section(NamedTuple):
+    title: str
+    html: str
+    # For a section that the live view fills with a view of its own.
+    classes: str = ""
+
+
+@dataclass(frozen=True)
+class Words:
+    """All that a card says without a picture. Each piece is written once, however often used."""
+
+    summary: Summary
+    name: str | None = None
+    message: str | None = None
+    detail: str = "card"
+    precision: int = 4
+    excerpt: Shown | None = None
+
+    @cached_property
+    def tiny(self) -> str | None:
+        return tiny_values(self.summary, self.excerpt, self.precision)
+
+    @cached_property
+    def values(self) -> str | None:
+        write = value_writer(self.summary, self.precision)
+        return values_text(self.excerpt, write) if self.excerpt else None
+
+    @cached_property
+    def text(self) -> str:
+        """The summary line and the values; for a tiny tensor, one line in all."""
+        words: dict[str, Any] = {"name": self.name, "message": self.message}
+        if self.tiny:
+            return tiny_line(self.summary, self.tiny, precision=self.precision, **words)
+        line = summary_line(self.summary, precision=self.precision, **words)
+        return line if self.detail == "line" or not self.values else f"{line}\n{self.values}"
+
+    @cached_property
+    def heading(self) -> list[str | None]:
+        summary, name = self.summary, self.name and tag("b", escape(self.name))
+        if not self.tiny:
+            return [name, mono(type_text(summary)), muted(" · ".join(metadata_words(summary)))]
+        metadata = " · ".join([type_text(summary), *metadata_words(summary, size=False)])
+        return [name, tag("b", escape(self.tiny), markup.MONO), muted(metadata)]
+
+    @cached_property
+    def stats(self) -> list[str]:
+        return labelled_stats(self.summary, self.precision)
+
+    @cached_property
+    def layout(self) -> list[Section]:
+        placement = self.summary.placement
+        return [Section(layout_title(placement), layout_html(placement))] if placement else []
+
+
+@dataclass(frozen=True)
+class Card:
+    """All that a card shows."""
+
+    words: Words
+    histogram: Image | None = None
+    # Whether the histogram rests on a sample.
+    sampled: bool = False
+    figure: Figure | None = None
+    # The tree of sequences, where it stands in for the figure.
+    tree: str = ""
+    sections: tuple[Section, ...] = ()
+
+    @property
+    def summary(self) -> Summary:
+        return self.words.summary
+
+
+def card_html(card: Card, classes: str = "") -> str:
+    summary, words = card.summary, card.words
+    findings = [
+        markup.pill(finding.message, finding.severity, "nbt-finding")
+        for finding in summary.findings
+    ]
+    message = words.message and tag("div", escape(words.message), "white-space:pre-wrap")
+    reason = summary.unreadable and tag("div", muted(summary.unreadable))
+    details = row(map(muted, summary.details), style="font-size:12px;line-height:18px")
+    parts: list[str | None]
+    if words.tiny:
+        parts = [row([*words.heading, *findings]), message, reason, details, _gradient(card)]
+        parts.append(_sections(card, values=False) if words.detail == "open" else None)
+    elif words.detail == "line":
+        parts = [row([*words.heading, *_stats(card), *findings, reason]), message]
+    else:
+        table = _table(card)
+        parts = [
+            row([*words.heading, *findings]),
+            message,
+            reason,
+            row(_stats(card)),
+            _gradient(card),
+            details,
+            figure_html(card.figure, _coverage(card)) if card.figure else card.tree or table,
+            _sections(card, values=not table),
+        ]
+    return markup.frame("".join(part for part in parts if part), classes)
+
+
+def labelled_stats(summary: Summary, precision: int) -> list[str]:
+    return [
+        tag("span", f"{muted(label)} {escape(markup.minus(value))}")
+        for label, value in stat_pairs(summary, precision)
+    ]
+
+
+def _stats(card: Card) -> list[str]:
+    items = list(card.words.stats)
+    if items and card.histogram:
+        items.insert(1, markup.image(card.histogram, "histogram", "align-self:center"))
+    if items and card.summary.unread:
+        items.append(muted("of the part read"))
+    return items
+
+
+def _gradient(card: Card) -> str:
+    gradient = card.summary.gradient
+    if gradient is None:
+        return ""
+    stats = labelled_stats(gradient, card.words.precision)
+    layout = muted(gradient.layout) if gradient.layout != card.summary.layout else None
+    note = gradient.unreadable or ("no finite value" if not stats else None)
+    note = "of the part read" if gradient.unread else note
+    return row([tag("i", "gradient", "opacity:.65"), layout, *stats, note and muted(note)])
+
+
+def _table(card: Card) -> str:
+    """Where the values are text, they are the picture."""
+    excerpt = card.words.excerpt
+    if not isinstance(excerpt, Excerpt) or (card.summary.stats and not card.summary.time_range):
+        return ""
+    return table_html(excerpt, card.summary.fields)
+
+
+def _coverage(card: Card) -> str:
+    read = card.summary.stats.count if card.summary.stats else 0
+    sparse = card.summary.layout.startswith("sparse")
+    if card.summary.unread:
+        note = f"{read:,} of {read + card.summary.unread:,} values read"
+    else:
+        note = "all stored values read" if sparse else f"all {plural(read, 'value')} read"
+    if card.histogram and (card.sampled or sparse):
+        note += "; histogram" + " sampled" * card.sampled + " of those" * (sparse > card.sampled)
+    return note
+
+
+def _sections(card: Card, *, values: bool = True) -> str:
+    words, is_open = card.words, card.words.detail == "open"
+    text = words.values if values else None
+    shown = [Section("values", markup.preformatted(text))] if text else []
+    sections = [*shown, *card.sections, *words.layout]
+    return row((markup.section(*each, is_open=is_open) for each in sections), align="flex-start")

@@ -1,0 +1,119 @@
+"""A finished picture with its colour bar, labels and caption, as HTML."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from nbtensor.core.axes import unravel
+from nbtensor.core.mosaic import Mosaic
+from nbtensor.render.markup import SMALL, Image, escape, image, minus, muted, row, swatch, tag
+
+_LABEL_HEIGHT = 13
+_DIGIT_WIDTH = 7
+
+
+@dataclass(frozen=True)
+class Figure:
+    image: Image
+    # The ends of the scale: of the colour bar, or of a line's vertical axis.
+    top: str
+    bottom: str
+    bar: Image | None
+    # How the picture was pooled.
+    caption: str
+    # The colours that are not on the bar, each with its meaning.
+    legend: tuple[tuple[str, str], ...] = ()
+    mosaic: Mosaic | None = None
+    # Written along the colour bar, where that is not of the values themselves.
+    quantity: str = ""
+
+
+def figure_html(figure: Figure, note: str) -> str:
+    """``note`` joins the caption, to say how much was read."""
+    left = top = ""
+    if figure.mosaic and figure.mosaic.panels > 1:
+        left, top = _panel_labels(figure.mosaic)
+    # Labelled panels scroll in a narrow pane, as their labels can't shrink with them.
+    fit = "none" if left or top else "100%"
+    picture = tag(
+        "div",
+        image(
+            figure.image,
+            figure.caption,
+            f"display:block;max-width:{fit}" + ";image-rendering:pixelated" * bool(figure.bar),
+        ),
+        "min-width:0",
+        "nbt-picture",
+    )
+    body = tag("div", top + picture) if left or top else picture
+    drawing = tag(
+        "div",
+        left + body + scale_html(figure, figure.image.height),
+        "display:flex;align-items:flex-end;gap:5px;"
+        "padding:2px;margin-left:-2px;overflow:auto hidden",
+    )
+    return tag("div", drawing + caption_html(figure, note), "min-width:0", "nbt-figure")
+
+
+def scale_html(figure: Figure, height: int) -> str:
+    """The colour bar and the values at its ends."""
+    if not figure.top:
+        return ""
+    height = max(height, 2 * _LABEL_HEIGHT)
+    texts = (figure.top, figure.quantity * (height >= 3 * _LABEL_HEIGHT), figure.bottom)
+    ends = " ".join(tag("div", escape(minus(text))) for text in texts if text)
+    labels = tag(
+        "div",
+        ends,
+        f"{SMALL};line-height:{_LABEL_HEIGHT}px;height:{height}px;white-space:nowrap;"
+        "display:flex;flex-direction:column;justify-content:space-between",
+    )
+    if figure.bar is None:
+        return labels
+    bar = figure.bar._replace(height=height)
+    return image(bar, "colour bar", f"margin-left:4px;height:{height}px") + labels
+
+
+def caption_html(figure: Figure, note: str) -> str:
+    caption = muted(", ".join(filter(None, (figure.caption, note))))
+    legend = [swatch(colour, meaning) for colour, meaning in figure.legend]
+    return tag("div", row([caption, *legend]), "font-size:11px;line-height:16px")
+
+
+def _panel_labels(mosaic: Mosaic) -> tuple[str, str]:
+    """Leading indices, down the left side and along the top."""
+    counts, pool = mosaic.cells[:-2], mosaic.pool[:-2]
+
+    def name(panel: int, axes: slice) -> str:
+        index = [cell * step for cell, step in zip(unravel(panel, counts), pool, strict=True)]
+        return ",".join(map(str, index[axes]))
+
+    aligned = mosaic.columns == counts[-1]
+    starts = range(0, mosaic.panels, mosaic.columns)
+    left = [name(start, slice(-1 if aligned else None)) for start in starts]
+    if aligned:
+        top = [name(column, slice(-1, None)) for column in range(mosaic.columns)]
+    elif mosaic.columns == 1:
+        top = []
+    elif mosaic.rows == 1:
+        top = [name(column, slice(None)) for column in range(mosaic.columns)]
+    else:
+        top = [f"+{column * pool[0]}" for column in range(mosaic.columns) if len(counts) == 1]
+    down, across = mosaic.pitch
+    style = f"font-size:10px;opacity:.6;line-height:{_LABEL_HEIGHT}px;display:grid;"
+    left_html = top_html = ""
+    if mosaic.rows > 1 and len(left[-1]) <= 12:
+        every = -(-_LABEL_HEIGHT // down)
+        height = down * mosaic.rows - mosaic.gap
+        grid = f"grid-auto-rows:{down * every}px;height:{height}px;text-align:right"
+        left_html = tag("div", _spans(left[::every]), style + grid)
+    if top and len(top[-1]) <= 12:
+        every = -(-(_DIGIT_WIDTH * len(top[-1]) + 4) // across)
+        shown = top[::every]
+        grid = f"grid-auto-flow:column;grid-auto-columns:{across * every}px;width:0"
+        top_html = tag("div", _spans(shown), style + grid)
+    return left_html, top_html
+
+
+def _spans(labels: list[str]) -> str:
+    return " ".join(tag("span", label) for label in labels)

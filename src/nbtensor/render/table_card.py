@@ -1,0 +1,193 @@
+"""A listing as HTML. What has no room in the card is left as a gap, which the live view fills."""
+
+from __future__ import annotations
+
+import html
+import itertools
+from collections.abc import Sequence
+
+from nbtensor.core.numbers import clip, clip_start
+from nbtensor.render import markup
+from nbtensor.render.markup import escape, muted, pill, row, stored_bytes, tag
+from nbtensor.render.table import PAGE, Group, Item, Listing, arrange, hidden_in
+
+_MOST_RISEN = 6
+_LONGEST_NAME = 42
+_CODE_PIXELS, _DIGIT_PIXELS, _GAP, PICTURE_PIXELS = 7.3, 7.8, 12, 64
+_PAGE_ROWS = 40
+_MUTED = "opacity:.65"
+
+Level = Sequence[int | Group]
+
+
+class ListingCard:
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing
+        risen, others = listing.in_order()
+        # Gaps name a level by its place here. The first is kept for the latest search.
+        self._levels: list[Level | Group] = [[], risen, Group("", others)]
+        self._places: dict[int, int] = {}
+        self._room = 0.0
+        # Widths come from a sample, since there may be too many rows to write them all.
+        numbers = [*risen[:100], *others[:100], *others[:: max(1, len(others) // 200)]]
+        self._widths = self._measure([listing.items[number] for number in numbers])
+        template = " ".join(f"{width}px" for width in self._widths)
+        self._grid = f"display:grid;grid-template-columns:{template};gap:0 {_GAP}px"
+
+    def _measure(self, items: list[Item]) -> list[int]:
+        longest = max((len(item.path) for item in items), default=0)
+        widths = [_CODE_PIXELS * (max(6, min(_LONGEST_NAME, longest)) + 2)]
+        for column in self.listing.columns:
+            if column.kind == "picture":
+                widths.append(PICTURE_PIXELS)
+                continue
+            texts = [column.text(item) for item in items if not item.text]
+            pixels = _CODE_PIXELS if column.kind == "code" else _DIGIT_PIXELS
+            least = max(len(column.title) + 1, 8 * bool(column.merge))
+            widths.append(pixels * max([least, *map(len, texts)]))
+        return [round(width) for width in widths]
+
+    def html(self, classes: str, most_bytes: float) -> str:
+        listing = self.listing
+        pills = [pill(each.message, each.severity) for each in listing.findings]
+        heading = row([tag("b", escape(listing.title)), muted(" · ".join(listing.facts)), *pills])
+        remarks = "".join(tag("div", escape(line)) for line in listing.remarks)
+        top = heading + remarks + listing.above
+        self._room = most_bytes - stored_bytes(top + listing.below) - 3000
+        table = ""
+        if listing.items:
+            body = tag("div", self.usual_rows(), "", "nbt-rows")
+            table = tag("div", self._titles() + body, "overflow-x:auto", "nbt-listing")
+        return markup.frame(top + table + listing.below, classes)
+
+    def usual_rows(self, most_bytes: float | None = None) -> str:
+        self._room = self._room if most_bytes is None else most_bytes
+        risen, others = self._level(1), self._level(2)
+        in_sight = _MOST_RISEN if others else PAGE
+        # A fold takes a line too.
+        in_sight += len(risen) == in_sight + 1
+        # What is in sight is paid for first, so folded rows get only what is left.
+        lines = [[self._line(each) for each in part] for part in (risen[:in_sight], others[:PAGE])]
+        return self._fill(1, lines[0], " with findings") + self._fill(2, lines[1], "")
+
+    def search(self, numbers: list[int]) -> str:
+        self._levels[0] = numbers
+        return self.page(0, 0, PAGE) or tag("div", muted("nothing matches"))
+
+    def has_gap(self, place: int, start: int) -> bool:
+        return 0 <= place < len(self._levels) and 0 <= start < len(self._level(place))
+
+    def page(self, place: int, start: int, count: int = _PAGE_ROWS) -> str:
+        self._room = 0
+        level = self._level(place)
+        shown = level[start : start + count]
+        rows = [self._unfold(each, self._line(each)) for each in shown]
+        return "".join(rows) + self._gap(place, start + len(shown))
+
+    def _level(self, place: int) -> Level:
+        level = self._levels[place]
+        if isinstance(level, Group):
+            folds, items = self.listing.folds, self.listing.items
+            level = self._levels[place] = arrange(items, level.numbers) if folds else level.numbers
+        return level
+
+    def _fill(self, place: int, lines: list[str], noun: str) -> str:
+        """A level whose first ``lines`` are written, with the rest of it in a fold."""
+        level = self._level(place)
+        rows = [self._unfold(each, line) for each, line in zip(level, lines, strict=False)]
+        if len(level) == len(lines):
+            return "".join(rows)
+        more = tag(
+            "div", f"▸ {self._count(level[len(lines) :]):,} more{noun}", f"{_MUTED};font-size:12px"
+        )
+        return "".join(rows) + markup.fold(more, self._while_room(place, len(lines)))
+
+    def _while_room(self, place: int, start: int) -> str:
+        rows = []
+        for each in itertools.islice(self._level(place), start, None):
+            if self._room < 3000:
+                break
+            rows.append(self._unfold(each, self._line(each)))
+        return tag("div", "".join(rows) + self._gap(place, start + len(rows)))
+
+    def _unfold(self, each: int | Group, line: str) -> str:
+        if not isinstance(each, Group):
+            return line
+        place = self._places.setdefault(id(each), len(self._levels))
+        if place == len(self._levels):
+            self._levels.append(each)
+        # The fold and a gap in it.
+        self._room -= 260
+        return markup.fold(line, self._while_room(place, 0))
+
+    @staticmethod
+    def _count(level: Level) -> int:
+        return sum(len(each.numbers) if isinstance(each, Group) else 1 for each in level)
+
+    def _gap(self, place: int, start: int) -> str:
+        rest = self._count(self._level(place)[start:])
+        style = f"{_MUTED};font-size:12px;width:fit-content"
+        return tag("div", f"… {rest:,} more", style, f"nbt-gap nbt-gap-{place}-{start}-0") * bool(
+            rest
+        )
+
+    def _titles(self) -> str:
+        cells = [tag("span", "name", "text-align:left", "nbt-sort-0")]
+        for number, column in enumerate(self.listing.columns, 1):
+            side = "" if column.kind == "number" else "text-align:left"
+            classes = "" if column.kind == "picture" else f"nbt-sort-{number}"
+            cells.append(tag("span", escape(column.title), side, classes))
+        style = f"{self._grid};text-align:right;white-space:nowrap;font-size:12px;{_MUTED}"
+        return tag("div", " ".join(cells), f"{style};border-bottom:1px solid {markup.TRACK}")
+
+    def _line(self, each: int | Group) -> str:
+        line = self._group_line(each) if isinstance(each, Group) else self._item_line(each)
+        self._room -= stored_bytes(line)
+        return line
+
+    def _group_line(self, group: Group) -> str:
+        items = [self.listing.items[number] for number in group.numbers]
+        cells = [_code("▸ " + escape(clip_start(group.label, _LONGEST_NAME)))]
+        for at, column in enumerate(self.listing.columns):
+            values = (column.value(item) for item in items if not item.text) if column.merge else ()
+            known = [value for value in values if value is not None]
+            text = column.write(column.merge(known)) if known and column.merge else ""
+            count = tag("span", f"{len(items):,} items", f"text-align:left;{_MUTED}")
+            cells.append(tag("span", escape(text)) if at else count)
+        line = tag("div", " ".join(cells), f"{self._grid};text-align:right;white-space:nowrap")
+        pills = [pill(words, "info") for words in hidden_in(items)]
+        return row([line, *pills], "", "center") if pills else line
+
+    def _item_line(self, number: int) -> str:
+        item = self.listing.items[number]
+        name = _name(item.path)
+        pills = [pill(clip(each.message, 90), each.severity) for each in item.findings[:3]]
+        if item.text:
+            text = tag("span", escape(item.text), f"{markup.MONO};overflow-wrap:anywhere")
+            columns = f"display:grid;grid-template-columns:{self._widths[0]}px auto;gap:0 {_GAP}px"
+            return tag("div", f"{name} {tag('span', ' '.join([text, *pills]))}", columns)
+        cells = [name]
+        for column in self.listing.columns:
+            text = column.text(item)
+            text = text if column.kind == "picture" else escape(markup.minus(text))
+            cells.append(_code(text) if column.kind == "code" else tag("span", text))
+        style, classes = f"{self._grid};text-align:right;white-space:nowrap", f"nbt-leaf-{number}"
+        if not pills:
+            return tag("div", " ".join(cells), style, classes)
+        return row([tag("div", " ".join(cells), style), *pills], classes, "center")
+
+
+def _code(content: str) -> str:
+    return tag("span", content, f"{markup.MONO};text-align:left;overflow:hidden")
+
+
+def _name(path: str) -> str:
+    shown = clip_start(path, _LONGEST_NAME)
+    stem = shown[: max(0, shown.rfind(".", 0, max(0, shown.rfind(".")))) + 1] * (
+        shown.count(".") > 2
+    )
+    cell = _code((muted(stem) if stem else "") + escape(shown[len(stem) :]))
+    if shown == path:
+        return cell
+    title = html.escape(path.encode(errors="backslashreplace").decode())
+    return cell.replace("<span", f"<span title='{title}'", 1)

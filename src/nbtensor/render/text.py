@@ -1,0 +1,124 @@
+"""Summaries as plain text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from nbtensor.core.excerpt import Excerpt, Shown, excerpt_line
+from nbtensor.core.numbers import (
+    clip,
+    digits_to_tell_apart,
+    format_bytes,
+    format_index,
+    format_number,
+    format_share,
+    format_value,
+)
+from nbtensor.core.options import options
+from nbtensor.render.layout_text import keeps_alive
+
+if TYPE_CHECKING:
+    from nbtensor.core.summary import Summary
+
+TINY_VALUES = 8
+_TINY_WIDTH = 100
+
+
+def type_text(summary: Summary) -> str:
+    """Such as ``float32[768, 3072]``."""
+    dtype = clip(summary.dtype, 200)
+    if not summary.shape:
+        return dtype
+    sizes = ["ragged" if size is None else size for size in summary.shape]
+    named = (f"{name} {size}" for name, size in zip(summary.dims, sizes, strict=False))
+    return dtype + clip(format_index(named if summary.dims else sizes), 400)
+
+
+def metadata_words(summary: Summary, *, size: bool = True) -> list[str]:
+    kept = keeps_alive(summary.placement, only_if_striking=True) if summary.placement else None
+    words = [
+        summary.subclass and clip(summary.subclass, 60),
+        summary.layout if summary.layout != "strided" else None,
+        summary.device,
+        format_bytes(summary.nbytes) if size and summary.nbytes is not None and not kept else None,
+        summary.autograd and clip(summary.autograd, 60),
+        kept,
+    ]
+    return [word for word in words if word]
+
+
+def value_digits(summary: Summary, precision: int) -> int:
+    stats = summary.stats
+    return digits_to_tell_apart(stats.min, stats.max, precision) if stats else precision
+
+
+def value_writer(summary: Summary, precision: int) -> Callable[[Any], str]:
+    digits = value_digits(summary, precision)
+    return lambda value: format_value(value, digits)
+
+
+def stat_pairs(summary: Summary, precision: int) -> list[tuple[str, str]]:
+    """Labelled statistics, as they are shown."""
+    stats = summary.stats
+    if stats is None or stats.mean is None:
+        return []
+    if summary.time_range:
+        return list(zip(("min", "max"), summary.time_range, strict=True))
+    write = value_writer(summary, precision)
+    # Adding 0 turns -0.0 into 0.0.
+    ordered, of = (summary.magnitude, " |x|") if summary.magnitude else (stats, "")
+    return [
+        (f"min{of}", write(ordered.min + 0)),
+        (f"max{of}", write(ordered.max + 0)),
+        ("mean", write(stats.mean)),
+        ("std", format_number(stats.std, precision)),
+        ("zeros", format_share(stats.zeros, stats.count)),
+    ]
+
+
+def tiny_values(summary: Summary, excerpt: Shown | None, precision: int) -> str | None:
+    """All the values on one line, if there are so few that they say it all."""
+    if not isinstance(excerpt, Excerpt) or not excerpt.complete or summary.fields:
+        return None
+    if math.prod(end.size for end in excerpt.ends) > TINY_VALUES:
+        return None
+    line = excerpt_line(excerpt, value_writer(summary, precision))
+    return line if len(line) <= _TINY_WIDTH else None
+
+
+def _stats_text(summary: Summary, precision: int) -> str:
+    return ", ".join(f"{label} {value}" for label, value in stat_pairs(summary, precision))
+
+
+def _join(
+    summary: Summary, precision: int, name: str | None, message: str | None, *parts: str | None
+) -> str:
+    findings = [finding.message for finding in summary.findings]
+    reason = summary.unreadable and f"({summary.unreadable})"
+    line = "  ".join(part for part in (name, *parts, reason) if part)
+    details = [", ".join(summary.details)] if summary.details else []
+    if summary.gradient and (pairs := _stats_text(summary.gradient, precision)):
+        details.append(f"gradient {pairs}")
+    return " | ".join([line, *findings, *details, *([message] if message else [])])
+
+
+def summary_line(
+    summary: Summary,
+    *,
+    name: str | None = None,
+    message: str | None = None,
+    precision: int | None = None,
+) -> str:
+    """Type, metadata, statistics and findings on one line."""
+    precision = precision or options.precision
+    metadata, stats = ", ".join(metadata_words(summary)), _stats_text(summary, precision)
+    return _join(summary, precision, name, message, type_text(summary), metadata, stats)
+
+
+def tiny_line(
+    summary: Summary, values: str, *, name: str | None, message: str | None, precision: int
+) -> str:
+    metadata = ", ".join(metadata_words(summary, size=False))
+    return _join(summary, precision, name, message, values, type_text(summary), metadata)

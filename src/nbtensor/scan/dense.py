@@ -1,0 +1,207 @@
+"""The scan: one pass over the blocks, in threads, that can stop and go on."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nbtensor.core import progress
+from nbtensor.core.axes import box_shape, ceil_div
+from nbtensor.core.moments import Moments, Sums
+from nbtensor.core.summary import Index
+from nbtensor.core.tally import Count, Extreme, Tally
+from nbtensor.scan.blocks import Blocks
+from nbtensor.scan.driver import in_threads
+from nbtensor.scan.reducers.base import BlockResult, BlockStats, Reducer
+from nbtensor.scan.reducers.cpu import HostReducer
+from nbtensor.scan.tile import UNREAD, Tile, reduced_dtype
+from nbtensor.sources.values import Array, Values
+
+SAMPLE_SIZE, BRIEF_SAMPLE_SIZE = 2**16, 2**12
+_NONFINITE = (math.nan, math.inf, -math.inf)
+
+
+def _reducer_for(values: Values) -> Reducer:
+    if not values.on_device:
+        return HostReducer(values)
+    from nbtensor.scan.reducers.device import DeviceReducer
+
+    return DeviceReducer(values)
+
+
+class _Totals:
+    """Running statistics, and the blocks to look in when the time comes for indices."""
+
+    def __init__(self) -> None:
+        self.moments = Moments()
+        self.sums: list[Sums] = []
+        self.zeros = 0
+        self.nonfinite = [0, 0, 0]
+        self.nonfinite_blocks: list[list[int]] = [[], [], []]
+        self.lowest: Any = None
+        self.highest: Any = None
+        self.lowest_blocks: list[int] = []
+        self.highest_blocks: list[int] = []
+        self.samples: dict[int, Array] = {}
+
+    def add(self, number: int, stats: BlockStats) -> None:
+        for kind, count in enumerate((stats.nan, stats.posinf, stats.neginf)):
+            if count:
+                self.nonfinite[kind] += count
+                self.nonfinite_blocks[kind].append(number)
+        if stats.lowest is None:
+            return
+        self.zeros += stats.zeros
+        self.samples[number] = stats.sample
+        self.sums.append(stats.sums)
+        if len(self.sums) == 4096:
+            self.moments, self.sums = self.moments + Moments.of(self.sums), []
+        if self.lowest is None or stats.lowest < self.lowest:
+            self.lowest, self.lowest_blocks = stats.lowest, []
+        if self.highest is None or stats.highest > self.highest:
+            self.highest, self.highest_blocks = stats.highest, []
+        if stats.lowest == self.lowest:
+            self.lowest_blocks.append(number)
+        if stats.highest == self.highest:
+            self.highest_blocks.append(number)
+
+
+class Scan:
+    """Pools ``values`` into a tile and, if asked, takes their statistics in the same pass."""
+
+    def __init__(
+        self,
+        values: Values,
+        pool: tuple[int, ...],
+        *,
+        stats: bool = True,
+        sample_size: int | None = None,
+        alone: bool = False,
+    ) -> None:
+        """``alone`` keeps it to the calling thread."""
+        self._cells = tuple(map(ceil_div, values.shape, pool))
+        # A broadcast axis is read once and counted many times.
+        self._distinct = math.prod(values.distinct_shape)
+        self._repeats = values.size // self._distinct
+        # A device takes one stream of work.
+        self._alone, self._values, self._pool = alone or values.on_device, values, pool
+        # With one cell there is no picture to colour, only a histogram.
+        usual = SAMPLE_SIZE if max(self._cells) > 1 else BRIEF_SAMPLE_SIZE
+        self._sample_size = sample_size or usual
+        self._sample_share = self._sample_size / self._distinct if stats else None
+        self._lock = threading.Lock()
+        self._begin(_reducer_for(values))
+
+    def _begin(self, reducer: Reducer) -> None:
+        values, pool, shape = self._values, self._pool, self._values.distinct_shape
+        self._reducer, self._totals, self._next = reducer, _Totals(), 0
+        self._blocks = Blocks(shape, values.strides, pool, reducer.block_values)
+        self._batch = ceil_div(self._blocks.count, reducer.batches) if reducer.batches else 1
+        self._tile = Tile.blank(tuple(map(ceil_div, shape, pool)), reduced_dtype(values.dtype))
+
+    @property
+    def done(self) -> bool:
+        return self._next >= self._blocks.count
+
+    @property
+    def unread(self) -> int:
+        boxes = self._blocks.boxes_from(self._next)
+        return self._repeats * sum(math.prod(box_shape(box)) for box in boxes)
+
+    @property
+    def share_read(self) -> float:
+        return self._next / self._blocks.count
+
+    @property
+    def progress(self) -> int:
+        """How far it has come, for another scan of the same shape to run ``until``."""
+        return self._next
+
+    @property
+    def sampled(self) -> bool:
+        return self._distinct > self._sample_size
+
+    def run(self, seconds: float | None = None, *, until: int | None = None) -> Scan:
+        """Read on for about ``seconds``, and always a little. After an error, discard the scan."""
+        deadline = math.inf if seconds is None else time.monotonic() + seconds
+        while True:
+            last = self._blocks.count if until is None else until
+            work = partial(self._work, deadline, last)
+            try:
+                in_threads(work, 1 if self._alone else last - self._next)
+                return self
+            except RuntimeError as error:
+                smaller = self._reducer.after(error)
+                if smaller is None:
+                    raise
+            # Outside the handler, whose traceback holds the scratch of the attempt that failed.
+            self._begin(smaller)
+
+    def _work(self, deadline: float, last: int, stop: threading.Event) -> None:
+        with np.errstate(all="ignore"):
+            while not stop.is_set():
+                with self._lock:
+                    end = min(self._next + self._batch, last)
+                    numbers, self._next = range(self._next, end), end
+                if not numbers:
+                    return
+                results = self._reducer.reduce(self._blocks, numbers, self._sample_share)
+                for number, result in zip(numbers, results, strict=True):
+                    self._absorb(number, result)
+                progress.report(self.share_read)
+                if time.monotonic() >= deadline:
+                    return
+
+    def _absorb(self, number: int, result: BlockResult) -> None:
+        cells, axes = self._blocks.cells(self._blocks.box(number)), self._blocks.inverse
+        flags = None if result.flags is None else result.flags.transpose(axes)
+        with self._lock:
+            self._tile.merge(cells, result.low.transpose(axes), result.high.transpose(axes), flags)
+            if result.stats:
+                self._totals.add(number, result.stats)
+
+    def tile(self) -> Tile:
+        flags = self._tile.flags.copy()
+        for box in self._blocks.boxes_from(self._next):
+            flags[self._blocks.cells(box)] |= UNREAD
+        tile = Tile(self._tile.low, self._tile.high, flags)
+        if flags.shape == self._cells:
+            return tile
+        return tile.map(lambda grid: np.broadcast_to(grid, self._cells))
+
+    def sample(self) -> Array:
+        """Finite values from all over what was read; all of them, if they are few."""
+        samples = [sample for _, sample in sorted(self._totals.samples.items())]
+        return np.concatenate(samples) if samples else np.empty(0, self._tile.low.dtype)
+
+    def tally(self) -> Tally:
+        totals = self._totals
+        kinds = zip(totals.nonfinite, _NONFINITE, totals.nonfinite_blocks, strict=True)
+        nan, posinf, neginf = (
+            Count(count, self._first(value, numbers)) for count, value, numbers in kinds
+        )
+        low = high = None
+        if totals.lowest is not None:
+            low = Extreme(totals.lowest, self._first(totals.lowest, totals.lowest_blocks))
+            high = Extreme(totals.highest, self._first(totals.highest, totals.highest_blocks))
+        moments = totals.moments + Moments.of(totals.sums)
+        tally = Tally(moments, totals.zeros, nan, posinf, neginf, low, high)
+        return tally.repeated(self._repeats) if self._repeats > 1 else tally
+
+    def _first(self, value: Any, numbers: list[int]) -> Index | None:
+        """The row-major first place of ``value``. Usually one block is read again."""
+        best = None
+        boxes = map(self._blocks.box, numbers)
+        for box in sorted(boxes, key=lambda box: [part.start for part in box]):
+            corner = tuple(part.start for part in box)
+            if best is not None and corner > best:
+                break
+            if found := self._reducer.find(box, value):
+                index = tuple(start + step for start, step in zip(corner, found, strict=True))
+                best = index if best is None else min(best, index)
+        return best

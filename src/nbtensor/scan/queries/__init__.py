@@ -1,0 +1,1 @@
+"""Questions about values: searches, distributions, averages, differences and small reads."""

@@ -1,0 +1,177 @@
+"""One pass over two arrays of the same shape: where they differ, and by how much."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import threading
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from nbtensor.core import progress
+from nbtensor.core.axes import Box, box_shape, unravel
+from nbtensor.core.moments import square_root
+from nbtensor.core.summary import Index
+from nbtensor.core.tally import earliest
+from nbtensor.core.tolerance import Tolerance
+from nbtensor.scan.blocks import Blocks
+from nbtensor.scan.driver import in_threads
+from nbtensor.scan.queries.chunks import chunk_size
+from nbtensor.scan.reducers.base import sample_positions
+from nbtensor.scan.reducers.closeness import Judge, Measured, integer_difference, working_dtype
+from nbtensor.scan.summaries.summarizer import real_number
+from nbtensor.sources.values import Array, Derived, Values
+
+BLOCK_BYTES = 2**21
+SAMPLE_SIZE = 2**14
+
+
+@dataclass
+class Differences:
+    """Indices are on the axes that are read."""
+
+    mismatched: int = 0
+    # Those of the mismatches that involve NaN or an infinity.
+    nonfinite: int = 0
+    max_abs: Any = 0.0
+    max_rel: float = 0.0
+    error_squares: Fraction = Fraction(0)
+    expected_squares: Fraction = Fraction(0)
+    first: Index | None = None
+    worst: Index | None = None
+    worst_excess: float = 0.0
+    # For each axis, the first and the last index with a mismatch.
+    extents: list[tuple[int, int]] = field(default_factory=list)
+    samples: dict[int, tuple[Array, Array]] = field(default_factory=dict)
+
+    @property
+    def rel_l2(self) -> float:
+        if not self.expected_squares:
+            return math.inf if self.error_squares else 0.0
+        return float(real_number(square_root(self.error_squares / self.expected_squares)))
+
+    def sample(self) -> tuple[Array, Array]:
+        """Finite pairs from all over."""
+        parts = zip(*(pair for _, pair in sorted(self.samples.items())), strict=True)
+        a, b = (np.concatenate(part) for part in parts)
+        finite = np.isfinite(a) & np.isfinite(b)
+        return a[finite], b[finite]
+
+    def add(self, measured: Measured) -> None:
+        self.nonfinite += measured.nonfinite
+        self.max_abs = max(measured.max_abs, self.max_abs)
+        self.max_rel = max(measured.max_rel, self.max_rel)
+        self.error_squares += measured.error_squares
+        self.expected_squares += measured.expected_squares
+
+    def add_mismatches(self, other: Differences) -> None:
+        self.mismatched += other.mismatched
+        self.first = earliest((self.first, other.first))
+        if other.worst_excess >= self.worst_excess:
+            tied = other.worst_excess == self.worst_excess
+            self.worst = earliest((other.worst, self.worst if tied else None))
+            self.worst_excess = other.worst_excess
+        pairs = zip(self.extents or other.extents, other.extents, strict=True)
+        self.extents = [(min(a[0], b[0]), max(a[1], b[1])) for a, b in pairs]
+
+
+def differences(a: Values, b: Values, tolerance: Tolerance, names: tuple[str, str]) -> Differences:
+    """``names`` are the dtypes as they are stored."""
+    found = Differences()
+    if not a.size:
+        return found
+    # An axis that both broadcast is read once.
+    shape = tuple(map(max, a.distinct_shape, b.distinct_shape))
+    strides = [first or second for first, second in zip(a.strides, b.strides, strict=True)]
+    width = max(4, a.dtype.itemsize, b.dtype.itemsize) * (
+        1 + ("f" not in a.dtype.kind + b.dtype.kind)
+    )
+    most = max(chunk_size(each, BLOCK_BYTES // width) for each in (a, b))
+    blocks = Blocks(shape, strides, [1] * len(shape), most)
+    share, numbers, lock = SAMPLE_SIZE / math.prod(shape), itertools.count(), threading.Lock()
+
+    def work(stop: threading.Event) -> None:
+        judge = Judge(tolerance, names)
+        with np.errstate(all="ignore"):
+            while not stop.is_set() and (number := next(numbers)) < blocks.count:
+                box = blocks.box(number)
+                x, y = (each.read(box).transpose(blocks.order).reshape(-1) for each in (a, b))
+                measured = judge.measure(x, y)
+                located = None if measured.excess is None else _locate(measured.excess, blocks, box)
+                sample = _sample(x, y, share, number)
+                with lock:
+                    found.add(measured)
+                    found.samples[number] = sample
+                    if located:
+                        found.add_mismatches(located)
+                progress.report(number / blocks.count)
+
+    in_threads(work, blocks.count)
+    repeats = a.size // math.prod(shape)
+    found.mismatched, found.nonfinite = found.mismatched * repeats, found.nonfinite * repeats
+    spans = zip(found.extents, shape, a.shape, strict=False)
+    found.extents = [span if read == size else (0, size - 1) for span, read, size in spans]
+    return found
+
+
+def _sample(x: Array, y: Array, share: float, number: int) -> tuple[Array, Array]:
+    places = np.arange(x.size) if share >= 1 else sample_positions(x.size, share, number) % x.size
+    x, y = x[places], y[places]
+    if type(x) is np.ndarray and type(y) is np.ndarray:
+        return x, y
+    kept = ~(np.ma.getmaskarray(x) | np.ma.getmaskarray(y))
+    return np.ma.getdata(x)[kept], np.ma.getdata(y)[kept]
+
+
+def _locate(excess: Array, blocks: Blocks, box: Box) -> Differences | None:
+    top = np.fmax.reduce(excess)
+    if not top > 0:
+        return None
+    sizes = box_shape(box)
+    bad, furthest = (
+        hits.reshape([sizes[axis] for axis in blocks.order]).transpose(blocks.inverse)
+        for hits in (excess > 0, excess == top)
+    )
+
+    def first(hits: Array) -> Index:
+        within = unravel(int(hits.argmax()), sizes)
+        return tuple(part.start + at for part, at in zip(box, within, strict=True))
+
+    extents = []
+    for axis, part in enumerate(box):
+        hit: Any = bad.any(tuple(other for other in range(len(box)) if other != axis))
+        extents.append((part.start + int(hit.argmax()), part.stop - 1 - int(hit[::-1].argmax())))
+    count = int(np.count_nonzero(bad))
+    return Differences(
+        count, first=first(bad), worst=first(furthest), worst_excess=float(top), extents=extents
+    )
+
+
+def subtract(a: Array, b: Array, *, equal_nan: bool) -> Array:
+    """a − b, as a magnitude if complex, and 0 where both hold the same infinity."""
+    dtype = working_dtype(a.dtype, b.dtype)
+    if dtype is None:
+        return integer_difference(a, b)
+    with np.errstate(all="ignore"):
+        difference: Array = np.subtract(a, b, dtype=dtype, casting="unsafe")
+    if not np.isfinite(difference).all():
+        difference[(a == b) | (equal_nan & np.isnan(a) & np.isnan(b))] = 0
+    return np.abs(difference) if dtype.kind == "c" else difference
+
+
+class Difference(Derived):
+    def __init__(self, a: Values, b: Values, *, equal_nan: bool) -> None:
+        super().__init__(a, b)
+        self._equal_nan = equal_nan
+        self.dtype = subtract(np.zeros(1, a.dtype), np.zeros(1, b.dtype), equal_nan=False).dtype
+        self.strides = tuple(x or y for x, y in zip(a.strides, b.strides, strict=True))
+
+    def read(self, box: Box) -> Array:
+        a, b = (each.read(box) for each in self.inputs)
+        plain = (np.ma.getdata(x, subok=False) for x in (a, b))
+        difference = subtract(*plain, equal_nan=self._equal_nan)
+        hidden = np.ma.mask_or(np.ma.getmask(a), np.ma.getmask(b))
+        return difference if hidden is np.ma.nomask else np.ma.masked_array(difference, hidden)

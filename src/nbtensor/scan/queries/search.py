@@ -1,0 +1,53 @@
+"""Finds the next value of some kind, and the largest ones."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nbtensor.core.summary import Index
+from nbtensor.scan.queries.chunks import chunks, exceeds, magnitudes
+from nbtensor.sources.sparse import SparseValues
+from nbtensor.sources.values import Array, Values
+
+
+def _after(indices: Array, cursor: Array) -> Array:
+    """Which rows come after the cursor, in row-major order."""
+    later, tied = np.zeros(len(indices), bool), np.ones(len(indices), bool)
+    for column, at in zip(indices.T, cursor.tolist(), strict=True):
+        later |= tied & (column > at)
+        tied &= column == at
+    return later
+
+
+def find_next(
+    values: Values, cursor: Index | None, *, backwards: bool, threshold: float | None
+) -> Index | None:
+    """The nearest value past ``cursor`` beyond ±``threshold``; without one, NaN or infinite."""
+    sign, found = -1 if backwards else 1, []
+    for chunk, locate in chunks(values, backwards=backwards, beyond=cursor):
+        hits = ~np.isfinite(chunk) if threshold is None else exceeds(magnitudes(chunk), threshold)
+        indices = sign * locate(np.flatnonzero(hits))
+        if cursor is not None:
+            indices = indices[_after(indices, sign * np.array(cursor))]
+        for axis in range(indices.shape[1]) if len(indices) else ():
+            indices = indices[indices[:, axis] == indices[:, axis].min()]
+        found += indices[:1].tolist()
+        if found and not isinstance(values, SparseValues):
+            break
+    return tuple(sign * at for at in min(found)) if found else None
+
+
+def find_largest(values: Values, count: int) -> list[Index]:
+    """The finite values of largest magnitude. Of equal ones, the first."""
+    best: list[tuple[float, Index]] = []
+    for chunk, locate in chunks(values):
+        sizes = np.where(np.isfinite(chunk), magnitudes(chunk), -1)
+        floor = max(0, -best[-1][0]) if len(best) == count else 0
+        places = np.flatnonzero(sizes >= floor)
+        if len(places) > count:
+            cut = np.partition(sizes[places], -count)[-count]
+            tied = places[sizes[places] == cut][:count]
+            places = np.concatenate([places[sizes[places] > cut], tied])
+        found = zip((-sizes[places]).tolist(), map(tuple, locate(places).tolist()), strict=True)
+        best = sorted([*best, *found])[:count]
+    return [index for _, index in best]

@@ -1,0 +1,105 @@
+"""Σx and Σx² of a host block: quickly where that is accurate, carefully where it is not."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from nbtensor.core.moments import Sums
+from nbtensor.scan.reducers.holes import zeroed
+from nbtensor.sources.values import Array
+
+# One float32 dot over a whole block is off by 2e-4 on a mask; rows this short stay below 1e-6.
+# They are also too short for BLAS to start threads, and many enough for numpy to drop the GIL.
+_ROW, _LONG_ROW = 512, 1024
+_ONES = {np.dtype(kind): np.ones((_LONG_ROW, 1), kind) for kind in (np.float32, np.float64)}
+# The magnitudes whose squares, and their differences' squares, neither overflow nor underflow.
+_SAFE = {4: (1e-9, 1e15), 8: (1e-120, 1e140)}
+# How many times the variance Σd² may be before cancellation threatens an error of 1e-5.
+_MOST_CANCELLATION = {4: 5.0, 8: 1e6}
+_EXACT_IN_FLOAT32 = 2**24
+
+_Pair = tuple[float, float]
+
+
+def plain_sums(flat: Array) -> _Pair | None:
+    """Σx and Σx² with no care taken, if the dtype allows. `block_sums` judges them."""
+    return _row_sums(flat) if flat.dtype in _ONES else None
+
+
+def narrowed(flat: Array, low: Any, high: Any) -> Array:
+    """Integers as float32, which sums fastest, if that holds them all exactly."""
+    if flat.dtype.kind == "f" or low == high or max(-low, high) > _EXACT_IN_FLOAT32:
+        return flat
+    return flat.astype(np.float32)
+
+
+def sum_of_squares(sizes: Array) -> Fraction:
+    """Of finite numbers that are not negative, at any magnitude."""
+    if sizes.dtype in _ONES:
+        whole = sizes.size - sizes.size % _ROW
+        rows, rest = sizes[:whole].reshape(-1, 1, _ROW), sizes[whole:]
+        total = float(np.matmul(rows, rows.transpose(0, 2, 1)).sum(dtype=np.float64) + rest @ rest)
+        if _SAFE[sizes.itemsize][0] ** 2 < total < math.inf:
+            return Fraction(total)
+    if not (top := sizes.max(initial=0)):
+        return Fraction(0)
+    exponent = int(np.frexp(top)[1])
+    wide = sizes.astype(np.promote_types(sizes.dtype, np.float64))
+    scaled = np.ldexp(wide, -exponent).astype(np.float64)
+    return Fraction(_row_sums(scaled)[1]) * Fraction(4) ** exponent
+
+
+def block_sums(
+    flat: Array, kept: Array | None, count: int, low: Any, high: Any, plain: _Pair | None
+) -> Sums:
+    """Sum the ``count`` values from ``low`` to ``high``. ``flat`` is 0 where it is not ``kept``."""
+    if low == high:
+        return Sums(count, low)
+    magnitude = max(abs(low), abs(high))
+    if flat.dtype in _ONES and _SAFE[flat.itemsize][0] < magnitude < _SAFE[flat.itemsize][1]:
+        narrow = high - low < magnitude / 2
+        pivot = float(flat.dtype.type((low + high) / 2)) if narrow else 0.0
+        for _ in range(2):
+            if pivot:
+                first, second = _row_sums(_without_holes(flat - pivot, kept))
+            else:
+                first, second = plain or _row_sums(flat)
+            if second <= _MOST_CANCELLATION[flat.itemsize] * (second - first * first / count):
+                return Sums(count, pivot, 0, first, second)
+            pivot = float(flat.dtype.type(pivot + first / count))
+    return _careful_sums(flat, kept, count, low, magnitude)
+
+
+def _careful_sums(flat: Array, kept: Array | None, count: int, low: Any, magnitude: Any) -> Sums:
+    """Float64 distances from the minimum. They cancel by a factor of ``count`` at worst."""
+    exponent = 0
+    if flat.dtype.kind != "f":
+        distances = flat.astype(np.uint64) - np.uint64(int(low) % 2**64)
+    else:
+        wide = flat.astype(np.promote_types(flat.dtype, np.float64))
+        if not _SAFE[8][0] < magnitude < _SAFE[8][1]:
+            exponent = int(np.frexp(magnitude)[1])
+            np.ldexp(wide, -exponent, out=wide)
+        distances = np.subtract(wide, np.ldexp(wide.dtype.type(low), -exponent), out=wide)
+    shifted = _without_holes(distances.astype(np.float64, copy=False), kept)
+    return Sums(count, low, exponent, *_row_sums(shifted))
+
+
+def _without_holes(scratch: Array, kept: Array | None) -> Array:
+    return scratch if kept is None else zeroed(scratch, kept)
+
+
+def _row_sums(flat: Array) -> _Pair:
+    length = _LONG_ROW if flat.size > 500 * _LONG_ROW else _ROW
+    whole = flat.size - flat.size % length
+    rows, rest = flat[:whole].reshape(-1, 1, length), flat[whole:].astype(np.float64)
+    first, second = float(np.add.reduce(rest)), float(rest.dot(rest))
+    if whole:
+        first += float(np.add.reduce(rows @ _ONES[flat.dtype][:length], None, np.float64))
+    if whole and math.isfinite(first):
+        second += float(np.add.reduce(rows @ rows.transpose(0, 2, 1), None, np.float64))
+    return first, second

@@ -1,0 +1,103 @@
+"""Tells an attention mask from a fault, and finds the faults that a mask would hide."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import threading
+
+import numpy as np
+
+from nbtensor.core.axes import Box, unravel
+from nbtensor.core.findings import Mask
+from nbtensor.core.tally import Count, Tally, earliest
+from nbtensor.scan.blocks import Blocks
+from nbtensor.scan.driver import in_threads
+from nbtensor.scan.summaries.spread import Spread
+from nbtensor.sources.values import Array, Values
+
+_BLOCK_VALUES = 2**21
+
+
+def find_mask(
+    values: Values, tally: Tally, spread: Spread, sample: Array, *, whole: bool
+) -> Mask | None:
+    """Unless the ``whole`` tensor has been read, only its first block is looked at."""
+    if tally.low is None or tally.high is None:
+        return None
+    if spread.fill_below > -math.inf:
+        # Scores are often added to the fill, so round away what they add.
+        fill = np.median(sample[spread.units.scaled(sample) < spread.fill_below].astype(np.float64))
+        return Mask(float(f"{fill:.3g}"))
+    if spread.sparse or tally.neginf.total < max(2, tally.count / 100):
+        return None
+    # A lazy array would have to be computed again.
+    if values.shape[-1] > _BLOCK_VALUES or values.is_lazy:
+        return None
+    trimmed, holed, empty = _sort_rows(values, whole=whole)
+    # Zeros and -inf alone are an additive mask, whatever their pattern.
+    if tally.low.value == tally.high.value == 0:
+        return Mask(-math.inf, empty_rows=empty)
+    return Mask(-math.inf, holed, empty) if trimmed > 10 * holed.total or not holed.total else None
+
+
+def _sort_rows(values: Values, *, whole: bool) -> tuple[int, Count, Count]:
+    """The rows that -inf trims at their ends, those that it cuts a hole in, and those it fills."""
+    shape = values.distinct_shape
+    row_major = range(len(shape), 0, -1)
+    blocks = Blocks(shape, row_major, [1] * len(shape), _BLOCK_VALUES)
+    trimmed, holed, empty = 0, Count(), Count()
+    last, lock = blocks.count if whole else 1, threading.Lock()
+    numbers = itertools.count()
+
+    def work(stop: threading.Event) -> None:
+        nonlocal trimmed, holed, empty
+        while not stop.is_set() and (number := next(numbers)) < last:
+            box = blocks.box(number)
+            runs, complete = _visible_runs(values, box)
+            with lock:
+                trimmed += int(np.count_nonzero((runs == 1) & ~complete))
+                holed, empty = _add_rows(holed, runs > 1, box), _add_rows(empty, runs == 0, box)
+
+    in_threads(work, 1 if values.on_device else last)
+    if holed.first:
+        row = values.read((*(slice(at, at + 1) for at in holed.first[:-1]), slice(0, shape[-1])))
+        hidden = np.ma.getdata(row).reshape(-1) == -np.inf
+        holed = Count(
+            holed.total, (*holed.first[:-1], 1 + int((hidden[1:] > hidden[:-1]).argmax()))
+        )
+    repeats = math.prod(values.shape[:-1]) // math.prod(shape[:-1])
+    holed, empty = (Count(each.total * repeats, each.first) for each in (holed, empty))
+    return trimmed * repeats, holed, empty
+
+
+def _add_rows(before: Count, rows: Array, box: Box) -> Count:
+    if not rows.any():
+        return before
+    at = unravel(int(rows.argmax()), rows.shape)
+    first = (*(part.start + step for part, step in zip(box, at, strict=False)), 0)
+    return Count(before.total + int(rows.sum()), earliest((before.first, first)))
+
+
+def _visible_runs(values: Values, box: Box) -> tuple[Array, Array]:
+    """For each row, its runs of values other than -inf, and whether both its ends are such."""
+    if values.on_device:
+        return _visible_runs_on_device(values, box)
+    visible = np.not_equal(np.ma.getdata(values.read(box), subok=False), -math.inf, order="C")
+    flat, width = visible.reshape(-1), visible.shape[-1]
+    # Runs are few, so listing their starts is much faster than adding along each row.
+    starts = np.empty_like(flat)
+    np.greater(flat[1:], flat[:-1], out=starts[1:])
+    starts[::width] = flat[::width]
+    runs = np.bincount(np.flatnonzero(starts) // width, minlength=flat.size // width)
+    return runs.reshape(visible.shape[:-1]), np.asarray(visible[..., 0] & visible[..., -1])
+
+
+def _visible_runs_on_device(values: Values, box: Box) -> tuple[Array, Array]:
+    from nbtensor.sources.torch_memory import unobserved
+
+    with unobserved():
+        visible = values.read_on_device(box) != -math.inf
+        runs = (visible[..., 1:] > visible[..., :-1]).sum(-1) + visible[..., 0]
+        both = (runs.clamp(max=2) * 2 + (visible[..., 0] & visible[..., -1])).byte().cpu().numpy()
+    return both >> 1, both & 1 > 0

@@ -1,0 +1,28 @@
+"""A source, as the core's text styles ask for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from nbtensor.core.excerpt import Shown
+from nbtensor.core.summary import Summary
+from nbtensor.scan.queries.lookup import read_excerpt, read_first
+from nbtensor.scan.summaries.summarizer import Survey
+from nbtensor.sources.base import Source
+
+
+class PrintableSource:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.metadata, self.grid, self.lod = source.metadata, source.grid, source.lod
+
+    def summary(self) -> Summary:
+        return Survey(self._source).run().reading().summary
+
+    def excerpt(self, max_values: int) -> Shown | None:
+        return read_excerpt(self._source, max_values)
+
+    def first(self, count: int) -> Iterable[Any] | None:
+        values = self._source.printable
+        return None if values is None else read_first(values, count)

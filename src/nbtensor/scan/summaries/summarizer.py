@@ -1,0 +1,171 @@
+"""Everything that one pass over a source tells: its summary, and overviews to draw."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from nbtensor.core import mosaic
+from nbtensor.core.findings import Clues, find, of_gradient, ragged_place
+from nbtensor.core.moments import square_root
+from nbtensor.core.numbers import format_index, format_number
+from nbtensor.core.summary import Stats, Summary, with_lod
+from nbtensor.core.tally import Tally
+from nbtensor.scan.queries.lookup import read_value
+from nbtensor.scan.start import start_scan
+from nbtensor.scan.summaries.overview import Overview, overview_of
+from nbtensor.sources.base import Source, with_details
+from nbtensor.sources.labels import as_labels
+
+Planner = Callable[[tuple[int, ...]], mosaic.Mosaic]
+
+
+@dataclass(frozen=True)
+class Reading:
+    summary: Summary
+    overview: Overview | None = None
+    # The readings of a complex tensor's parts, and of the gradient.
+    others: dict[str, Reading] = field(default_factory=dict)
+
+
+class Survey:
+    """Reads a source, in one go or a little at a time."""
+
+    def __init__(self, source: Source, plan: Planner = mosaic.plan) -> None:
+        self._source = source
+        self._scan = None
+        # One number needs no scan, unless it is to be drawn.
+        single = source.values and source.values.size == 1 and not source.parts
+        self._is_single = single and plan is mosaic.one_cell
+        if source.values and source.values.size and not self._is_single:
+            self._mosaic = plan(source.values.shape)
+            self._scan = start_scan(source.values, self._mosaic.pool)
+        self._parts = {name: Survey(source.part(name), plan) for name in source.parts}
+        self._gradient = Survey(source.gradient, plan) if source.gradient else None
+
+    def run(self, seconds: float | None = None) -> Survey:
+        started = time.monotonic()
+        if self._scan:
+            share = (1 + len(self._parts)) * (2 if self._gradient else 1)
+            self._scan.run(None if seconds is None else seconds / share)
+            # In step, so that all the statistics are of the same values.
+            for part in self._parts.values():
+                assert part._scan
+                part._scan.run(until=self._scan.progress)
+        if self._gradient:
+            self._gradient.run(None if seconds is None else seconds + started - time.monotonic())
+        return self
+
+    @property
+    def done(self) -> bool:
+        return (not self._scan or self._scan.done) and (not self._gradient or self._gradient.done)
+
+    @property
+    def share_read(self) -> float:
+        own = self._scan.share_read if self._scan else 1.0
+        return (own + self._gradient.share_read) / 2 if self._gradient else own
+
+    def reading(self) -> Reading:
+        reading = self._own_reading()[0]
+        summary = with_lod(reading.summary, self._source.lod)
+        if self._gradient is None:
+            return Reading(summary, reading.overview, reading.others)
+        gradient = self._gradient.reading()
+        findings = of_gradient(summary.findings, gradient.summary.findings)
+        summary = replace(summary, gradient=gradient.summary, findings=findings)
+        return Reading(summary, reading.overview, reading.others | {"gradient": gradient})
+
+    def _own_reading(self) -> tuple[Reading, Tally]:
+        source, scan = self._source, self._scan
+        if source.values and self._is_single:
+            return self._single_reading(read_value(source.values, (0,)))
+        summary = Summary(**vars(source.metadata))
+        if source.values is None or scan is None:
+            return Reading(replace(summary, stats=Stats(0) if source.values else None)), Tally()
+        tally = scan.tally()
+        overview = overview_of(source.values, self._mosaic, scan, tally)
+        parts = {name: part._own_reading() for name, part in self._parts.items()}
+        mask = overview.mask and replace(
+            overview.mask,
+            holed_rows=self._public(overview.mask.holed_rows),
+            empty_rows=self._public(overview.mask.empty_rows),
+        )
+        clues = Clues(scan.unread, self._public(overview.outlier), mask, overview.spread.masked)
+        if "NaT" in parts:
+            tally = replace(tally, nan=parts.pop("NaT")[1].nan)
+            summary = replace(summary, time_range=self._time_range(tally))
+            clues = Clues(scan.unread, times=True)
+        public = tally.reindexed(source.public_index)
+        stats = public.stats(real_number)
+        if parts:
+            summary = replace(summary, magnitude=stats)
+            stats = complex_stats(stats, parts["real"][1], parts["imaginary"][1])
+            clues = replace(clues, magnitudes=True)
+        if hidden := source.values.size - scan.unread - tally.count:
+            summary = replace(summary, details=(*summary.details, _masked(hidden)))
+        place = (
+            ragged_place(source.lod, source.axes_before_position) if source.lod else format_index
+        )
+        summary = replace(
+            summary, stats=stats, findings=find(public, clues, place), unread=scan.unread
+        )
+        others = {name: reading for name, (reading, _) in parts.items()}
+        return Reading(summary, None if clues.times else overview, others), tally
+
+    def _single_reading(self, value: Any) -> tuple[Reading, Tally]:
+        source, tally = self._source, Tally()
+        metadata = (
+            source.metadata if value is not None else with_details(source, _masked(1)).metadata
+        )
+        if value is not None:
+            number = int(value) if isinstance(value, bool) else value
+            tally = Tally.of_value(number, source.public_index((0,)))
+        stats, findings = tally.stats(real_number), find(tally, Clues())
+        return Reading(Summary(**vars(metadata), stats=stats, findings=findings)), tally
+
+    def _public(self, located: Any) -> Any:
+        """An `Extreme` or a `Count`, with its index into the tensor itself."""
+        if located is None or located.first is None:
+            return located
+        return located._replace(first=self._source.public_index(located.first))
+
+    def _time_range(self, tally: Tally) -> tuple[str, ...]:
+        if tally.low is None or tally.high is None:
+            return ("NaT", "NaT")
+        ticks = np.array([tally.low.value, tally.high.value], np.int64)
+        return tuple(as_labels(ticks.view(np.dtype(self._source.metadata.dtype).newbyteorder("="))))
+
+
+def _masked(count: int) -> str:
+    return f"{count:,} masked, not counted"
+
+
+def brief_reading(source: Source) -> Reading:
+    """Statistics and a histogram, with no picture and without the gradient."""
+    return Survey(replace(source, gradient=None), mosaic.one_cell).run().reading()
+
+
+def real_number(value: Fraction) -> Any:
+    """A float, or a long double for what lies beyond the range of one."""
+    try:
+        return float(value)
+    except OverflowError:
+        with np.errstate(over="ignore"):
+            wide = np.finfo(np.longdouble).maxexp > 1024
+            return np.longdouble(format_number(value, 25)) if wide else math.inf
+
+
+def complex_stats(magnitude: Stats, real: Tally, imaginary: Tally) -> Stats:
+    """Complex numbers have no order, and so no extremes."""
+    stats = replace(magnitude, min=None, max=None, argmin=None, argmax=None)
+    if not (real.moments.count and imaginary.moments.count):
+        return stats
+    mean = real_number(real.moments.mean) + 1j * real_number(imaginary.moments.mean)
+    variance = real.moments.variance + imaginary.moments.variance
+    return replace(stats, mean=mean, std=real_number(square_root(variance)))

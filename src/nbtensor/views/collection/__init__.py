@@ -1,0 +1,1 @@
+"""A collection of tensors, as a table."""

@@ -1,0 +1,143 @@
+"""A collection of tensors as a table."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from nbtensor.containers.collection_scan import Entry, Inventory
+from nbtensor.containers.triage import judge
+from nbtensor.core.errors import DataGoneError
+from nbtensor.core.numbers import clip, format_bytes, format_count, plural
+from nbtensor.core.summary import Finding, Summary
+from nbtensor.live import host
+from nbtensor.live.protocol import Responder
+from nbtensor.live.registry import registry
+from nbtensor.render import markup
+from nbtensor.render.table import Listing
+from nbtensor.sources import is_a
+from nbtensor.views.table.columns import tensor_columns
+from nbtensor.views.table.presenter import Table
+from nbtensor.views.tensor.card import Style
+from nbtensor.views.tensor.responder import TensorResponder
+
+_MOST_MODULES, _LONGEST_STRUCTURE = 5000, 6000
+_UNREAD = Finding("unread", "info", "not read")
+
+
+class _Row(NamedTuple):
+    path: str
+    text: str | None
+    findings: tuple[Finding, ...]
+    summary: Summary | None
+    histogram: tuple[int, ...]
+
+
+def _row(entry: Entry) -> _Row:
+    note = entry.tiny or (entry.summary and entry.summary.unreadable)
+    notes = (Finding("note", "info", note),) if note else ()
+    if entry.text is None and not (entry.is_read or entry.tied_to or entry.findings or notes):
+        notes = (_UNREAD,)
+    return _Row(entry.path, entry.text, entry.findings + notes, entry.summary, entry.histogram)
+
+
+def _variable_holding(x: Any) -> str:
+    variables = list(getattr(host.shell(), "user_ns", {}).items())
+    return next((name for name, value in variables if value is x and name[:1] != "_"), "x")
+
+
+def _structure(x: Any) -> str:
+    """What a module would have printed."""
+    if not is_a(x, "torch.nn", "Module"):
+        return ""
+    if any(number > _MOST_MODULES for number, _ in enumerate(x.modules())):
+        return ""
+    try:
+        text = clip(repr(x), _LONGEST_STRUCTURE)
+    except RecursionError:
+        return ""
+    while markup.stored_bytes(html := markup.preformatted(text)) > 2 * _LONGEST_STRUCTURE:
+        text = clip(text, len(text) // 2)
+    return markup.section("modules", html, is_open=False)
+
+
+class CollectionTable(Table):
+    def __init__(self, x: Any, style: Style, seconds: float | None) -> None:
+        self._style, self._kind = style, type(x).__name__
+        named = style.name and style.name.isidentifier()
+        self._root = style.name if named and style.name else _variable_holding(x)
+        self._structure = _structure(x)
+        # The rest of a budget is for the card.
+        self._inventory = Inventory(x, seconds and seconds * 0.5).run(seconds and seconds * 0.6)
+        self.done = self._inventory.done
+
+    def listing(self) -> Listing:
+        inventory, style = self._inventory, self._style
+        judge(inventory.tensors)
+        summaries = [each.summary for each in inventory.tensors if each.summary]
+        columns, shared = tensor_columns(summaries, style.precision)
+        return Listing(
+            clip(style.name or self._kind, 120),
+            [*self._totals(), *shared],
+            self._findings(),
+            columns,
+            [_row(entry) for entry in inventory.entries],
+            [clip(style.message, 600)] if style.message else [],
+            below=self._structure,
+        )
+
+    def _totals(self) -> list[str]:
+        tensors = self._inventory.tensors
+        distinct = [each for each in tensors if not each.tied_to]
+        count = plural(len(distinct), "tensor")
+        if not self._inventory.complete:
+            return [f"over {count}"]
+        if not all(each.summary for each in distinct):
+            return [count]
+        summaries = [each.summary for each in distinct if each.summary]
+        values = sum(map(_values_in, summaries))
+        size = format_bytes(sum(summary.nbytes or 0 for summary in summaries))
+        return [count, f"{format_count(values)} value{'s' * (values != 1)}", size]
+
+    def _findings(self) -> list[Finding]:
+        tensors = self._inventory.tensors
+        real = [each for entry in tensors for each in entry.findings if each.kind != "partial"]
+        severities = [each.severity for each in real if each.severity != "info"]
+        found = []
+        if severities:
+            worst = min(severities)
+            found.append(Finding("findings", worst, plural(len(severities), "finding")))
+        if not (self._inventory.done and self._inventory.complete):
+            read = plural(sum(entry.is_read for entry in tensors), "tensor")
+            found.append(
+                Finding("partial", "warning", f"time was up after {read}; view() reads all")
+            )
+        return found
+
+    def child(self, number: int) -> Responder:
+        entry = self._inventory.entries[number]
+        source = self._inventory.source_of(entry)
+        if source is None:
+            raise DataGoneError("the tensor has been freed")
+        style = replace(self._style, name=entry.path, message=None, detail="card")
+        return TensorResponder.of(source, style, is_copy=self.is_copy)
+
+    def code(self, number: int) -> str:
+        return self._inventory.entries[number].place.code(self._root)
+
+    def read_on(self, seconds: float) -> float:
+        self.done = self._inventory.run(seconds).done
+        return self._inventory.share_read
+
+    def let_go(self) -> None:
+        needed = self._inventory.copy_bytes
+        self.is_copy = math.isfinite(needed) and registry.has_room_for_copy(int(needed))
+        self.copy_bytes = int(needed) if self.is_copy else 0
+        self._inventory.let_go(copy=self.is_copy)
+
+
+def _values_in(summary: Summary) -> int:
+    if summary.stats:
+        return summary.stats.count + summary.unread
+    return math.prod(size or 0 for size in summary.shape) if summary.shape is not None else 0

@@ -1,0 +1,127 @@
+"""Two collections compared: a row for each path, under a chart of the error by layer."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from nbtensor.comparison import text as words
+from nbtensor.comparison.pairs import Verdict, Verdicts
+from nbtensor.core.numbers import clip_start, format_number
+from nbtensor.core.options import options
+from nbtensor.core.summary import Finding
+from nbtensor.live.protocol import Responder
+from nbtensor.live.registry import registry
+from nbtensor.pictures import bars
+from nbtensor.render.figure import figure_html
+from nbtensor.render.table import Column, Listing
+from nbtensor.views.comparison import pair as pair_view
+from nbtensor.views.table.columns import shape_text
+from nbtensor.views.table.presenter import Table
+
+# How many times all the errors before it an error must be to count as a jump.
+_JUMP = 4
+
+
+class _Row(NamedTuple):
+    path: str
+    text: str | None
+    findings: tuple[Finding, ...]
+    shape: str | None = None
+    mismatched: int | None = None
+    max_abs: Any = None
+    rel_l2: float | None = None
+
+
+def _row(path: str, verdict: Verdict) -> _Row:
+    shape = shape_text(verdict.actual.metadata.shape or ()) if verdict.actual else None
+    figures = verdict.mismatched, verdict.max_abs, verdict.rel_l2
+    return _Row(
+        clip_start(path, 160),
+        None if shape else " ",
+        words.brief_findings(verdict),
+        shape,
+        *figures,
+    )
+
+
+def parting(pairs: dict[str, Verdict]) -> tuple[str, str] | None:
+    """The pair at which the error most outgrows all before it, and that in words."""
+    found, largest, before = None, float(_JUMP), 0.0
+    for path, verdict in pairs.items():
+        if verdict.nonfinite:
+            return found or (path, "NaN or infinity on one side")
+        error = verdict.rel_l2 or 0.0
+        # Rounding alone gives about a quarter of the tolerance.
+        floor = max(before, (verdict.tolerance.rtol or verdict.tolerance.maxerr or 0) / 4, 1e-16)
+        if error / floor > largest and not verdict.ok:
+            largest = error / floor
+            ends = (format_number(each, 2) for each in (before, error))
+            found = path, "relative L2 error jumps from {} to {}".format(*ends)
+        before = max(before, error)
+    return found
+
+
+class PairsTable(Table):
+    def __init__(self, verdicts: Verdicts, *, in_order: bool) -> None:
+        self._verdicts, self._in_order = verdicts, in_order
+        self._paths = list(verdicts.pairs)
+
+    def listing(self) -> Listing:
+        verdicts = self._verdicts
+        rows = [_row(path, verdict) for path, verdict in verdicts.pairs.items()]
+        alone = {"actual": verdicts.only_in_actual, "expected": verdicts.only_in_expected}
+        for side, paths in alone.items():
+            finding = Finding("missing", "error", f"only in {side}")
+            rows += [_Row(clip_start(path, 160), " ", (finding,)) for path in paths]
+        findings, remarks = words.overall(verdicts), []
+        if verdicts.first_path is not None:
+            remarks.append(f"first to differ: {clip_start(verdicts.first_path, 160)}")
+        if self._in_order:
+            # Rounding puts most layers beyond a tolerance, so only the jump is the news.
+            rows = [each._replace(findings=_softened(each.findings)) for each in rows]
+            if jump := parting(verdicts.pairs):
+                at = self._paths.index(jump[0])
+                remarks.insert(0, f"the runs part at {rows[at].path}: {jump[1]}")
+                parted = Finding("parting", "error", "the runs part here")
+                rows[at] = rows[at]._replace(findings=(parted, *rows[at].findings))
+            elif not verdicts.ok:
+                remarks.insert(0, f"no layer stands out: no error is {_JUMP}× all those before it")
+        pairs = verdicts.pairs.values()
+        errors, failed = [each.rel_l2 or 0.0 for each in pairs], [not each.ok for each in pairs]
+        chart = bars.error_by_layer(errors, failed) if len(pairs) > 1 else None
+        above = pair_view.figures_row(verdicts.total()) + (figure_html(chart, "") if chart else "")
+        facts = [f"{verdicts.total().count:,} values"]
+        return Listing("compare", facts, findings, _columns(), rows, remarks, above)
+
+    def child(self, number: int) -> Responder:
+        path = self._paths[number]
+        verdict = self._verdicts.pairs[path]
+        return pair_view.PairResponder(verdict, is_copy=self.is_copy, name=clip_start(path, 160))
+
+    def let_go(self) -> None:
+        pairs = self._verdicts.pairs
+        needed = sum(map(pair_view.copy_bytes, pairs.values()))
+        self.is_copy = registry.has_room_for_copy(needed)
+        self.copy_bytes = needed * self.is_copy
+        kept = {path: pair_view.retained(each, copy=self.is_copy) for path, each in pairs.items()}
+        self._verdicts = replace(self._verdicts, pairs=kept)
+
+
+def _softened(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+    def is_soft(finding: Finding) -> bool:
+        return finding.severity == "warning" or finding.kind == "mismatch"
+
+    return tuple(replace(each, severity="info") if is_soft(each) else each for each in findings)
+
+
+def _columns() -> list[Column]:
+    def number(value: Any) -> str:
+        return format_number(value, max(1, options.precision - 1))
+
+    return [
+        Column("shape", lambda row: row.shape, kind="code"),
+        Column("differ", lambda row: row.mismatched, "{:,}".format, sum),
+        Column("max abs", lambda row: row.max_abs, number, max),
+        Column("rel L2", lambda row: row.rel_l2, number, max),
+    ]

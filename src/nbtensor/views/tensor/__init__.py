@@ -1,0 +1,1 @@
+"""One tensor: its card, its explorer, its plot and its widget."""

@@ -1,0 +1,150 @@
+"""Assembles a tensor's card and text from a reading, within the size that a card may have."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from nbtensor.core.excerpt import excerpt_text
+from nbtensor.core.imaging import Imaging
+from nbtensor.core.names import Names
+from nbtensor.core.numbers import clip
+from nbtensor.core.options import STYLE_OPTIONS, options
+from nbtensor.core.summary import Summary
+from nbtensor.pictures import heatmap, histogram, images, line
+from nbtensor.render import markup
+from nbtensor.render.card import Card, Section, Words, card_html, labelled_stats
+from nbtensor.render.element_grid import MOST_ROWS
+from nbtensor.render.figure import Figure, figure_html
+from nbtensor.scan.queries.lookup import excerpt_of, read_excerpt
+from nbtensor.scan.summaries.overview import Overview
+from nbtensor.scan.summaries.summarizer import Reading
+from nbtensor.sources.base import Source
+from nbtensor.views.tensor import sequences
+
+# The text and the HTML together, as a notebook file stores them.
+MOST_BYTES = 32_000
+_MOST_BYTES_WITHOUT_PICTURE = 18_000
+# The colour bar, labels, caption and a transport's classes.
+_AROUND_THE_PICTURE = 4_000
+_SIDE_PICTURE_BYTES = 2_000
+_LONGEST_NAME, _LONGEST_MESSAGE = 120, 600
+
+
+@dataclass(frozen=True)
+class Style:
+    """How one view is shown: its own arguments, or else the options of the moment."""
+
+    name: str | None
+    message: str | None
+    detail: str
+    precision: int
+    max_values: int
+    colormap: str
+    names: Names = field(default_factory=Names)
+    imaging: Imaging | None = None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Style:
+        words: Any = {key: given.get(key) and str(given[key]) for key in ("name", "message")}
+        return cls(**words, **{key: given.get(key, getattr(options, key)) for key in STYLE_OPTIONS})
+
+
+def saved_bytes(card: Card) -> int:
+    return markup.stored_bytes(card.words.text + card_html(card))
+
+
+def text_card(source: Source, summary: Summary, style: Style) -> tuple[Card, int]:
+    """A card without pictures, and its size. It shows fewer values if it must."""
+    name = style.name and clip(style.name, _LONGEST_NAME)
+    message = style.message and clip(style.message, _LONGEST_MESSAGE)
+    # Even the shortest values take three bytes, in the text and again in the HTML.
+    max_values = min(style.max_values, _MOST_BYTES_WITHOUT_PICTURE // 6)
+    is_table = summary.stats is None or summary.time_range
+    if is_table and (summary.fields or len(source.axes.kept) < 2):
+        # Each record is a row of the table, and a vector is its only row.
+        max_values = min(max_values, MOST_ROWS)
+    while True:
+        excerpt = read_excerpt(source, max_values)
+        card = Card(Words(summary, name, message, style.detail, style.precision, excerpt))
+        if source.codes and max_values:
+            codes = excerpt_text(excerpt_of(source.codes, source.grid, max_values), str)
+            card = replace(card, sections=(Section("codes", markup.preformatted(codes)),))
+        size = saved_bytes(card)
+        if size <= _MOST_BYTES_WITHOUT_PICTURE or not max_values:
+            return card, size
+        max_values = max_values * 2 // 3
+
+
+def picture_card(
+    source: Source, reading: Reading, style: Style, seconds: float | None = None
+) -> Card:
+    card, size = text_card(source, reading.summary, style)
+    overview = reading.overview
+    if overview is None or card.words.tiny:
+        return card
+    if overview.histogram:
+        card = replace(card, histogram=histogram.draw(overview.histogram), sampled=overview.sampled)
+    if style.detail == "line":
+        return card
+    # What only adds to the main picture is left out of a card that has no room for it.
+    for pictures in (True, False) if reading.others or source.lod else ():
+        fuller = _with_extras(card, source, reading, style, seconds, pictures=pictures)
+        room = MOST_BYTES - 1000 if fuller.tree else _MOST_BYTES_WITHOUT_PICTURE + 3000
+        if (size := saved_bytes(fuller)) <= room or not pictures:
+            card = fuller
+            break
+    if card.tree:
+        return card
+    room = (MOST_BYTES - size - _AROUND_THE_PICTURE) * 3 // 4
+    if style.imaging and source.values:
+        figure = images.draw(source.values, style.imaging, overview.spread, style.colormap, room)
+    else:
+        figure = overview_figure(source, overview, style.colormap, room)
+    if reading.summary.magnitude:
+        figure = replace(figure, caption=f"magnitude; {figure.caption}")
+    return replace(card, figure=figure)
+
+
+def _with_extras(
+    card: Card,
+    source: Source,
+    reading: Reading,
+    style: Style,
+    seconds: float | None,
+    *,
+    pictures: bool,
+) -> Card:
+    sections, tree = list(card.sections), ""
+    if source.lod and reading.overview:
+        drawn = sequences.Sequences(source, reading.overview, style.colormap, seconds)
+        tree = drawn.tree(card.summary) if pictures else drawn.folded()
+        if not (pictures and sequences.is_small(source)):
+            sections, tree = [Section("sequences", tree), *sections], ""
+    for name, other in reading.others.items():
+        if other.overview is None:
+            continue
+        html = (
+            "" if name == "gradient" else markup.row(labelled_stats(other.summary, style.precision))
+        )
+        if pictures:
+            figure = overview_figure(source, other.overview, style.colormap, _SIDE_PICTURE_BYTES)
+            html += figure_html(figure, "")
+        sections.append(Section(name, markup.tag("div", html), f"nbt-child-{name}"))
+    return replace(card, sections=tuple(sections), tree=tree)
+
+
+def overview_figure(source: Source, overview: Overview, colormap: str, most_bytes: int) -> Figure:
+    mosaic, tile, spread = overview.mosaic, overview.tile, overview.spread
+    if len(mosaic.shape) == 1:
+        return line.draw(tile, mosaic.pool[0], spread)
+    return heatmap.draw(
+        mosaic,
+        tile,
+        spread,
+        source.axes,
+        source.metadata.dims,
+        colormap=colormap,
+        most_bytes=most_bytes,
+    )

@@ -1,0 +1,175 @@
+"""The kernel's half of a tensor's live view."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import replace
+from functools import partial
+
+from nbtensor.core.errors import BadRequestError
+from nbtensor.core.names import Names
+from nbtensor.core.options import options
+from nbtensor.core.summary import Finding
+from nbtensor.live.protocol import Children, Json, whole_numbers
+from nbtensor.render.card import Card, card_html
+from nbtensor.render.text import value_digits
+from nbtensor.scan.queries.lookup import read_value
+from nbtensor.scan.summaries.summarizer import Reading, Survey
+from nbtensor.sources.base import Source
+from nbtensor.views.tensor.card import Style, picture_card
+from nbtensor.views.tensor.sequences import Sequences
+from nbtensor.views.tensor.setup import local_values, setup
+from nbtensor.views.tensor.tiles import Tiles
+
+_FINISH_STEP_SECONDS = 0.2
+# Findings, geometry and Python's own overhead.
+_BASE_BYTES = 4096
+
+
+def can_live(card: Card) -> bool:
+    return bool(card.figure or card.tree)
+
+
+class TensorResponder:
+    """Its children are views of their own: a sequence, a complex part, or the gradient."""
+
+    def __init__(
+        self, source: Source, reading: Reading, card: Card, style: Style, *, is_copy: bool
+    ) -> None:
+        self._source, self._style, self._is_copy = source, style, is_copy
+        self._adopt(reading, card)
+        self._finishing: Survey | None = None
+        self._children = Children()
+        # A card that the front end doesn't have yet.
+        self._new_card: str | None = None
+        self._lock = threading.Lock()
+
+    @classmethod
+    def of(cls, source: Source, style: Style, *, is_copy: bool) -> TensorResponder:
+        """For a view that exists only live. Its card comes with the answer to ``open``."""
+        reading = Survey(source).run(options.time_budget).reading()
+        card = picture_card(source, reading, style, options.time_budget)
+        responder = cls(source, reading, card, style, is_copy=is_copy)
+        responder._new_card = card_html(card)
+        return responder
+
+    def _adopt(self, reading: Reading, card: Card) -> None:
+        summary, overview = reading.summary, reading.overview
+        self._overview = overview if can_live(card) else None
+        self._tiles: Tiles | None = None
+        if overview and card.figure:
+            digits = value_digits(summary, 3)
+            self._tiles = Tiles(self._source, overview, digits, is_copy=self._is_copy)
+            self._drawn = card.figure.mosaic
+        self._places = [self._place(finding) for finding in summary.findings]
+        self._unfinished = bool(summary.unread or (summary.gradient and summary.gradient.unread))
+
+    def _place(self, finding: Finding) -> Json | None:
+        """Where a click on a finding leads: through which children, to which index."""
+        source, index, children = self._source, finding.index, []
+        if index is None:
+            return None
+        if finding.kind.startswith("gradient") and source.gradient:
+            source = source.gradient
+            children.append("gradient")
+        if source.lod:
+            number, index = source.in_sequence(index)
+            source = source.sequence(number)
+            children.append(str(number))
+        index = (*index[:-1], index[-1] * source.packed) if index else index
+        return {"children": children, "index": source.axes.squeeze(index, scalar=0)}
+
+    @property
+    def nbytes(self) -> int:
+        copied = self._source.copy_bytes if self._is_copy else 0
+        # Gathered rows keep two more arrays as long as the offsets.
+        offsets = 3 * self._source.lod.nbytes if self._source.lod else 0
+        return (
+            _BASE_BYTES + copied + offsets + (self._overview.tile.nbytes if self._overview else 0)
+        )
+
+    def respond(self, method: str, params: Json) -> Json:
+        with self._lock:
+            methods = {
+                "open": self._open,
+                "finish": self._finish,
+            }
+            methods["child"] = partial(self._children.respond, self._make_child)
+            if self._tiles:
+                methods |= self._tiles.methods()
+            if self._source.lod and self._overview:
+                methods["nodes"] = self._nodes
+            if method not in methods:
+                raise BadRequestError(f"this view has no method {method!r}")
+            return methods[method](params)
+
+    def saved_opening(self) -> Json:
+        """The answer to ``open`` for a page that can ask nothing else."""
+        return self._opening(saving=True)
+
+    def pushed_opening(self) -> Json:
+        """The same for a widget, which gets it unasked, with the values if they are few."""
+        return self._opening(pushing=True)
+
+    def _open(self, _params: Json) -> Json:
+        return self._opening()
+
+    def _opening(self, *, saving: bool = False, pushing: bool = False) -> Json:
+        values, lod = self._source.values, self._source.lod
+        if values and values.size and not values.is_lazy:
+            # One value tells whether the data is still there.
+            read_value(values, (0,) * len(values.shape))
+        picture = None
+        if self._tiles and self._overview:
+            picture = setup(self._source, self._overview, self._drawn, self._style)
+            # A view that follows a tensor asks for its values afresh each time.
+            sends = saving or ((self._is_copy or pushing) and not self._source.is_lazy)
+            local = local_values(self._source, self._overview, saving=saving) if sends else None
+            picture |= {"local": local, "current": not (self._is_copy or local)}
+        return {
+            "kind": "tensor",
+            "card": self._new_card,
+            "picture": picture,
+            "sequences": lod.sequences if lod else 0,
+            "findings": self._places,
+            "unfinished": self._unfinished,
+        }
+
+    def _nodes(self, params: Json) -> Json:
+        lod, (level, start, stop) = self._source.lod, whole_numbers(params, "nodes", 3)
+        assert lod
+        assert self._overview
+        if not (0 <= level < lod.depth and 0 <= start < stop < len(lod.levels[level])):
+            raise BadRequestError(f"level {level} has no sequences {start} to {stop}")
+        drawn = Sequences(self._source, self._overview, self._style.colormap, options.time_budget)
+        return {"html": drawn.page(level, range(start, stop))}
+
+    def _make_child(self, key: str) -> TensorResponder:
+        source, name = self._child_source(key)
+        style = replace(self._style, name=name, message=None, detail="card", imaging=None)
+        style = replace(style, names=Names()) if key.isdecimal() else style
+        return TensorResponder.of(source, style, is_copy=self._is_copy)
+
+    def _child_source(self, key: str) -> tuple[Source, str]:
+        source = self._source
+        if key == "gradient" and source.gradient:
+            return source.gradient, key
+        if key in source.parts:
+            return source.part(key), key
+        if source.lod and key.isdecimal() and int(key) < source.lod.sequences:
+            return source.sequence(int(key)), f"sequence {key}"
+        raise BadRequestError(f"this view has no part {key!r}")
+
+    def _finish(self, params: Json) -> Json:
+        """One step of a full scan. It starts afresh, as the values may have changed since."""
+        survey, self._finishing = self._finishing, None
+        if survey is None or params.get("restart"):
+            survey = Survey(self._source)
+        if not survey.run(_FINISH_STEP_SECONDS).done:
+            self._finishing = survey
+            return {"progress": survey.share_read, "done": False}
+        reading = survey.reading()
+        card = picture_card(self._source, reading, self._style)
+        self._adopt(reading, card)
+        self._new_card = card_html(card)
+        return {"progress": 1, "done": True}

@@ -1,0 +1,120 @@
+"""What the explorer is told as it opens: geometry, names, colours and, if few, the values."""
+
+from __future__ import annotations
+
+import base64
+import math
+from dataclasses import asdict
+
+import numpy as np
+
+from nbtensor.core import mosaic
+from nbtensor.core.imaging import Imaging
+from nbtensor.core.mosaic import Mosaic, pool_to_fit
+from nbtensor.live.packing import packed
+from nbtensor.live.protocol import Json
+from nbtensor.pictures import images, line, palette
+from nbtensor.scan.queries import distribution
+from nbtensor.scan.start import start_scan
+from nbtensor.scan.summaries.overview import Overview
+from nbtensor.scan.tile import NAN, NEGINF, POSINF
+from nbtensor.sources.base import Source
+from nbtensor.sources.values import Array
+from nbtensor.views.tensor.card import Style
+
+# So few values go to the browser whole, where they need no kernel.
+MOST_LOCAL_VALUES = 2**18
+MOST_SAVED_VALUES = 2**22
+COLORMAPS = ("viridis", "magma", "cividis", "gray", "PuOr", "coolwarm")
+_AUTOMATIC = ("Blues", "Blues_r", "RdBu_r", "pattern", "pattern_r")
+
+
+def numbers_message(values: Array, *, single: bool, deflated: bool = False) -> Json:
+    """A tile is too noisy and too urgent to deflate."""
+    raw = values.astype("<f4" if single else "<f8").tobytes()
+    text = packed(raw) if deflated else base64.b64encode(raw).decode()
+    return {"single": single, "deflated": deflated, "bytes": text}
+
+
+def fits_float32(dtype: np.dtype[np.generic]) -> bool:
+    return dtype == np.float32 or dtype.itemsize <= 2
+
+
+def setup(source: Source, overview: Overview, drawn: Mosaic | None, style: Style) -> Json:
+    assert source.values
+    shape, axes, spread, home = source.values.shape, source.axes, overview.spread, overview.mosaic
+    size = [count * cell for count, cell in zip(home.cells[-2:], home.cell, strict=False)]
+    if len(shape) == 1:
+        size = [mosaic.LINE_HEIGHT, line.line_width(home.cells[0], home.pool[0])]
+    names = style.names if not source.lod else type(style.names)()
+    imaging = None if spread.sparse else style.imaging or Imaging.guess(shape)
+    maps = dict.fromkeys([*_AUTOMATIC, *COLORMAPS, style.colormap])
+    return {
+        "name": style.name if style.name and style.name.isidentifier() else "x",
+        "library": source.metadata.library,
+        "shape": shape,
+        "axes": axes.kept,
+        "rank": axes.rank,
+        "dims": [names.of(axis) for axis in axes.kept],
+        "labels": [names.labels.get(axis) for axis in axes.kept],
+        "home": {"pool": home.pool, "size": size} if len(shape) <= 2 else None,
+        "panels": drawn and {"pool": drawn.pool[:-2], "columns": drawn.columns, "gap": drawn.gap},
+        "spread": {
+            "range": [spread.low, spread.high],
+            "usual": [spread.usual_low, spread.usual_high],
+            "centre": spread.centre,
+            "fillBelow": spread.fill_below if math.isfinite(spread.fill_below) else None,
+            "masked": spread.masked,
+            "sparse": spread.sparse,
+            **asdict(spread.units),
+            "origin": str(spread.units.origin),
+        },
+        "boolean": source.values.dtype.kind == "b",
+        "colormap": style.colormap,
+        "choices": [name for name in maps if name not in _AUTOMATIC],
+        "ramps": {name: palette.ramp(name, 65).tobytes().hex() for name in maps if name != "auto"},
+        "categories": palette.CATEGORIES,
+        "marks": {name: palette.COLOURS[code] for name, code in palette.MARKS.items()},
+        "imaging": imaging
+        and {
+            **asdict(imaging),
+            "range": images.colour_range(imaging, spread),
+            "on": bool(style.imaging),
+        },
+        "formats": distribution.FORMATS,
+        "quantiles": distribution.QUANTILES,
+    }
+
+
+def local_values(source: Source, overview: Overview, *, saving: bool) -> Json | None:
+    """All the values, if the browser can write them exactly. A saved view takes what it can get."""
+    values, spread = source.values, overview.spread
+    assert values
+    most = MOST_SAVED_VALUES if saving else MOST_LOCAL_VALUES
+    plain = not (source.elements or source.codes or source.lod or spread.sparse)
+    wide = values.dtype.kind in "iu" and max(map(abs, spread.ends or (0,))) > 2**53
+    exact = not (wide or spread.units.exponent or values.dtype.itemsize > 8)
+    if not saving and not (plain and exact and values.size <= most):
+        return None
+    pool = tuple(pool_to_fit(list(values.shape), most))
+    tile = start_scan(values, pool, stats=False).run().tile()
+    low, high = spread.units.scaled(tile.low), spread.units.scaled(tile.high)
+    # Of a block, the value furthest from the middle, so that no outlier is lost.
+    shown = np.where(
+        tile.filled, np.where(spread.centre - low > high - spread.centre, low, high), 0
+    )
+    for flag, value in ((NEGINF, -np.inf), (POSINF, np.inf), (NAN, np.nan)):
+        shown[(tile.flags & flag > 0) & ~(tile.filled & spread.masked & (flag == NEGINF))] = value
+    absent = ~tile.filled & (tile.flags == 0)
+    notes = [
+        f"saved as the most extreme value of each {'×'.join(map(str, pool))} block"
+        * (math.prod(pool) > 1),
+        "magnitudes only" * bool(source.elements),
+        "rounded to float64" * (not exact and not spread.units.origin),
+    ]
+    return {
+        "values": numbers_message(shown, single=fits_float32(values.dtype), deflated=True),
+        "absent": packed(absent.tobytes()) if absent.any() else None,
+        "pool": pool,
+        "note": "; ".join(filter(None, notes)),
+    }

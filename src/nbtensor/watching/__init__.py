@@ -1,0 +1,1 @@
+"""Records each module's outputs and gradients while a model runs."""

@@ -1,0 +1,254 @@
+"""The hooks of a watch. They only read, add no operator to the graph, and hold no tensor.
+
+Full backward hooks would wrap each output, which breaks in-place activations. So gradients are
+seen by hooks on the outputs, and blame by hooks on the autograd nodes at each module's edge.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch.nn.modules import module as torch_modules
+
+from nbtensor.containers.leaves import arrays_by_path
+from nbtensor.core import progress
+from nbtensor.core.errors import NbtensorError
+from nbtensor.core.summary import Finding
+from nbtensor.scan.summaries.summarizer import brief_reading
+from nbtensor.sources import describe, is_a
+from nbtensor.sources.torch_memory import unobserved
+from nbtensor.sources.torch_tensors import surely_finite
+from nbtensor.watching.records import Journal, Record, fault_in
+
+
+@dataclass
+class _Call:
+    """One call of one module."""
+
+    name: str
+    kind: str
+    step: int
+    # Autograd numbers its nodes in order, so those made during the call come from here on.
+    first_node: int
+    # Whether something non-finite came in, forward or backward, so it is not to blame.
+    tainted: bool
+    # The node numbers of the calls inside it.
+    inner: list[range] = field(default_factory=list)
+
+
+def _tensors(x: Any) -> Iterator[tuple[str, torch.Tensor]]:
+    # A cache's tensors were recorded where they were made.
+    arrays = arrays_by_path(x, caches=False)
+    return ((path, t) for path, t in arrays.items() if isinstance(t, torch.Tensor))
+
+
+def _fault(x: torch.Tensor | None) -> Finding | None:
+    return None if x is None or surely_finite(x) else fault_in(brief_reading(describe(x)).summary)
+
+
+def _in_backward() -> bool:
+    """Then a forward call is checkpointing's recomputation."""
+    return bool(torch._C._current_graph_task_id() != -1)
+
+
+def _refuse_compiled(root: torch.nn.Module) -> None:
+    for name, module in root.named_modules():
+        what = f"{name or type(root).__name__} is"
+        if is_a(module, "torch._dynamo.eval_frame", "OptimizedModule"):
+            raise NbtensorError(
+                f"{what} compiled by torch.compile, which fuses its layers: "
+                "watch and call the original, its _orig_mod"
+            )
+        if vars(module).get("_compiled_call_impl") or isinstance(module, torch.jit.ScriptModule):
+            raise NbtensorError(f"{what} compiled, which fuses its layers: watch it uncompiled")
+
+
+class Hooks:
+    def __init__(self, root: torch.nn.Module, journal: Journal) -> None:
+        _refuse_compiled(root)
+        self._journal, self._root = journal, root
+        self._names = {id(module): name for name, module in root.named_modules()}
+        self._parameters = {id(p): name for name, p in root.named_parameters()}
+        self._thread = threading.local()
+        self._begun: set[int] = set()
+        self._module_handles: list[Any] = []
+        self._graph_handles: list[Any] = []
+
+    def install(self) -> None:
+        before, after = _untraced(self._before), _untraced(self._after)
+        # With hooks of its own this layer leaves its fused path, which changes its results.
+        fused = [m for m in self._root.modules() if isinstance(m, torch.nn.TransformerEncoderLayer)]
+        shy = {id(module) for layer in fused for module in layer.modules()}
+        handles = self._module_handles
+        for module in self._root.modules():
+            if id(module) not in shy:
+                handles.append(module.register_forward_pre_hook(before, with_kwargs=True))
+                handles.append(module.register_forward_hook(after, always_call=True))
+        if shy:
+            watch_all = torch_modules.register_module_forward_pre_hook
+            handles.append(watch_all(lambda m, args: before(m, args, {}) if id(m) in shy else None))
+            handles.append(
+                torch_modules.register_module_forward_hook(
+                    lambda m, *rest: after(m, *rest) if id(m) in shy else None, always_call=True
+                )
+            )
+
+    def remove(self) -> None:
+        # A deep copy of the model has these hooks too, and they must then do nothing.
+        self._names = {}
+        for handle in (*self._module_handles, *self._graph_handles):
+            handle.remove()
+        self._module_handles, self._graph_handles = [], []
+        del self._root
+
+    @property
+    def _calls(self) -> list[_Call]:
+        calls: list[_Call] = vars(self._thread).setdefault("calls", [])
+        return calls
+
+    def _before(self, module: Any, args: Any, kwargs: Any) -> None:
+        name, journal = self._names.get(id(module)), self._journal
+        if name is None:
+            return
+        # An interrupt skips the hook that would have ended a call.
+        if not name and not _in_backward():
+            self._calls.clear()
+        outermost = not self._calls and not _in_backward()
+        if outermost and (id(module) in self._begun or journal.step < 0):
+            journal.begin_step()
+            self._begun.clear()
+            self._graph_handles = [h for h in self._graph_handles if h.hooks_dict_ref() is not None]
+        if outermost:
+            self._begun.add(id(module))
+        with progress.heard_by(None):
+            # Once a culprit is known, nothing more needs blame.
+            inputs = () if journal.culprit else _tensors({**dict(enumerate(args)), **kwargs})
+            faults = [(path, fault) for path, x in inputs if (fault := _fault(x))]
+        kind = type(module).__name__
+        if faults and outermost:
+            path, fault = faults[0]
+            journal.arrived(journal.step, f"input {path} of {name or kind} has {fault.message}")
+        first_node = torch._C._autograd._get_sequence_nr()
+        self._calls.append(_Call(name, kind, max(0, journal.step), first_node, bool(faults)))
+
+    def _after(self, module: Any, _args: Any, output: Any) -> None:
+        calls = self._calls
+        if not calls or calls[-1].name != self._names.get(id(module)):
+            return
+        call, nodes = calls.pop(), []
+        outermost = not (calls or _in_backward())
+        for path, x in _tensors(output):
+            tensor = f"output.{path}" if path else "output"
+            if not _in_backward():
+                self._record(call, "forward", tensor, x, suspect=partial(_own_faults, module))
+            if x.requires_grad:
+                nodes.append(self._watch_gradient(call, tensor, x, outermost=outermost))
+        if not self._journal.culprit:
+            self._watch_edges(call, nodes)
+        if calls:
+            calls[-1].inner.append(range(call.first_node, torch._C._autograd._get_sequence_nr()))
+
+    def _record(
+        self, call: _Call, phase: str, tensor: str, x: Any, suspect: Callable[[], str] | None = None
+    ) -> Finding | None:
+        """With a ``suspect``, a fault is blamed on the call, and that explains it."""
+        journal, source = self._journal, replace(describe(x), gradient=None)
+        with progress.heard_by(None):
+            reading = brief_reading(source)
+            fault = fault_in(reading.summary)
+            blamed = bool(fault and suspect and not call.tainted and not journal.culprit)
+            note = suspect() if blamed and suspect else ""
+        number = journal.next_call(call.step, call.name, phase, tensor)
+        record = Record(
+            call.name, phase, call.step, reading.summary, tensor, call.kind, number, note
+        )
+        journal.add(
+            record, reading.overview.histogram if reading.overview else (), source, blamed=blamed
+        )
+        return fault
+
+    def _watch_gradient(self, call: _Call, tensor: str, x: torch.Tensor, *, outermost: bool) -> Any:
+        """Returns the node that made ``x``."""
+        journal, seen_in = self._journal, [-1]
+
+        def hook(gradient: torch.Tensor | None, shape: Any = None) -> None:
+            task = torch._C._current_graph_task_id()
+            if gradient is None or seen_in[0] == task:
+                return
+            seen_in[0] = task
+            with unobserved():
+                gradient = gradient if shape is None else gradient.reshape(shape)
+            if fault := self._record(call, "backward", tensor, gradient):
+                call.tainted = True
+                if outermost:
+                    words = (
+                        f"the loss gave {call.name or call.kind} a gradient with {fault.message}"
+                    )
+                    journal.arrived(call.step, words)
+
+        # A hook on a parameter that is passed through would outlive this step's graph.
+        if x.grad_fn is not None:
+            self._graph_handles.append(x.register_hook(hook))
+        # Writing to a view in place cuts its own node out of the graph, but not its base's.
+        base = x._base
+        if base is not None and base.grad_fn is not None and x.layout == torch.strided:
+            whole = base.numel() == x.numel() and base.is_contiguous() and x.is_contiguous()
+            if whole and base.grad_fn._sequence_nr() >= call.first_node:
+                self._graph_handles.append(base.register_hook(partial(hook, shape=x.shape)))
+        return x.grad_fn
+
+    def _watch_edges(self, call: _Call, outputs: list[Any]) -> None:
+        """Hook those of the call's own nodes that pass a gradient out of it, or to a child."""
+
+        def is_inside(node: Any) -> bool:
+            return not hasattr(node, "variable") and node._sequence_nr() >= call.first_node
+
+        def is_own(node: Any) -> bool:
+            return is_inside(node) and not any(node._sequence_nr() in each for each in call.inner)
+
+        waiting = [node for node in outputs if node is not None and is_inside(node)]
+        seen = set(waiting)
+        while waiting:
+            node = waiting.pop()
+            following = [(at, each) for at, (each, _) in enumerate(node.next_functions) if each]
+            if is_own(node):
+                edges = {at: self._target(call, each) for at, each in following if not is_own(each)}
+                if edges:
+                    hook = partial(self._check_edges, call, edges, node.name())
+                    self._graph_handles.append(node.register_hook(hook))
+            fresh = {each for _, each in following if is_inside(each)} - seen
+            seen |= fresh
+            waiting += fresh
+
+    def _target(self, call: _Call, node: Any) -> str:
+        if hasattr(node, "variable"):
+            return self._parameters.get(id(node.variable), "input").removeprefix(f"{call.name}.")
+        return "input" if node._sequence_nr() < call.first_node else "inner"
+
+    def _check_edges(
+        self, call: _Call, edges: dict[int, str], operator: str, gradients: Any, _incoming: Any
+    ) -> None:
+        # What came from the loss, or with the inputs, goes on through everything after it.
+        if call.tainted or self._journal.culprit or call.step == self._journal.poisoned_step:
+            return
+        for at, target in edges.items():
+            if _fault(gradients[at]):
+                self._record(call, "backward", target, gradients[at], lambda: f"seen in {operator}")
+                return
+
+
+def _own_faults(module: torch.nn.Module) -> str:
+    own = [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]
+    faults = [f"its {name} has {fault.message}" for name, x in own if (fault := _fault(x))]
+    return faults[0] if faults else "in its own code, not a child's" * bool(module._modules)
+
+
+def _untraced(hook: Callable[..., None]) -> Callable[..., None]:
+    """In case the module is called from compiled code. Asking would import the compiler."""
+    return torch.compiler.disable(hook) if "torch._dynamo" in sys.modules else hook
