@@ -22,7 +22,7 @@ from bs4 import BeautifulSoup
 
 from nbtensor.live.protocol import answer
 from nbtensor.live.registry import registry
-from nbtensor.scan.reducers import cpu as host
+from nbtensor.scan.reducers import cpu as cpu
 from nbtensor.scan.reducers import device
 from nbtensor.sources import torch_memory
 
@@ -73,10 +73,10 @@ def scanning(*, block_values=None, on_device=False):
     """Make blocks small, or send CPU tensors down the path for accelerators."""
     with ExitStack() as stack:
         if block_values:
-            stack.enter_context(mock.patch.object(host, "BLOCK_BYTES", 8 * block_values))
+            stack.enter_context(mock.patch.object(cpu, "BLOCK_BYTES", 8 * block_values))
             stack.enter_context(mock.patch.object(device, "BLOCK_VALUES", block_values))
         if on_device:
-            stack.enter_context(mock.patch.object(torch_memory, "HOST_DEVICES", set()))
+            stack.enter_context(mock.patch.object(torch_memory, "CPU_DEVICES", set()))
         yield
 
 

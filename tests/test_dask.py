@@ -60,7 +60,7 @@ def test_complex_masked_and_unknown_arrays():
 def test_each_chunk_is_computed_once_with_progress():
     lazy, computed = counted(np.ones((40, 40)), 10)
     shares = []
-    with progress.heard_by(shares.append):
+    with progress.reporting_to(shares.append):
         summarize(lazy - lazy.mean())
     assert len(computed) == len(set(computed)) == 16
     assert (len(shares) > 16, shares[-1]) == (True, 1)
@@ -115,7 +115,7 @@ def test_an_array_larger_than_a_real_cluster():
             x[17_001, 4_002] = np.nan
             assert x.nbytes > 1.5 * 2 * 500e6
             shares, before = [], set(client.nthreads())
-            with progress.heard_by(shares.append):
+            with progress.reporting_to(shares.append):
                 stats = nbtensor.summarize(x).stats
             assert (stats.count, stats.nan, stats.mean, stats.std) == (4 * 10**8, 1, 3, 0)
             assert stats.first_nonfinite == (17_001, 4_002)

@@ -1,4 +1,4 @@
-"""Names, images, figures and saved pages."""
+"""AxisNames, images, figures and saved pages."""
 
 import io
 import math

@@ -16,7 +16,7 @@ from helpers import Live, bundle, run_python, scanning, words
 
 import nbtensor
 from nbtensor.live.registry import registry
-from nbtensor.scan.reducers import cpu as host
+from nbtensor.scan.reducers import cpu as cpu
 from nbtensor.scan.summaries import overview
 
 SMALL, LARGE = (60, 60), (2100, 2100)
@@ -180,7 +180,7 @@ def test_an_interrupt_stops_the_scan_and_its_threads(shell, monkeypatch, request
     # A job in a shell's background starts with SIGINT ignored.
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
-    real, reduced = host._reduce, []
+    real, reduced = cpu._reduce, []
 
     def interrupt_early(*arguments):
         reduced.append(None)
@@ -188,7 +188,7 @@ def test_an_interrupt_stops_the_scan_and_its_threads(shell, monkeypatch, request
             signal.raise_signal(signal.SIGINT)
         return real(*arguments)
 
-    monkeypatch.setattr(host, "_reduce", interrupt_early)
+    monkeypatch.setattr(cpu, "_reduce", interrupt_early)
     threads = set(threading.enumerate())
     with (
         scanning(block_values=50),
@@ -203,8 +203,8 @@ def test_an_interrupt_stops_the_scan_and_its_threads(shell, monkeypatch, request
 
 def test_the_scan_keeps_to_the_users_thread_limit(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    real, threads = host._reduce, set()
-    monkeypatch.setattr(host, "_reduce", lambda *a: threads.add(threading.get_ident()) or real(*a))
+    real, threads = cpu._reduce, set()
+    monkeypatch.setattr(cpu, "_reduce", lambda *a: threads.add(threading.get_ident()) or real(*a))
     with scanning(block_values=500):
         nbtensor.summarize(torch.ones(300, 300))
     assert threads == {threading.get_ident()}

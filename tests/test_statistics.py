@@ -194,8 +194,8 @@ def test_a_full_device_gets_smaller_blocks(monkeypatch, room):
 
 
 def test_a_device_is_waited_for_a_fixed_number_of_times(monkeypatch):
-    to_host, waits = device._to_host, []
-    monkeypatch.setattr(device, "_to_host", lambda queued: waits.append(1) or to_host(queued))
+    to_cpu, waits = device._to_cpu, []
+    monkeypatch.setattr(device, "_to_cpu", lambda queued: waits.append(1) or to_cpu(queued))
     for rows in (80, 800):
         with scanning(on_device=True, block_values=10):
             summarize(torch.randn(rows, 10))

@@ -15,7 +15,7 @@ from test_statistics import strided
 
 import nbtensor
 from nbtensor import summarize, to_text
-from nbtensor.sources.cpu_storage import HostMemory
+from nbtensor.sources.cpu_storage import CpuStorage
 
 # Where Paddle is wrong, and the data that we print instead.
 CORRECTED = {
@@ -100,8 +100,8 @@ def test_arrays_and_lists_print_the_same_values(x, count):
 
 
 def test_only_the_printed_values_are_read(monkeypatch):
-    real, read = HostMemory.read, []
-    monkeypatch.setattr(HostMemory, "read", lambda *a: read.append(real(*a).size) or real(*a))
+    real, read = CpuStorage.read, []
+    monkeypatch.setattr(CpuStorage, "read", lambda *a: read.append(real(*a).size) or real(*a))
     x = torch.ones(300, 7, 3).permute(1, 0, 2)
     to_text(x, style="paddle", max_values=20)
     assert sum(read) == 20

@@ -74,7 +74,7 @@ def test_the_cases_that_can_crash_a_process():
     assert done.stdout.split() == sorted(zoo.ISOLATED)
 
 
-@pytest.mark.parametrize("cache_bytes", [0, 2**28], ids=["followed", "copied"])
+@pytest.mark.parametrize("cache_bytes", [0, 2**28], ids=["weakly_held", "copied"])
 def test_every_case_displays_by_itself_and_answers_its_live_view(notebook, cache_bytes, caplog):
     nbtensor.options.cache_bytes = cache_bytes
     for name in SHARED:

@@ -378,7 +378,7 @@ CASES: dict[str, Callable[[], object]] = {
     "leaf_with_nan_grad": _with_nan_grad,
     # A dense weight whose gradient is sparse.
     "leaf_with_sparse_grad": _with_sparse_grad,
-    # Reading .grad warns, and holding the tensor keeps its graph alive.
+    # ScanResult .grad warns, and holding the tensor keeps its graph alive.
     "non_leaf": lambda: _randn(4, 6).requires_grad_().tanh(),
     # Has no version counter.
     "inference_mode": _inference,
@@ -427,7 +427,7 @@ CASES: dict[str, Callable[[], object]] = {
     "np_all_masked": lambda: np.ma.masked_array(_normal(4, 6), mask=True),
     # Stays 2-d however it is indexed or flattened.
     "np_matrix": lambda: _normal(4, 6).view(np.matrix),
-    # Reading it touches a file.
+    # ScanResult it touches a file.
     "np_memmap": _np_memmap,
     # Cannot be written, and starts at an odd address.
     "np_read_only_unaligned": _np_read_only_unaligned,

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from nbtensor.containers.leaves import arrays_by_path, is_collection
-from nbtensor.core.lists import Listed
+from nbtensor.core.lists import NestedLists
 from nbtensor.core.tolerance import Tolerance
 from nbtensor.live import host
 from nbtensor.render import printing
-from nbtensor.sources import describe, is_a, is_listed
+from nbtensor.sources import describe, is_a, is_list_or_number
 from nbtensor.views import files as stored
 from nbtensor.views.collection.view import CollectionView
 from nbtensor.views.comparison.view import Comparison
@@ -76,8 +76,8 @@ def show(x: Any, **arguments: Any) -> None:
 
 
 def _printable(x: Any, lod: Any, lengths: Any) -> printing.Printable:
-    if is_listed(x):
-        return Listed.of(x, lod=lod, lengths=lengths)
+    if is_list_or_number(x):
+        return NestedLists.of(x, lod=lod, lengths=lengths)
     source = describe(x, lod=lod, lengths=lengths)
     from nbtensor.scan.summaries.printable import PrintableSource
 
@@ -218,7 +218,7 @@ def watch(module: Any, *, keep: bool = False, keep_bytes: int = 2**30, max_steps
     """In a ``with`` block, record a summary of each module's outputs and of their gradients.
 
     It holds the first step, the last ``max_steps``, and the one that first went non-finite.
-    ``keep`` also keeps host copies of the values, up to ``keep_bytes``, for ``compare``.
+    ``keep`` also keeps CPU copies of the values, up to ``keep_bytes``, for ``compare``.
     """
     for name, value in (("keep_bytes", keep_bytes), ("max_steps", max_steps)):
         if not (isinstance(value, int | float) and value >= 1):

@@ -52,7 +52,7 @@ def rearranged(a: Source, b: Source, match: Callable[[Values, Values], bool]) ->
 
 
 def scaled_or_shifted(found: Differences) -> Iterator[Finding]:
-    """Judged on the sample: one number must explain nineteen twentieths of the error."""
+    """Tested on the sample: one number must explain nineteen twentieths of the error."""
     a, b = found.sample()
     if a.size < 4 or "c" in a.dtype.kind + b.dtype.kind:
         return
@@ -88,7 +88,8 @@ def confined(found: Differences, source: Source) -> Iterator[Finding]:
             where = f"{noun} {first}" if noun else f"channel {first} of axis {axis}"
         elif at_an_end:
             amount = plural(span, noun or "index", None if noun else "indices").removeprefix("1 ")
-            where = f"the {'last' if first else 'first'} {amount}" + f" of axis {axis}" * (not noun)
+            of_axis = "" if noun else f" of axis {axis}"
+            where = f"the {'last' if first else 'first'} {amount}{of_axis}"
         else:
             where = f"{noun}s {first} to {last}" if noun else f"{first} to {last} of axis {axis}"
         yield _hint("confined", f"errors only in {where}")

@@ -20,7 +20,7 @@ from nbtensor.core.summary import Finding, Index, Metadata
 from nbtensor.core.tolerance import Tolerance
 from nbtensor.scan.queries.differences import Differences, differences, subtract
 from nbtensor.scan.queries.lookup import read_value
-from nbtensor.scan.reducers.closeness import Judge
+from nbtensor.scan.reducers.closeness import ToleranceCheck
 from nbtensor.sources import describe, is_a
 from nbtensor.sources.base import Source
 from nbtensor.sources.values import Array, Values
@@ -50,7 +50,7 @@ class ErrorCounts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class PairResult:
     """Of one pair. Where the two could not be compared, the figures are None."""
 
     actual: Source | None
@@ -100,7 +100,7 @@ def _numbers(source: Source) -> Values:
     return values
 
 
-def compare_arrays(a: Source, b: Source, given: Tolerance) -> Verdict:
+def compare_arrays(a: Source, b: Source, given: Tolerance) -> PairResult:
     names = a.metadata.dtype, b.metadata.dtype
     tolerance = given.for_dtypes(*names)
     findings = []
@@ -117,19 +117,19 @@ def compare_arrays(a: Source, b: Source, given: Tolerance) -> Verdict:
         )
 
     def match(x: Values, y: Values) -> bool:
-        with progress.heard_by(None):
+        with progress.reporting_to(None):
             return not differences(x, y, tolerance, names).mismatched
 
     if obstacle := _obstacle(a, b):
         found = hints.rearranged(a, b, match) if obstacle.kind == "shape" else ()
-        return Verdict(a, b, tolerance, (obstacle, *found, *findings))
+        return PairResult(a, b, tolerance, (obstacle, *found, *findings))
     x, y = _numbers(a), _numbers(b)
     result = differences(x, y, tolerance, names)
     if result.mismatched:
         causes = [*hints.rearranged(a, b, match)] if result.mismatched > 1 else []
         causes = causes or [*hints.scaled_or_shifted(result), *hints.confined(result, a)]
         findings = causes + findings
-    return Verdict(
+    return PairResult(
         a,
         b,
         tolerance,
@@ -144,7 +144,7 @@ def compare_arrays(a: Source, b: Source, given: Tolerance) -> Verdict:
         _mismatch(a, b, result.worst) if result.worst else None,
         result.worst_excess,
         (result.error_squares, result.expected_squares),
-        _error_counts(result, x, y, Judge(tolerance, names)) if x.size else None,
+        _error_counts(result, x, y, ToleranceCheck(tolerance, names)) if x.size else None,
     )
 
 
@@ -159,7 +159,9 @@ def _mismatch(a: Source, b: Source, index: Index) -> Mismatch:
     return Mismatch(a.public_index(index), values[0], values[1], words, index)
 
 
-def _error_counts(found: Differences, x: Values, y: Values, judge: Judge) -> ErrorCounts | None:
+def _error_counts(
+    found: Differences, x: Values, y: Values, check: ToleranceCheck
+) -> ErrorCounts | None:
     a, b = found.sample()
     sampled = a.size < x.size - found.nonfinite
     if sampled and found.worst and math.isfinite(found.worst_excess):
@@ -171,7 +173,7 @@ def _error_counts(found: Differences, x: Values, y: Values, judge: Judge) -> Err
         differs = np.isfinite(logs)
         if not differs.any():
             return None
-        excess = judge.measure(a, b).excess
+        excess = check.measure(a, b).excess
     failing = np.zeros(a.size, bool) if excess is None else excess > 0
     low, high = math.floor(logs[differs].min()), math.floor(logs[differs].max()) + 1
 
@@ -182,10 +184,10 @@ def _error_counts(found: Differences, x: Values, y: Values, judge: Judge) -> Err
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class CollectionResult:
     """Of two collections, in the order of ``actual``."""
 
-    pairs: dict[str, Verdict]
+    pairs: dict[str, PairResult]
     only_in_actual: tuple[str, ...]
     only_in_expected: tuple[str, ...]
     tolerance: Tolerance
@@ -193,26 +195,26 @@ class Verdicts:
     @property
     def ok(self) -> bool:
         alone = self.only_in_actual or self.only_in_expected
-        return not alone and all(verdict.ok for verdict in self.pairs.values())
+        return not alone and all(pair.ok for pair in self.pairs.values())
 
     @property
     def first_path(self) -> str | None:
-        return next((path for path, verdict in self.pairs.items() if not verdict.ok), None)
+        return next((path for path, pair in self.pairs.items() if not pair.ok), None)
 
     @property
     def worst_path(self) -> str | None:
-        failed = (path for path, verdict in self.pairs.items() if verdict.worst)
+        failed = (path for path, pair in self.pairs.items() if pair.worst)
         return max(failed, key=lambda path: self.pairs[path].excess, default=None)
 
-    def total(self) -> Verdict:
+    def total(self) -> PairResult:
         """The figures of all the pairs that could be compared."""
-        known = [verdict for verdict in self.pairs.values() if verdict.mismatched is not None]
+        known = [pair for pair in self.pairs.values() if pair.mismatched is not None]
         errors, expected = (sum((each.squares[at] for each in known), Fraction(0)) for at in (0, 1))
         first, worst = (
             self.pairs.get(path) if path is not None else None
             for path in (self.first_path, self.worst_path)
         )
-        return Verdict(
+        return PairResult(
             None,
             None,
             self.tolerance,
@@ -236,7 +238,9 @@ def items_of(x: Any) -> dict[str, Any]:
     return items
 
 
-def compare_items(a: Mapping[str, Any], b: Mapping[str, Any], tolerance: Tolerance) -> Verdicts:
+def compare_items(
+    a: Mapping[str, Any], b: Mapping[str, Any], tolerance: Tolerance
+) -> CollectionResult:
     shared = [path for path in a if path in b]
     sizes = [math.prod(a[path].grid) if isinstance(a[path], Source) else 0 for path in shared]
     pairs = {}
@@ -245,13 +249,13 @@ def compare_items(a: Mapping[str, Any], b: Mapping[str, Any], tolerance: Toleran
             with step(size):
                 if isinstance(a[path], Source) and isinstance(b[path], Source):
                     pairs[path] = compare_arrays(a[path], b[path], tolerance)
-                elif verdict := _compare_others(a[path], b[path], tolerance):
-                    pairs[path] = verdict
+                elif pair := _compare_others(a[path], b[path], tolerance):
+                    pairs[path] = pair
     alone = (tuple(path for path in one if path not in other) for one, other in ((a, b), (b, a)))
-    return Verdicts(pairs, next(alone), next(alone), tolerance)
+    return CollectionResult(pairs, next(alone), next(alone), tolerance)
 
 
-def _compare_others(a: Any, b: Any, tolerance: Tolerance) -> Verdict | None:
+def _compare_others(a: Any, b: Any, tolerance: Tolerance) -> PairResult | None:
     """Text and None must be equal. Other objects are only listed, as not compared."""
     known = [isinstance(x, Source) or type(x) in (str, bytes, complex, type(None)) for x in (a, b)]
     if type(a) is type(b) and all(known) and a == b:
@@ -260,10 +264,10 @@ def _compare_others(a: Any, b: Any, tolerance: Tolerance) -> Verdict | None:
     finding = Finding("item", "error", "actual {}, expected {}".format(*texts))
     if not any(known):
         finding = Finding("skipped", "info", f"not compared: {type(a).__name__}")
-    return Verdict(None, None, tolerance, (finding,))
+    return PairResult(None, None, tolerance, (finding,))
 
 
-def compare_any(actual: Any, expected: Any, tolerance: Tolerance) -> Verdict | Verdicts:
+def compare_any(actual: Any, expected: Any, tolerance: Tolerance) -> PairResult | CollectionResult:
     kinds = is_collection(actual), is_collection(expected)
     if all(kinds):
         return compare_items(items_of(actual), items_of(expected), tolerance)

@@ -16,7 +16,7 @@ from nbtensor.core.options import options
 from nbtensor.core.summary import Finding, Summary
 from nbtensor.render.text import TINY_VALUES, tiny_values
 from nbtensor.scan.queries.lookup import read_excerpt
-from nbtensor.scan.summaries.summarizer import Survey
+from nbtensor.scan.summaries.summarizer import Summarizer
 from nbtensor.sources import describe
 from nbtensor.sources.base import Source, unreadable
 from nbtensor.sources.foreign import weakly
@@ -46,7 +46,7 @@ class Entry:
         return self.place.label
 
 
-class Inventory:
+class CollectionScan:
     def __init__(self, x: Any, seconds: float | None = None) -> None:
         """With a time budget it starts no computation, and lists what it can in part of it."""
         self._computes = seconds is None
@@ -58,7 +58,7 @@ class Inventory:
         self._holds = True
         self._queue = self.tensors[::-1]
         self._unread: list[Entry] = []
-        self._survey: Survey | None = None
+        self._summarizer: Summarizer | None = None
         self._reading: Entry | None = None
         self._identities: dict[Hashable, Entry] = {}
 
@@ -70,7 +70,7 @@ class Inventory:
     def share_read(self) -> float:
         return 1 - (len(self._queue) + len(self._unread)) / max(1, len(self.tensors))
 
-    def run(self, seconds: float | None = None) -> Inventory:
+    def run(self, seconds: float | None = None) -> CollectionScan:
         # The first tensor imports its library's source, which is no part of the budget.
         self._describe(0)
         deadline = _deadline(seconds)
@@ -119,15 +119,17 @@ class Inventory:
             source = describe(x)
             if source.is_lazy and not self._computes:
                 source = unreadable(source.metadata, "not computed: view() does that")
-            entry.source = source if self._holds else source.retain(copy=False)
+            entry.source = source if self._holds else source.detached(copy=False)
             entry.summary = Summary(**vars(source.metadata))
         return entry.source
 
     def _read(self, entry: Entry, seconds: float | None) -> None:
         assert entry.source
         try:
-            survey = (self._survey or Survey(entry.source, mosaic.one_cell)).run(seconds)
-            reading = survey.reading()
+            summarizer = (self._summarizer or Summarizer(entry.source, mosaic.one_cell)).run(
+                seconds
+            )
+            reading = summarizer.result()
             if math.prod(entry.source.grid) <= TINY_VALUES:
                 excerpt = read_excerpt(entry.source, TINY_VALUES)
                 entry.tiny = tiny_values(reading.summary, excerpt, options.precision)
@@ -135,28 +137,28 @@ class Inventory:
             entry.summary = replace(Summary(**vars(entry.source.metadata)), unreadable=_FREED)
             entry.is_read = True
         else:
-            entry.summary, entry.is_read = reading.summary, survey.done
+            entry.summary, entry.is_read = reading.summary, summarizer.done
             entry.histogram = reading.overview.histogram if reading.overview else ()
-        self._survey, self._reading = None if entry.is_read else survey, entry
+        self._summarizer, self._reading = None if entry.is_read else summarizer, entry
         if entry.is_read:
             self._unread.pop()
 
     @property
     def copy_bytes(self) -> float:
-        """What a host copy of everything would take."""
+        """What a CPU copy of everything would take."""
         sources = (entry.source for entry in self.tensors if not entry.tied_to)
         return math.inf if self._queue else sum(each.copy_bytes for each in sources if each)
 
-    def let_go(self, *, copy: bool) -> None:
-        """Give up the hold on the tensors, for host copies or weak references."""
-        self._holds, self.is_copy, self._survey, self._identities = False, copy, None, {}
+    def release_tensors(self, *, copy: bool) -> None:
+        """Give up the hold on the tensors, for CPU copies or weak references."""
+        self._holds, self.is_copy, self._summarizer, self._identities = False, copy, None, {}
         for entry in self.tensors:
             if entry.waiting is not None:
                 entry.waiting = weakly(entry.waiting)
             elif entry.tied_to:
                 entry.source = entry.tied_to.source
             elif entry.source:
-                entry.source = entry.source.retain(copy=copy)
+                entry.source = entry.source.detached(copy=copy)
 
 
 def _deadline(seconds: float | None) -> float:

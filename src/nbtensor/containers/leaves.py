@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from nbtensor.containers.kinds import ATOMS, form, holds_tensors, is_cache, is_module
-from nbtensor.sources import is_array, is_listed
+from nbtensor.sources import is_array, is_list_or_number
 
 _LONGEST_LABEL = 160
 # A container that appears again is listed again, as a state dict would, up to this many items.
@@ -75,8 +75,8 @@ def is_numbers(x: Any) -> bool:
     """Whether ``x`` is a number or lists of numbers, which count as one array."""
     for _ in range(64):
         if type(x) not in (list, tuple) or not x:
-            return is_listed(x)
-        if not all(map(is_listed, x)):
+            return is_list_or_number(x)
+        if not all(map(is_list_or_number, x)):
             return False
         x = x[0]
     return False

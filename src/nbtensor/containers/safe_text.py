@@ -40,9 +40,9 @@ class _Brief(reprlib.Repr):
 
     def repr_dict(self, x: dict[Any, Any], level: int) -> str:
         """In its own order, where reprlib would sort it."""
-        items = itertools.islice(x.items(), self.maxlist * (level > 0))
+        items = itertools.islice(x.items(), (self.maxlist if level > 0 else 0))
         shown = [": ".join(self.repr1(each, level - 1) for each in item) for item in items]
-        return "{" + ", ".join(shown + ["..."] * (len(shown) < len(x))) + "}"
+        return "{" + ", ".join(shown + (["..."] if len(shown) < len(x) else [])) + "}"
 
 
 def brief_text(x: Any, *, hurried: bool = False) -> str:
@@ -112,6 +112,6 @@ def _write(x: Any, depth: int) -> str:
     else:
         items = (f"{_write(k, depth - 1)}: {_write(v, depth - 1)}" for k, v in fields.items())
     shown = list(itertools.islice(items, _MOST_ITEMS))
-    body = ",\n ".join(shown + ["..."] * (next(items, None) is not None))
+    body = ",\n ".join(shown + (["..."] if next(items, None) is not None else []))
     text = f"[{body}]" if fields is None else f"{{{body}}}"
     return text if type(x) in (list, dict) else f"{type(x).__name__}({text})"

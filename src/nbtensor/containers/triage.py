@@ -1,4 +1,4 @@
-"""Findings that need a whole collection: each tensor is judged against the others."""
+"""Findings that need a whole collection: each tensor is held against the others."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from nbtensor.containers.collection_scan import Entry, Inventory
+from nbtensor.containers.collection_scan import CollectionScan, Entry
 from nbtensor.containers.leaves import Leaf, by_path
 from nbtensor.core.findings import worst_first
 from nbtensor.core.numbers import clip_start
@@ -20,7 +20,7 @@ EXPLODING, VANISHING = 1e3, 1e-6
 _MOST_ODD = 8
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
-_Judged = Iterator[tuple[Entry, Finding]]
+_Assigned = Iterator[tuple[Entry, Finding]]
 
 
 def norm(summary: Summary | None) -> float | None:
@@ -37,7 +37,7 @@ def largest_magnitude(summary: Summary | None) -> float | None:
     return max(abs(stats.min), abs(stats.max)) if stats and stats.min is not None else None
 
 
-def judge(tensors: Sequence[Entry]) -> None:
+def assign_findings(tensors: Sequence[Entry]) -> None:
     """Give every entry its findings."""
     described = [entry for entry in tensors if entry.summary]
     distinct = [entry for entry in described if not entry.tied_to]
@@ -58,8 +58,8 @@ def judge(tensors: Sequence[Entry]) -> None:
 
 def summaries(x: Any) -> dict[str, Summary]:
     """Each tensor's summary by its path, with the findings that it has among the others."""
-    tensors = Inventory(x).run().tensors
-    judge(tensors)
+    tensors = CollectionScan(x).run().tensors
+    assign_findings(tensors)
     named = by_path([Leaf(entry.place, entry) for entry in tensors])
     return {
         path: replace(leaf.value.summary, findings=leaf.value.findings)
@@ -78,7 +78,7 @@ def _own(entry: Entry) -> Iterator[Finding]:
         yield replace(finding, severity="info") if usual else finding
 
 
-def _gradients(entries: list[Entry]) -> _Judged:
+def _gradients(entries: list[Entry]) -> _Assigned:
     read = [(entry, entry.summary) for entry in entries if entry.summary and entry.is_read]
     sizes = [(entry, own.gradient, norm(own.gradient)) for entry, own in read if own.gradient]
     alive = sorted(size for _, _, size in sizes if size)
@@ -113,8 +113,8 @@ def _device(summary: Summary) -> str:
     return summary.device
 
 
-def _odd(entries: list[Entry], kind: str, trait: Callable[[Summary], str | None]) -> _Judged:
-    # Scalars are left out: an optimizer keeps its step count on the host, in float32.
+def _odd(entries: list[Entry], kind: str, trait: Callable[[Summary], str | None]) -> _Assigned:
+    # Scalars are left out: an optimizer keeps its step count on the CPU, in float32.
     traits = [(e, trait(e.summary)) for e in entries if e.summary and e.summary.shape != ()]
     counts = Counter(value for _, value in traits if value)
     if len(counts) < 2:

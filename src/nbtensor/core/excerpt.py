@@ -129,7 +129,7 @@ def _nest(ends: Sequence[Ends], texts: Iterator[str], indent: int | None) -> str
         return "[" + ", ".join(items) + "]"
     if len(ends) == 1:
         items = _wrap(items, LINE_WIDTH)
-    return "[" + (",\n" + "\n" * (len(ends) > 2) + " " * indent).join(items) + "]"
+    return "[" + (",\n" + ("\n" if len(ends) > 2 else "") + " " * indent).join(items) + "]"
 
 
 def _wrap(items: list[str], width: int) -> list[str]:

@@ -24,7 +24,7 @@ class Mask:
 
 
 @dataclass(frozen=True)
-class Clues:
+class Observations:
     """What a scan noticed besides the statistics."""
 
     unread: int = 0
@@ -61,36 +61,38 @@ def worst_first(findings: list[Finding]) -> tuple[Finding, ...]:
 
 
 def find(
-    tally: Tally, clues: Clues, place: Callable[[Index], str] = format_index
+    tally: Tally, observed: Observations, place: Callable[[Index], str] = format_index
 ) -> tuple[Finding, ...]:
     """The findings, worst first."""
-    found = [*_nonfinite(tally, clues, place), *_finite(tally, clues, place)]
-    if clues.unread:
-        share = format_share(tally.count, tally.count + clues.unread)
+    found = [*_nonfinite(tally, observed, place), *_finite(tally, observed, place)]
+    if observed.unread:
+        share = format_share(tally.count, tally.count + observed.unread)
         message = f"only {share} read: the rest may hold NaN"
         found.append(Finding("partial", "warning", message))
     return worst_first(found)
 
 
-def _nonfinite(tally: Tally, clues: Clues, place: Callable[[Index], str]) -> Iterator[Finding]:
+def _nonfinite(
+    tally: Tally, observed: Observations, place: Callable[[Index], str]
+) -> Iterator[Finding]:
     kinds: list[tuple[str, str, Count, Severity]] = [
-        ("nan", "NaT" if clues.times else "NaN", tally.nan, "error"),
+        ("nan", "NaT" if observed.times else "NaN", tally.nan, "error"),
         ("posinf", "+inf", tally.posinf, "error"),
         ("neginf", "-inf", tally.neginf, "error"),
     ]
     for kind, name, (total, first), severity in kinds:
         if not total:
             continue
-        if kind == "neginf" and clues.mask and clues.mask.fill == float("-inf"):
-            yield from _masked_rows(clues.mask, place)
-            if clues.partly_masked:
+        if kind == "neginf" and observed.mask and observed.mask.fill == float("-inf"):
+            yield from _masked_rows(observed.mask, place)
+            if observed.partly_masked:
                 share = format_share(total, tally.count)
                 yield Finding("mask", "info", f"{share} masked with -inf", first)
-        elif total == tally.count and not clues.unread:
+        elif total == tally.count and not observed.unread:
             yield Finding(kind, severity, name if total == 1 else f"all {name}", first)
         else:
-            amount = f"{'at least ' if clues.unread else ''}{total:,} {name}"
-            lead = " at" if total == 1 else ", one at" if clues.unread else ", first at"
+            amount = f"{'at least ' if observed.unread else ''}{total:,} {name}"
+            lead = " at" if total == 1 else ", one at" if observed.unread else ", first at"
             where = f"{lead} {place(first)}" if first else ""
             yield Finding(kind, severity, amount + where, first)
 
@@ -107,24 +109,26 @@ def _masked_rows(mask: Mask, place: Callable[[Index], str]) -> Iterator[Finding]
         yield Finding("masked_row", "warning", message, first)
 
 
-def _finite(tally: Tally, clues: Clues, place: Callable[[Index], str]) -> Iterator[Finding]:
-    if tally.low is None or tally.high is None or clues.times:
+def _finite(
+    tally: Tally, observed: Observations, place: Callable[[Index], str]
+) -> Iterator[Finding]:
+    if tally.low is None or tally.high is None or observed.times:
         return
-    if clues.outlier and clues.outlier.first:
-        value, index = format_number(clues.outlier.value, 4), clues.outlier.first
+    if observed.outlier and observed.outlier.first:
+        value, index = format_number(observed.outlier.value, 4), observed.outlier.first
         yield Finding(
             "outlier",
             "warning",
-            f"outlier {'|x| = ' * clues.magnitudes}{value} at {place(index)}",
+            f"outlier {'|x| = ' if observed.magnitudes else ''}{value} at {place(index)}",
             index,
         )
-    if clues.mask and clues.mask.fill > float("-inf"):
-        message = f"masked with {format_number(clues.mask.fill, 3)}"
+    if observed.mask and observed.mask.fill > float("-inf"):
+        message = f"masked with {format_number(observed.mask.fill, 3)}"
         yield Finding("mask", "info", message, tally.low.first)
-    whole = tally.moments.count == tally.count and not clues.unread
+    whole = tally.moments.count == tally.count and not observed.unread
     if whole and tally.count >= FEWEST_FOR_A_PATTERN and tally.low.value == tally.high.value:
         if tally.zeros:
             yield Finding("all_zero", "warning", "all zero")
-        elif not clues.magnitudes:
+        elif not observed.magnitudes:
             value = format_number(tally.low.value, 7)
             yield Finding("constant", "info", f"all {plural(tally.count, 'value')} are {value}")

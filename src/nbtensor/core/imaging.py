@@ -8,7 +8,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Imaging:
+class ImageAxes:
     """Axes are numbered as they are read: without those of length 1."""
 
     rows: int
@@ -21,7 +21,7 @@ class Imaging:
     std: tuple[float, ...] | None = None
 
     @classmethod
-    def guess(cls, shape: Sequence[int]) -> Imaging | None:
+    def guess(cls, shape: Sequence[int]) -> ImageAxes | None:
         rank = len(shape)
         if not 2 <= rank <= 4:
             return None

@@ -11,7 +11,7 @@ from typing import Any
 from nbtensor.core.axes import unravel
 from nbtensor.core.errors import LodError
 from nbtensor.core.excerpt import Excerpt, Shown, choose_ends, sequence_excerpts
-from nbtensor.core.findings import Clues, find, ragged_place
+from nbtensor.core.findings import Observations, find, ragged_place
 from nbtensor.core.lod import Lod, ragged_shape
 from nbtensor.core.moments import Moments, Sums
 from nbtensor.core.numbers import format_index
@@ -23,7 +23,7 @@ _NUMBERS = {bool: "bool", int: "int64", float: "float64"}
 
 
 @dataclass(frozen=True)
-class Listed:
+class NestedLists:
     """Numbers in row-major order. Lists of unequal length become levels of a LoD."""
 
     metadata: Metadata
@@ -32,7 +32,7 @@ class Listed:
     lod: Lod | None
 
     @classmethod
-    def of(cls, x: Any, *, lod: Any = None, lengths: Any = None) -> Listed:
+    def of(cls, x: Any, *, lod: Any = None, lengths: Any = None) -> NestedLists:
         flat, sizes = _flatten(x)
         kind = next((kind for kind in (float, int, bool) if kind in set(map(type, flat))), float)
         depth = max((axis for axis, each in enumerate(sizes) if len(set(each)) > 1), default=0)
@@ -74,7 +74,7 @@ class Listed:
                 tally += Tally.of_value(value, self._index(position))
         place = ragged_place(self.lod) if self.lod else format_index
         summary = Summary(**vars(self.metadata), stats=tally.stats())
-        return with_lod(replace(summary, findings=find(tally, Clues(), place)), self.lod)
+        return with_lod(replace(summary, findings=find(tally, Observations(), place)), self.lod)
 
     def excerpt(self, max_values: int) -> Shown | None:
         if not max_values:

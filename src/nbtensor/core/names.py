@@ -1,4 +1,4 @@
-"""Names for a tensor's axes, and labels for their indices."""
+"""AxisNames for a tensor's axes, and labels for their indices."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from nbtensor.core.options import suggest
 
 
 @dataclass(frozen=True)
-class Names:
+class AxisNames:
     dims: tuple[str, ...] = ()
     labels: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, dims: Any, labels: Any, shape: Sequence[int | None]) -> Names:
+    def parse(cls, dims: Any, labels: Any, shape: Sequence[int | None]) -> AxisNames:
         """``labels`` is keyed by an axis's name or number."""
         if not isinstance(dims, Iterable | None):
             raise TypeError(

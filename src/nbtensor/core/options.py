@@ -38,7 +38,7 @@ RULES = {
         1.0, "seconds for an automatic display", "seconds (0 or more) or None", _seconds
     ),
     "cache_bytes": Rule(
-        256 * 2**20, "host copies behind live views", "a whole number, 0 or more", _whole(0)
+        256 * 2**20, "CPU copies behind live views", "a whole number, 0 or more", _whole(0)
     ),
     "colormap": Rule(
         "auto", "auto, or a matplotlib name", "a name", lambda value: isinstance(value, str)

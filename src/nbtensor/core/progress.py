@@ -15,12 +15,12 @@ def report(share: float) -> None:
         listener(share)
 
 
-def is_heard() -> bool:
+def has_listener() -> bool:
     return _listener.get() is not None
 
 
 @contextmanager
-def heard_by(listener: Listener | None) -> Iterator[None]:
+def reporting_to(listener: Listener | None) -> Iterator[None]:
     token = _listener.set(listener)
     try:
         yield
@@ -36,7 +36,9 @@ def steps(total: float) -> Iterator[Callable[[float], AbstractContextManager[Non
     @contextmanager
     def step(weight: float) -> Iterator[None]:
         nonlocal finished
-        with heard_by(outer and (lambda share: outer((finished + share * weight) / (total or 1)))):
+        with reporting_to(
+            outer and (lambda share: outer((finished + share * weight) / (total or 1)))
+        ):
             yield
             report(1)
         finished += weight

@@ -86,9 +86,9 @@ class Summary(Metadata):
         return summary_line(self)
 
     def _repr_html_(self) -> str:
-        from nbtensor.render.card import Card, Words, card_html
+        from nbtensor.render.card import Card, CardText, card_html
 
-        return card_html(Card(Words(self)))
+        return card_html(Card(CardText(self)))
 
 
 def with_lod(summary: Summary, lod: Lod | None) -> Summary:

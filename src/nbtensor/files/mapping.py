@@ -35,7 +35,7 @@ def file_bytes(file: Path) -> Array:
 
 
 def resident_bytes(raw: Array) -> int:
-    return raw.size * (raw.size < SMALLEST_MAPPED)
+    return raw.size if raw.size < SMALLEST_MAPPED else 0
 
 
 def check_room(shape: Sequence[int], dtype: np.dtype[Any], room: int) -> int:

@@ -34,8 +34,10 @@ def _explained(reader: Callable[[Path], Contents], file: Path) -> Contents:
     except NbtensorError as error:
         raise NbtensorError(f"{file}: {error}") from error.__cause__
     except OSError as error:
-        advice = "; each mapped file stays open, so raise `ulimit -n`" * (
-            error.errno == errno.EMFILE
+        advice = (
+            "; each mapped file stays open, so raise `ulimit -n`"
+            if error.errno == errno.EMFILE
+            else ""
         )
         raise NbtensorError(f"{file}: {error.strerror or error}{advice}") from error
     except MemoryError as error:
@@ -77,7 +79,7 @@ def _read_file(file: Path, *, is_shard: bool = False) -> Contents:
         raise NbtensorError("this is a web page, as a failed download leaves")
     if start.startswith(b"\x1f\x8b"):
         raise NbtensorError("this is compressed with gzip; unpack it first")
-    raise NbtensorError(f"the file is {'truncated, or ' * (len(start) < 12)}not {_FORMATS}")
+    raise NbtensorError(f"the file is {'truncated, or ' if len(start) < 12 else ''}not {_FORMATS}")
 
 
 def _read_zip(file: Path) -> Contents:
@@ -149,7 +151,7 @@ def _merged(parts: dict[Path, Contents]) -> Contents:
             if variable := megengine.variable_name(str(name)):
                 arrays[f"{file.name} {variable}"] = array
             elif uses[name] > 1:
-                arrays[file.name + f".{name}" * (name != file.stem)] = array
+                arrays[file.name + (f".{name}" if name != file.stem else "")] = array
             else:
                 arrays[name] = array
     return Contents(arrays, sum(part.resident_bytes for part in parts.values()))

@@ -43,7 +43,7 @@ def _check(name: str, source: Source, form: str) -> None:
 
 
 def _row_major(source: Source) -> Array:
-    """No copy is made of host memory that is in order already."""
+    """No copy is made of CPU memory that is in order already."""
     assert source.printable
     values = source.printable.undecoded()
     array = values.read(whole_box(values.shape))

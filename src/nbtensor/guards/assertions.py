@@ -62,16 +62,16 @@ def assert_close(
 ) -> None:
     """Raise ``AssertionError`` unless ``compare`` with the same arguments is ok."""
     __tracebackhide__ = True
-    from nbtensor.comparison.pairs import Verdict, compare_any
-    from nbtensor.comparison.text import verdict_lines, verdicts_lines
+    from nbtensor.comparison.pairs import PairResult, compare_any
+    from nbtensor.comparison.text import collection_lines, pair_lines
 
     tolerance = Tolerance(rtol, atol, maxerr, equal_nan, check_dtype, check_device)
     result = compare_any(actual, expected, tolerance)
     if result.ok:
         return
-    if isinstance(result, Verdict):
-        raise _failure(verdict_lines(result, options.precision))
-    raise _failure(verdicts_lines(result, options.precision))
+    if isinstance(result, PairResult):
+        raise _failure(pair_lines(result, options.precision))
+    raise _failure(collection_lines(result, options.precision))
 
 
 def assert_finite(*xs: Any, **named: Any) -> None:
@@ -83,14 +83,14 @@ def assert_finite(*xs: Any, **named: Any) -> None:
         if (fault := _nonfinite_words(source))
     ]
     if lines:
-        rest = [f"and {len(lines) - _MOST_LINES:,} more"] * (len(lines) > _MOST_LINES)
+        rest = [f"and {len(lines) - _MOST_LINES:,} more"] if len(lines) > _MOST_LINES else []
         raise _failure(lines[:_MOST_LINES] + rest)
 
 
 def _nonfinite_words(source: Source) -> str | None:
-    from nbtensor.scan.summaries.summarizer import brief_reading
+    from nbtensor.scan.summaries.summarizer import scan_statistics
 
-    summary = brief_reading(source).summary
+    summary = scan_statistics(source).summary
     stats = summary.stats
     if stats is None:
         return summary.unreadable and f"can't be checked: {summary.unreadable}"
@@ -98,7 +98,7 @@ def _nonfinite_words(source: Source) -> str | None:
         return None
     counts = {"NaN": stats.nan, "+inf": stats.posinf, "-inf": stats.neginf}
     amounts = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
-    place = f", first at {format_index(stats.first_nonfinite)}" * bool(stats.first_nonfinite)
+    place = f", first at {format_index(stats.first_nonfinite)}" if stats.first_nonfinite else ""
     return f"{amounts} in {type_text(summary)} on {summary.device}{place}"
 
 

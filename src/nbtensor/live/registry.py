@@ -85,8 +85,8 @@ class Registry:
 
     def _count(self, entry: _Entry, sign: int) -> None:
         self.nbytes += sign * entry.nbytes
-        self.copy_bytes += sign * entry.nbytes * entry.holds_copy
-        self._light_bytes += sign * entry.nbytes * (entry.nbytes <= _LIGHT_BYTES)
+        self.copy_bytes += sign * entry.nbytes if entry.holds_copy else 0
+        self._light_bytes += sign * entry.nbytes if entry.nbytes <= _LIGHT_BYTES else 0
 
 
 registry = Registry()

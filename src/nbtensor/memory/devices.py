@@ -1,4 +1,4 @@
-"""The counters of each device in use. Reading them starts no device and allocates nothing."""
+"""The counters of each device in use. ScanResult them starts no device and allocates nothing."""
 
 from __future__ import annotations
 

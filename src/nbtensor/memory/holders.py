@@ -102,7 +102,7 @@ def _take_census(shell: Any) -> Census:
             alone = [piece for piece in here if len(claims[piece.allocation[:2]]) == 1]
             others = {n: None for piece in own or here for _, n in claims[piece.allocation[:2]][:9]}
             shares = tuple(reaches[other].name for other in others if other != number)
-            only_hidden[device] += _total(own) * reach.hidden
+            only_hidden[device] += _total(own) if reach.hidden else 0
             # Displaying a variable puts it in the output cache too; its own row says so.
             if own or not reach.hidden:
                 words = _describe(reach, own or tuple(here))
@@ -151,5 +151,6 @@ def _describe(reach: _Reach, pieces: tuple[Piece, ...]) -> str:
         return itself[0].label + (f" and its {describe_pieces(rest)}" if rest else "")
     if reach.name == notebook.TRACEBACK:
         largest = max(pieces, key=lambda piece: piece.allocation.nbytes)
-        return "".join(largest.path).strip() + (f" and {len(pieces) - 1:,} more" * bool(pieces[1:]))
+        more = f" and {len(pieces) - 1:,} more" if pieces[1:] else ""
+        return "".join(largest.path).strip() + more
     return f"{reach.kind}: {describe_pieces(pieces)}"

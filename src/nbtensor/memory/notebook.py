@@ -78,7 +78,9 @@ def _release_result(shell: Any, name: str) -> None:
         for key in [key for key, each in shell.user_ns_hidden.items() if each is value]:
             # A name that the user has assigned to since is theirs, and stays.
             automatic = key in shell.user_ns and _is_automatic(shell, key, shell.user_ns[key])
-            for table in (shell.user_ns_hidden, *[shell.user_ns] * automatic):
+            for table in (
+                (shell.user_ns_hidden, shell.user_ns) if automatic else [shell.user_ns_hidden]
+            ):
                 if key in _UNDERSCORES:
                     # IPython stops updating these if they differ from its own.
                     table[key] = ""

@@ -55,5 +55,7 @@ def error_by_layer(errors: Sequence[float], failed: Sequence[bool]) -> Figure | 
     heights, bad = np.maximum.reduceat(heights, starts), np.logical_or.reduceat(failed, starts)
     codes = np.where(bad, palette.FAILED, palette.INK)
     pixels = _bars(np.maximum(heights, 0.04 * bad), codes, 72, min(16, WIDTH // len(starts)))
-    caption = "relative L2 error of each pair, in order" + f", largest of each {pool}" * (pool > 1)
+    caption = "relative L2 error of each pair, in order"
+    if pool > 1:
+        caption += f", largest of each {pool}"
     return Figure(palette.encode(pixels), f"1e{high}", f"1e{low}", None, caption, _LEGEND)

@@ -10,7 +10,7 @@ import numpy as np
 import PIL.Image
 
 from nbtensor.core.axes import ceil_div
-from nbtensor.core.imaging import Imaging
+from nbtensor.core.imaging import ImageAxes
 from nbtensor.core.mosaic import HEIGHT, WIDTH
 from nbtensor.pictures import palette
 from nbtensor.render.figure import Figure
@@ -23,7 +23,7 @@ MOST_PANELS = 64
 _GAP = 2
 
 
-def colour_range(imaging: Imaging, spread: Spread) -> list[tuple[float, float]]:
+def colour_range(imaging: ImageAxes, spread: Spread) -> list[tuple[float, float]]:
     """For each channel, the stored values that are black and white."""
     if imaging.mean and imaging.std:
         return [(-m / s, (1 - m) / s) for m, s in zip(imaging.mean, imaging.std, strict=True)]
@@ -41,7 +41,7 @@ class Images:
     has_nonfinite: bool
 
 
-def render(values: Values, imaging: Imaging, spread: Spread, side: int, colormap: str) -> Images:
+def render(values: Values, imaging: ImageAxes, spread: Spread, side: int, colormap: str) -> Images:
     """No longer than ``side``. Of any other axis, index 0 is shown."""
     shape, roles = values.shape, (imaging.panels, imaging.rows, imaging.columns, imaging.colour)
     limits = dict(zip(roles, (MOST_PANELS, math.inf, math.inf, 3), strict=True))
@@ -72,13 +72,13 @@ def render(values: Values, imaging: Imaging, spread: Spread, side: int, colormap
         words += f"; the first {MOST_PANELS} of {shape[imaging.panels]:,}"
     if other := [axis for axis in range(len(shape)) if axis not in roles]:
         words += f"; the first of {shape[other[0]]:,} in the batch"
-    return Images(
-        pixels, pool, words + f"; mean of each {pool}×{pool}" * (pool > 1), bool(bad.any())
-    )
+    if pool > 1:
+        words += f"; mean of each {pool}×{pool}"
+    return Images(pixels, pool, words, bool(bad.any()))
 
 
 def draw(
-    values: Values, imaging: Imaging, spread: Spread, colormap: str, most_bytes: int
+    values: Values, imaging: ImageAxes, spread: Spread, colormap: str, most_bytes: int
 ) -> Figure:
     count = 1 if imaging.panels is None else min(values.shape[imaging.panels], MOST_PANELS)
     across = max(range(1, count + 1), key=lambda n: min(WIDTH // n, HEIGHT // ceil_div(count, n)))
@@ -97,8 +97,8 @@ def draw(
             file = io.BytesIO()
             candidate.save(file, "PNG")
             if file.tell() <= most_bytes or side == 1:
-                legend = ((palette.COLOURS[palette.NAN], "NaN or infinite"),) * images.has_nonfinite
-                return Figure(
-                    Image(file.getvalue(), *sheet.size), "", "", None, images.caption, legend
-                )
+                nonfinite = (palette.COLOURS[palette.NAN], "NaN or infinite")
+                legend = (nonfinite,) if images.has_nonfinite else ()
+                image = Image(file.getvalue(), *sheet.size)
+                return Figure(image, "", "", None, images.caption, legend)
         side = max(1, side * 2 // 3)

@@ -74,7 +74,12 @@ def plot_line(ax: Any, tile: Tile, spread: Spread, info: AxisInfo) -> None:
         ax.fill_between(middles, low, high, color=ink, linewidth=0.6)
     else:
         ax.plot(
-            middles, high, color=ink, linewidth=1.2, marker="o" * (info.size <= 64), markersize=3
+            middles,
+            high,
+            color=ink,
+            linewidth=1.2,
+            marker="o" if info.size <= 64 else "",
+            markersize=3,
         )
     for code in (palette.NAN, palette.POSINF, palette.NEGINF):
         ax.vlines(
@@ -86,17 +91,16 @@ def plot_line(ax: Any, tile: Tile, spread: Spread, info: AxisInfo) -> None:
             transform=ax.get_xaxis_transform(),
         )
     _mark_axis(ax.xaxis, info, small=False)
-    ax.set_ylabel(_in_units(line.pooling_words(info.pool) * (info.pool > 1), spread))
+    ax.set_ylabel(_in_units((line.pooling_words(info.pool) if info.pool > 1 else ""), spread))
     ax.spines[["top", "right"]].set_visible(False)
     _legend(ax, [each for each in marks.legend if "ring" not in each[1]])
 
 
 def _in_units(label: str, spread: Spread) -> str:
-    units = spread.units
-    shift = (
-        f" − {units.origin}" if units.origin else f" / 2^{units.exponent}" * bool(units.exponent)
-    )
-    return f"{label or 'value'}{shift}"
+    label, units = label or "value", spread.units
+    if units.origin:
+        return f"{label} − {units.origin}"
+    return f"{label} / 2^{units.exponent}" if units.exponent else label
 
 
 def _panel_axes(ax: Any, count: int, across: int) -> list[Any]:
@@ -178,14 +182,13 @@ def plot_heatmaps(
             x, y, "o", ms=11, mfc="none", mec=palette.COLOURS[code], mew=1.6, clip_on=False
         )
     _frame_panels(panels, across, infos)
-    clipped = ("≤" in scale.bottom) + 2 * ("≥" in scale.top)
-    half = 0.5 * bool(scale.levels)
+    below, above = "≤" in scale.bottom, "≥" in scale.top
+    clipped = "both" if below and above else "min" if below else "max" if above else "neither"
+    half = 0.5 if scale.levels else 0
     colours = ScalarMappable(
         Normalize(scale.ends[0] - half, scale.ends[1] + half), ListedColormap(steps / 255)
     )
-    bar = ax.figure.colorbar(
-        colours, ax=ax, extend=("neither", "min", "max", "both")[clipped], aspect=30
-    )
+    bar = ax.figure.colorbar(colours, ax=ax, extend=clipped, aspect=30)
     bar.set_label(
         _in_units(heatmap.pooling_words(pool, scale.pooling) if pooled else scale.pooling, spread)
     )

@@ -97,8 +97,9 @@ def shade(
         bottom, top = usual_range(ordered, least, most)
         if bottom == top:
             bottom, top = (0.0, top) if signed else (spread.low, spread.high)
-        default = ("pattern" if spread.sparse else "Blues") + "_r" * negative
-        pooling = pooling if pooled else "|x|" * signed
+        default = ("pattern" if spread.sparse else "Blues") + ("_r" if negative else "")
+        if not pooled:
+            pooling = "|x|" if signed else ""
     else:
         shown, least, most = high, spread.low, spread.high
         bottom, top = spread.usual_low, spread.usual_high
@@ -120,8 +121,8 @@ def shade(
         return position, Scale(default, "", "", pooling)
     return position, Scale(
         default if colormap == "auto" else colormap,
-        "≥" * (most > top) + top_text,
-        "≤" * (least < bottom) + bottom_text,
+        ("≥" if most > top else "") + top_text,
+        ("≤" if least < bottom else "") + bottom_text,
         pooling,
         levels,
         (bottom, top),

@@ -35,7 +35,7 @@ class Section(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Words:
+class CardText:
     """All that a card says without a picture. Each piece is written once, however often used."""
 
     summary: Summary
@@ -85,7 +85,7 @@ class Words:
 class Card:
     """All that a card shows."""
 
-    words: Words
+    words: CardText
     histogram: Image | None = None
     # Whether the histogram rests on a sample.
     sampled: bool = False
@@ -171,8 +171,10 @@ def _coverage(card: Card) -> str:
         note = f"{read:,} of {read + card.summary.unread:,} values read"
     else:
         note = "all stored values read" if sparse else f"all {plural(read, 'value')} read"
-    if card.histogram and (card.sampled or sparse):
-        note += "; histogram" + " sampled" * card.sampled + " of those" * (sparse > card.sampled)
+    if card.histogram and card.sampled:
+        return f"{note}; histogram sampled"
+    if card.histogram and sparse:
+        return f"{note}; histogram of those"
     return note
 
 

@@ -40,7 +40,7 @@ def figure_html(figure: Figure, note: str) -> str:
         image(
             figure.image,
             figure.caption,
-            f"display:block;max-width:{fit}" + ";image-rendering:pixelated" * bool(figure.bar),
+            f"display:block;max-width:{fit}" + (";image-rendering:pixelated" if figure.bar else ""),
         ),
         "min-width:0",
         "nbt-picture",
@@ -60,7 +60,7 @@ def scale_html(figure: Figure, height: int) -> str:
     if not figure.top:
         return ""
     height = max(height, 2 * _LABEL_HEIGHT)
-    texts = (figure.top, figure.quantity * (height >= 3 * _LABEL_HEIGHT), figure.bottom)
+    texts = (figure.top, (figure.quantity if height >= 3 * _LABEL_HEIGHT else ""), figure.bottom)
     ends = " ".join(tag("div", escape(minus(text))) for text in texts if text)
     labels = tag(
         "div",

@@ -49,5 +49,5 @@ def _slots(placement: Placement) -> str:
         text = ",".join(map(str, index)) + (f" ×{times:,}" if times > 1 else "")
         cells.append(tag("span", text, "padding:1px 3px;background-color:rgba(91,143,201,.25)"))
     start, stop = placement.span
-    more = ["…"] * (stop - start > count * placement.itemsize)
+    more = ["…"] if stop - start > count * placement.itemsize else []
     return tag("span", " ".join(cells + more), "font-size:11px")

@@ -11,7 +11,7 @@ from nbtensor.core.lod import Lod
 from nbtensor.core.options import check, options, suggest
 from nbtensor.core.summary import Metadata, Summary
 from nbtensor.render import paddle
-from nbtensor.render.card import Words
+from nbtensor.render.card import CardText
 from nbtensor.render.text import summary_line
 
 STYLES = ["full", "line", "paddle"]
@@ -70,4 +70,4 @@ def write(
     if style == "line":
         return summary_line(x.summary(), name=name, message=message, precision=precision)
     excerpt = x.excerpt(max_values)
-    return Words(x.summary(), name, message, "card", precision, excerpt).text
+    return CardText(x.summary(), name, message, "card", precision, excerpt).text

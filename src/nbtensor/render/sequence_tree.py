@@ -70,7 +70,7 @@ class Tree:
             "cursor:pointer",
         )
         indented = tag("div", inside, "margin-left:14px")
-        return f"<details{' open' * unfold}>{summary}{indented}</details>"
+        return f"<details{' open' if unfold else ''}>{summary}{indented}</details>"
 
 
 def _gap(level: int, numbers: range) -> str:

@@ -45,7 +45,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Listing:
+class Table:
     title: str
     facts: Sequence[str]
     findings: Sequence[Finding]
@@ -140,12 +140,12 @@ def _split(items: Sequence[Item], numbers: list[int]) -> list[int | Group]:
     return level
 
 
-def heading_text(listing: Listing) -> str:
+def heading_text(listing: Table) -> str:
     words = [finding.message for finding in listing.findings]
     return " | ".join([f"{listing.title}  {', '.join(listing.facts)}", *words])
 
 
-def listing_text(listing: Listing, most_rows: int | None) -> str:
+def table_text_rows(listing: Table, most_rows: int | None) -> str:
     numbers = list(itertools.chain(*listing.in_order()))
     items = [listing.items[number] for number in numbers[:most_rows]]
     columns = [column for column in listing.columns if column.kind != "picture"]
@@ -160,5 +160,5 @@ def listing_text(listing: Listing, most_rows: int | None) -> str:
     for cells, tail in zip(table, [[], *tails], strict=True):
         padded = [f"{cell:{side}{n}}" for cell, side, n in zip(cells, flush, widths, strict=False)]
         lines.append("  ".join([*padded, clip(" | ".join(filter(None, tail)), 200)]).rstrip())
-    rest = [f"… {len(numbers) - len(items):,} more"] * (len(items) < len(numbers))
+    rest = [f"… {len(numbers) - len(items):,} more"] if len(items) < len(numbers) else []
     return "\n".join([heading_text(listing), *listing.remarks, *(lines if items else ()), *rest])

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from nbtensor.core.numbers import clip, clip_start
 from nbtensor.render import markup
 from nbtensor.render.markup import escape, muted, pill, row, stored_bytes, tag
-from nbtensor.render.table import PAGE, Group, Item, Listing, arrange, hidden_in
+from nbtensor.render.table import PAGE, Group, Item, Table, arrange, hidden_in
 
 _MOST_RISEN = 6
 _LONGEST_NAME = 42
@@ -20,8 +20,8 @@ _MUTED = "opacity:.65"
 Level = Sequence[int | Group]
 
 
-class ListingCard:
-    def __init__(self, listing: Listing) -> None:
+class TableCard:
+    def __init__(self, listing: Table) -> None:
         self.listing = listing
         risen, others = listing.in_order()
         # Gaps name a level by its place here. The first is kept for the latest search.
@@ -43,7 +43,7 @@ class ListingCard:
                 continue
             texts = [column.text(item) for item in items if not item.text]
             pixels = _CODE_PIXELS if column.kind == "code" else _DIGIT_PIXELS
-            least = max(len(column.title) + 1, 8 * bool(column.merge))
+            least = max(len(column.title) + 1, (8 if column.merge else 0))
             widths.append(pixels * max([least, *map(len, texts)]))
         return [round(width) for width in widths]
 
@@ -127,8 +127,10 @@ class ListingCard:
     def _gap(self, place: int, start: int) -> str:
         rest = self._count(self._level(place)[start:])
         style = f"{_MUTED};font-size:12px;width:fit-content"
-        return tag("div", f"… {rest:,} more", style, f"nbt-gap nbt-gap-{place}-{start}-0") * bool(
-            rest
+        return (
+            tag("div", f"… {rest:,} more", style, f"nbt-gap nbt-gap-{place}-{start}-0")
+            if rest
+            else ""
         )
 
     def _titles(self) -> str:
@@ -183,8 +185,10 @@ def _code(content: str) -> str:
 
 def _name(path: str) -> str:
     shown = clip_start(path, _LONGEST_NAME)
-    stem = shown[: max(0, shown.rfind(".", 0, max(0, shown.rfind(".")))) + 1] * (
-        shown.count(".") > 2
+    stem = (
+        shown[: max(0, shown.rfind(".", 0, max(0, shown.rfind(".")))) + 1]
+        if shown.count(".") > 2
+        else ""
     )
     cell = _code((muted(stem) if stem else "") + escape(shown[len(stem) :]))
     if shown == path:

@@ -44,8 +44,10 @@ def _scan_chunk(
         values = Owned(chunk[tuple(slice(p.start - at, p.stop - at) for p, (at, _) in pairs)])
         wanted = math.ceil(values.size * (sample_share or 0))
         # Dask decides how many chunks are worked on at once.
-        scan = Scan(values, pool, stats=sample_share is not None, sample_size=wanted, alone=True)
-        with progress.heard_by(None):
+        scan = Scan(
+            values, pool, stats=sample_share is not None, sample_size=wanted, single_thread=True
+        )
+        with progress.reporting_to(None):
             scan.run()
         cells = tuple(
             slice(part.start // factor, ceil_div(part.stop, factor))

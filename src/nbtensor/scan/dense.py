@@ -18,7 +18,7 @@ from nbtensor.core.tally import Count, Extreme, Tally
 from nbtensor.scan.blocks import Blocks
 from nbtensor.scan.driver import in_threads
 from nbtensor.scan.reducers.base import BlockResult, BlockStats, Reducer
-from nbtensor.scan.reducers.cpu import HostReducer
+from nbtensor.scan.reducers.cpu import CpuReducer
 from nbtensor.scan.tile import UNREAD, Tile, reduced_dtype
 from nbtensor.sources.values import Array, Values
 
@@ -28,7 +28,7 @@ _NONFINITE = (math.nan, math.inf, -math.inf)
 
 def _reducer_for(values: Values) -> Reducer:
     if not values.on_device:
-        return HostReducer(values)
+        return CpuReducer(values)
     from nbtensor.scan.reducers.device import DeviceReducer
 
     return DeviceReducer(values)
@@ -81,15 +81,15 @@ class Scan:
         *,
         stats: bool = True,
         sample_size: int | None = None,
-        alone: bool = False,
+        single_thread: bool = False,
     ) -> None:
-        """``alone`` keeps it to the calling thread."""
+        """``single_thread`` keeps it to the calling thread."""
         self._cells = tuple(map(ceil_div, values.shape, pool))
         # A broadcast axis is read once and counted many times.
         self._distinct = math.prod(values.distinct_shape)
         self._repeats = values.size // self._distinct
         # A device takes one stream of work.
-        self._alone, self._values, self._pool = alone or values.on_device, values, pool
+        self._alone, self._values, self._pool = single_thread or values.on_device, values, pool
         # With one cell there is no picture to colour, only a histogram.
         usual = SAMPLE_SIZE if max(self._cells) > 1 else BRIEF_SAMPLE_SIZE
         self._sample_size = sample_size or usual

@@ -57,7 +57,7 @@ def _library_of(kind: Any) -> Library | None:
     return next(known, _DLPACK if exports else None)
 
 
-def is_listed(x: object) -> bool:
+def is_list_or_number(x: object) -> bool:
     return type(x) in (list, tuple, bool, int, float)
 
 
@@ -78,7 +78,7 @@ def describe(x: Any, *, lod: Any = None, lengths: Any = None) -> Source:
     kind: Any = type(x)
     if library := _library_of(kind):
         describer = library.describer
-    elif is_listed(x):
+    elif is_list_or_number(x):
         describer = "numpy_arrays.describe_list"
     elif hasattr(kind, "__array__") or hasattr(x, "__array_interface__"):
         describer = "interchange.describe_convertible"

@@ -9,7 +9,7 @@ from typing import Any
 from nbtensor.core.axes import Axes, whole_box
 from nbtensor.core.errors import LodError
 from nbtensor.core.lod import Lod, ragged_shape
-from nbtensor.core.names import Names
+from nbtensor.core.names import AxisNames
 from nbtensor.core.summary import Index, Metadata
 from nbtensor.sources.values import Memory, Values
 
@@ -36,7 +36,7 @@ class Source:
     # Values to an element, side by side along the last axis.
     packed: int = 1
     # The names and labels that the array brings with it.
-    names: Names = field(default_factory=Names)
+    names: AxisNames = field(default_factory=AxisNames)
 
     @property
     def is_lazy(self) -> bool:
@@ -86,7 +86,7 @@ class Source:
         metadata = replace(self.metadata, shape=ragged_shape(nesting, grid), dims=())
         gradient = self.gradient and self.gradient.nested(lod=nesting.levels, lengths=None)
         changes: dict[str, Any] = {"grid": grid, "lod": nesting, "gradient": gradient}
-        return replace(self, metadata=metadata, names=Names(), **changes)
+        return replace(self, metadata=metadata, names=AxisNames(), **changes)
 
     def sequence(self, number: int) -> Source:
         """One sequence of ragged data, as a tensor of its own."""
@@ -112,10 +112,12 @@ class Source:
     def copy_bytes(self) -> int:
         return sum({id(memory): memory.copy_bytes for memory in self._memories()}.values())
 
-    def retain(self, *, copy: bool) -> Source:
-        """The same source without a hold on the tensor: on a host copy, or weak references."""
+    def detached(self, *, copy: bool) -> Source:
+        """The same source without a hold on the tensor: on a CPU copy, or weak references."""
         memories = {id(memory): memory for memory in self._memories()}
-        kept = {key: each.copied() if copy else each.followed() for key, each in memories.items()}
+        kept = {
+            key: each.copied() if copy else each.weakly_held() for key, each in memories.items()
+        }
 
         def move(source: Source) -> Source:
             moved = source.transformed(lambda values: values.reading_from(kept))

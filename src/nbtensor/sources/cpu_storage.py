@@ -1,4 +1,4 @@
-"""Strided host memory, read in place."""
+"""Strided CPU memory, read in place."""
 
 from __future__ import annotations
 
@@ -42,13 +42,13 @@ class Strided(Memory):
     def identity(self) -> Hashable:
         return id(self._owner()), self.placement, self.dtype
 
-    def followed(self) -> Values:
+    def weakly_held(self) -> Values:
         twin = copy.copy(self)
         twin._owner = weakref.ref(self._owner())
         return twin
 
 
-class HostMemory(Strided):
+class CpuStorage(Strided):
     """Reads by address, since ``Tensor.numpy()`` would make the storage non-resizable for good."""
 
     def __init__(

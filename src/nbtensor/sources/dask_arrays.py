@@ -43,13 +43,13 @@ class _Graph(Memory):
     def read(self, box: Box) -> Array:
         raise TypeError("a graph is read through DaskValues")
 
-    def followed(self) -> Values:
+    def weakly_held(self) -> Values:
         twin = copy.copy(self)
         if _holds_data(self.owner()):
             twin.owner = weakref.ref(self.owner())
         return twin
 
-    copied = followed
+    copied = weakly_held
 
 
 class DaskValues(Values):

@@ -28,7 +28,7 @@ class Sliced(Memory):
         dtype: np.dtype[Any],
         fetch: Callable[[Any, Box], Any],
     ) -> None:
-        """``fetch`` brings one box of ``owner`` to the host."""
+        """``fetch`` brings one box of ``owner`` to the CPU."""
         self.shape, self.strides, self.dtype = shape, row_major_strides(shape), dtype
         self._owner: Callable[[], Any] = lambda: owner
         self._fetch = fetch
@@ -44,7 +44,7 @@ class Sliced(Memory):
     def identity(self) -> Hashable:
         return id(self._owner())
 
-    def followed(self) -> Values:
+    def weakly_held(self) -> Values:
         twin = copy.copy(self)
         twin._owner = weakly(self._owner())
         return twin

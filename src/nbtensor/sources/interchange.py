@@ -45,7 +45,7 @@ def describe_cupy(x: Any) -> Source:
     return numpy_arrays.of_stored(metadata, stored)
 
 
-def _from_host(x: Any, box: Box) -> Array:
+def _from_cpu(x: Any, box: Box) -> Array:
     return np.asarray(np.from_dlpack(x)[box])
 
 
@@ -58,7 +58,7 @@ def describe_dlpack(x: Any) -> Source:
     try:
         kind, number = x.__dlpack_device__() if hasattr(x, "__dlpack_device__") else (_CPU, 0)
         if kind == _CPU:
-            fetch, probe = _from_host, np.from_dlpack(x)
+            fetch, probe = _from_cpu, np.from_dlpack(x)
             shape = probe.shape
         else:
             device, shape = f"{_DEVICES.get(kind, f'device {kind}')}:{number}", tuple(x.shape)

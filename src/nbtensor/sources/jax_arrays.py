@@ -1,4 +1,4 @@
-"""JAX arrays, read shard by shard, so that none is gathered or left with a cached host copy."""
+"""JAX arrays, read shard by shard, so that none is gathered or left with a cached CPU copy."""
 
 from __future__ import annotations
 
@@ -52,8 +52,8 @@ def _sharding(x: Any) -> list[str]:
 
 def _of_shard(data: Any, box: Box) -> Array:
     # On the CPU numpy reads it in place. Elsewhere that would fetch all of it, and keep the copy.
-    on_host = next(iter(data.devices())).platform == "cpu"
-    return np.asarray(np.asarray(data)[box] if on_host else data[box])
+    on_cpu = next(iter(data.devices())).platform == "cpu"
+    return np.asarray(np.asarray(data)[box] if on_cpu else data[box])
 
 
 def _shards(x: Any) -> Any:

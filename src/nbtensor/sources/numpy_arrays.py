@@ -9,10 +9,10 @@ import numpy as np
 
 from nbtensor.core.axes import Axes
 from nbtensor.core.layout import Placement
-from nbtensor.core.lists import Listed
+from nbtensor.core.lists import NestedLists
 from nbtensor.core.summary import Metadata
 from nbtensor.sources.base import Source, unreadable
-from nbtensor.sources.cpu_storage import HostMemory
+from nbtensor.sources.cpu_storage import CpuStorage
 from nbtensor.sources.decode import decoded, is_numeric, numbers
 from nbtensor.sources.derived import Masked
 from nbtensor.sources.labels import as_labels
@@ -27,7 +27,7 @@ class LodArray(np.ndarray[Any, np.dtype[Any]]):
 
 
 def stored_values(x: Array, placement: Placement | None = None) -> Values:
-    return HostMemory(owner_of(x), present_extent, placement or placement_of(x), x.dtype)
+    return CpuStorage(owner_of(x), present_extent, placement or placement_of(x), x.dtype)
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str:
@@ -35,7 +35,7 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
 
 
 def describe_list(x: Any) -> Source:
-    listed = Listed.of(x)
+    listed = NestedLists.of(x)
     if listed.metadata.dtype == "int":
         raise ValueError("these integers don't fit int64, so only to_text can show them")
     array = np.array(listed.flat, listed.metadata.dtype).reshape(listed.grid)

@@ -35,7 +35,7 @@ def extent_of(owner: Array) -> tuple[int, int]:
 
 
 def present_extent(owner: Array) -> tuple[int, int]:
-    """Reading a mapped file that has since been cut short would kill the process."""
+    """ScanResult a mapped file that has since been cut short would kill the process."""
     base = np.ndarray.base.__get__(owner)
     base = base.obj if isinstance(base, memoryview) else base
     if isinstance(base, mmap.mmap):

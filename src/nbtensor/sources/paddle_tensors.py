@@ -16,7 +16,7 @@ from nbtensor.core.layout import Placement
 from nbtensor.core.summary import Metadata
 from nbtensor.sources import numpy_arrays
 from nbtensor.sources.base import Source, unreadable, with_details
-from nbtensor.sources.cpu_storage import HostMemory
+from nbtensor.sources.cpu_storage import CpuStorage
 from nbtensor.sources.foreign import Sliced
 from nbtensor.sources.values import Values
 
@@ -58,7 +58,7 @@ def _stored(x: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Values:
     strides = tuple(stride * dtype.itemsize for stride in x.strides)
     start, stop = Placement(shape, strides, 0, dtype.itemsize, 0).span
     placement = Placement(shape, strides, -start, dtype.itemsize, stop - start)
-    return HostMemory(x, partial(_locate, _form(x), placement), placement, dtype)
+    return CpuStorage(x, partial(_locate, _form(x), placement), placement, dtype)
 
 
 def _values(x: Any) -> Source:

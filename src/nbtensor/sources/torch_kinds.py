@@ -18,7 +18,7 @@ from nbtensor.sources.decode import decoded, numbers, widen_complex
 from nbtensor.sources.derived import Dequantized, Folded, Unpacked
 from nbtensor.sources.labels import as_hexadecimal
 from nbtensor.sources.sparse import Format, sparse_source
-from nbtensor.sources.torch_memory import PACKED_BITS, host_dtype, sparse_parts, stored_values
+from nbtensor.sources.torch_memory import PACKED_BITS, numpy_dtype, sparse_parts, stored_values
 from nbtensor.sources.values import Values
 
 _COMPRESSED = {"sparse_csr": 0, "sparse_bsr": 0, "sparse_csc": 1, "sparse_bsc": 1}
@@ -35,7 +35,7 @@ def strided(metadata: Metadata, x: torch.Tensor, stored: Values | None = None) -
         return with_details(source, "two values to an element, shown side by side")
     if metadata.dtype == "complex32":
         values = values.mapped(widen_complex)
-    elif host_dtype(x.dtype).name != metadata.dtype:
+    elif numpy_dtype(x.dtype).name != metadata.dtype:
         metadata = replace(metadata, unreadable="raw bits have no meaning as numbers")
         return Source(metadata, grid, elements=values.mapped(as_hexadecimal))
     values = decoded(values)

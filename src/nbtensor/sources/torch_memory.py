@@ -13,11 +13,11 @@ import torch
 
 from nbtensor.core.axes import Box, box_shape
 from nbtensor.core.layout import Placement
-from nbtensor.sources.cpu_storage import HostMemory, Strided
+from nbtensor.sources.cpu_storage import CpuStorage, Strided
 from nbtensor.sources.values import Array, Values
 
-# Device types whose memory the host can address.
-HOST_DEVICES = {"cpu"}
+# Device types whose memory the CPU can address.
+CPU_DEVICES = {"cpu"}
 _NO_FLOAT64 = {"mps"}
 _NEEDS_FLOAT64 = {torch.int32, torch.int64}
 _FEW_KERNELS = {torch.uint16, torch.uint32, torch.uint64}
@@ -82,7 +82,7 @@ def sparse_parts(x: torch.Tensor) -> list[torch.Tensor]:
 
 
 @cache
-def host_dtype(dtype: torch.dtype) -> np.dtype[Any]:
+def numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
     """The same type in numpy; for a quantized one its codes; and otherwise its bits."""
     name = dtype_name(dtype)
     if name in _CODES:
@@ -97,11 +97,11 @@ def _locate(storage: torch.UntypedStorage) -> tuple[int, int]:
     return storage.data_ptr(), storage.nbytes()
 
 
-class DeviceMemory(Strided):
+class DeviceStorage(Strided):
     """Memory on an accelerator. It holds the storage alone, never the tensor or its graph."""
 
     def __init__(self, x: torch.Tensor, placement: Placement) -> None:
-        super().__init__(x.untyped_storage(), placement, host_dtype(x.dtype))
+        super().__init__(x.untyped_storage(), placement, numpy_dtype(x.dtype))
         self._torch_dtype, self._device = getattr(torch, self.dtype.name), x.device
 
     @property
@@ -125,14 +125,14 @@ class DeviceMemory(Strided):
     def read(self, box: Box) -> Array:
         if 0 in box_shape(box):
             return np.empty(box_shape(box), self.dtype)
-        return self._to_host(self.read_on_device(box))
+        return self._to_cpu(self.read_on_device(box))
 
     def gather(self, rows: Array, rest: Box) -> Array:
         with unobserved():
             block = self.read_on_device((slice(0, self.shape[0]), *rest))
-            return self._to_host(block[torch.from_numpy(rows).to(self._device)])
+            return self._to_cpu(block[torch.from_numpy(rows).to(self._device)])
 
-    def _to_host(self, block: torch.Tensor) -> Array:
+    def _to_cpu(self, block: torch.Tensor) -> Array:
         with unobserved():
             raw = as_bytes(block.to("cpu", copy=True)).numpy()
             return raw.view(self.dtype).reshape(block.shape)
@@ -141,6 +141,6 @@ class DeviceMemory(Strided):
 def stored_values(x: torch.Tensor, placement: Placement | None = None) -> Values:
     """The elements of a strided tensor, as they lie in its storage."""
     placement = placement or placement_of(x)
-    if x.device.type in HOST_DEVICES:
-        return HostMemory(x.untyped_storage(), _locate, placement, host_dtype(x.dtype))
-    return DeviceMemory(x, placement)
+    if x.device.type in CPU_DEVICES:
+        return CpuStorage(x.untyped_storage(), _locate, placement, numpy_dtype(x.dtype))
+    return DeviceStorage(x, placement)

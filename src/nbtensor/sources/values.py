@@ -39,7 +39,7 @@ class Values(ABC):
 
     @abstractmethod
     def read(self, box: Box) -> Array:
-        """The values in ``box``, on the host. Cells that hold no value are masked."""
+        """The values in ``box``, on the CPU. Cells that hold no value are masked."""
 
     @property
     def on_device(self) -> bool:
@@ -115,7 +115,7 @@ class Memory(Values):
     """Values that lie somewhere."""
 
     @abstractmethod
-    def followed(self) -> Values:
+    def weakly_held(self) -> Values:
         """The same values, for only as long as someone else keeps their memory."""
 
     @property
@@ -147,14 +147,14 @@ class Owned(Memory):
     def read(self, box: Box) -> Array:
         return self.array[box]
 
-    def followed(self) -> Values:
+    def weakly_held(self) -> Values:
         return self
 
 
 class Copy(Owned):
-    """A host copy, which counts against the budget of whoever made it."""
+    """A CPU copy, which counts against the budget of whoever made it."""
 
-    def followed(self) -> Values:
+    def weakly_held(self) -> Values:
         return _Borrowed(self)
 
 
@@ -168,7 +168,7 @@ class _Borrowed(Memory):
             raise DataGoneError("the copy has been freed")
         return lent.read(box)
 
-    def followed(self) -> Values:
+    def weakly_held(self) -> Values:
         return self
 
 

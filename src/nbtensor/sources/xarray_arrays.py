@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbtensor import sources
-from nbtensor.core.names import Names
+from nbtensor.core.names import AxisNames
 from nbtensor.core.summary import Metadata
 from nbtensor.sources import numpy_arrays
 from nbtensor.sources.base import Source
@@ -40,6 +40,6 @@ def describe(x: Any) -> Source:
     source, coordinates = _values(getattr(x, "variable", x)), getattr(x, "indexes", ())
     labelled = (axis for axis, dim in enumerate(x.dims) if dim in coordinates)
     labels = {axis: _labels(x[x.dims[axis]]) for axis in labelled if x.shape[axis] <= MOST_LABELS}
-    names = Names.parse(x.dims, labels, x.shape)
+    names = AxisNames.parse(x.dims, labels, x.shape)
     metadata = replace(source.metadata, subclass=f"xarray.{type(x).__name__}", dims=names.dims)
     return replace(source, metadata=metadata, names=names)

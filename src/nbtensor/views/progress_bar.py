@@ -53,12 +53,12 @@ class _Bar:
 
 @contextmanager
 def progress_bar(label: str, *, when: bool = True) -> Iterator[None]:
-    if not when or progress.is_heard():
+    if not when or progress.has_listener():
         yield
         return
     bar = _Bar(label)
     try:
-        with progress.heard_by(bar):
+        with progress.reporting_to(bar):
             yield
     finally:
         bar.clear()

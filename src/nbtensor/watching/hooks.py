@@ -20,11 +20,11 @@ from nbtensor.containers.leaves import arrays_by_path
 from nbtensor.core import progress
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.summary import Finding
-from nbtensor.scan.summaries.summarizer import brief_reading
+from nbtensor.scan.summaries.summarizer import scan_statistics
 from nbtensor.sources import describe, is_a
 from nbtensor.sources.torch_memory import unobserved
 from nbtensor.sources.torch_tensors import surely_finite
-from nbtensor.watching.records import Journal, Record, fault_in
+from nbtensor.watching.records import Record, RecordLog, first_error
 
 
 @dataclass
@@ -37,7 +37,7 @@ class _Call:
     # Autograd numbers its nodes in order, so those made during the call come from here on.
     first_node: int
     # Whether something non-finite came in, forward or backward, so it is not to blame.
-    tainted: bool
+    got_nonfinite: bool
     # The node numbers of the calls inside it.
     inner: list[range] = field(default_factory=list)
 
@@ -49,7 +49,9 @@ def _tensors(x: Any) -> Iterator[tuple[str, torch.Tensor]]:
 
 
 def _fault(x: torch.Tensor | None) -> Finding | None:
-    return None if x is None or surely_finite(x) else fault_in(brief_reading(describe(x)).summary)
+    return (
+        None if x is None or surely_finite(x) else first_error(scan_statistics(describe(x)).summary)
+    )
 
 
 def _in_backward() -> bool:
@@ -70,9 +72,9 @@ def _refuse_compiled(root: torch.nn.Module) -> None:
 
 
 class Hooks:
-    def __init__(self, root: torch.nn.Module, journal: Journal) -> None:
+    def __init__(self, root: torch.nn.Module, log: RecordLog) -> None:
         _refuse_compiled(root)
-        self._journal, self._root = journal, root
+        self._log, self._root = log, root
         self._names = {id(module): name for name, module in root.named_modules()}
         self._parameters = {id(p): name for name, p in root.named_parameters()}
         self._thread = threading.local()
@@ -84,18 +86,21 @@ class Hooks:
         before, after = _untraced(self._before), _untraced(self._after)
         # With hooks of its own this layer leaves its fused path, which changes its results.
         fused = [m for m in self._root.modules() if isinstance(m, torch.nn.TransformerEncoderLayer)]
-        shy = {id(module) for layer in fused for module in layer.modules()}
+        unhookable = {id(module) for layer in fused for module in layer.modules()}
         handles = self._module_handles
         for module in self._root.modules():
-            if id(module) not in shy:
+            if id(module) not in unhookable:
                 handles.append(module.register_forward_pre_hook(before, with_kwargs=True))
                 handles.append(module.register_forward_hook(after, always_call=True))
-        if shy:
+        if unhookable:
             watch_all = torch_modules.register_module_forward_pre_hook
-            handles.append(watch_all(lambda m, args: before(m, args, {}) if id(m) in shy else None))
+            handles.append(
+                watch_all(lambda m, args: before(m, args, {}) if id(m) in unhookable else None)
+            )
             handles.append(
                 torch_modules.register_module_forward_hook(
-                    lambda m, *rest: after(m, *rest) if id(m) in shy else None, always_call=True
+                    lambda m, *rest: after(m, *rest) if id(m) in unhookable else None,
+                    always_call=True,
                 )
             )
 
@@ -113,29 +118,29 @@ class Hooks:
         return calls
 
     def _before(self, module: Any, args: Any, kwargs: Any) -> None:
-        name, journal = self._names.get(id(module)), self._journal
+        name, log = self._names.get(id(module)), self._log
         if name is None:
             return
         # An interrupt skips the hook that would have ended a call.
         if not name and not _in_backward():
             self._calls.clear()
         outermost = not self._calls and not _in_backward()
-        if outermost and (id(module) in self._begun or journal.step < 0):
-            journal.begin_step()
+        if outermost and (id(module) in self._begun or log.step < 0):
+            log.begin_step()
             self._begun.clear()
             self._graph_handles = [h for h in self._graph_handles if h.hooks_dict_ref() is not None]
         if outermost:
             self._begun.add(id(module))
-        with progress.heard_by(None):
+        with progress.reporting_to(None):
             # Once a culprit is known, nothing more needs blame.
-            inputs = () if journal.culprit else _tensors({**dict(enumerate(args)), **kwargs})
+            inputs = () if log.culprit else _tensors({**dict(enumerate(args)), **kwargs})
             faults = [(path, fault) for path, x in inputs if (fault := _fault(x))]
         kind = type(module).__name__
         if faults and outermost:
             path, fault = faults[0]
-            journal.arrived(journal.step, f"input {path} of {name or kind} has {fault.message}")
+            log.note_outside_cause(log.step, f"input {path} of {name or kind} has {fault.message}")
         first_node = torch._C._autograd._get_sequence_nr()
-        self._calls.append(_Call(name, kind, max(0, journal.step), first_node, bool(faults)))
+        self._calls.append(_Call(name, kind, max(0, log.step), first_node, bool(faults)))
 
     def _after(self, module: Any, _args: Any, output: Any) -> None:
         calls = self._calls
@@ -146,36 +151,34 @@ class Hooks:
         for path, x in _tensors(output):
             tensor = f"output.{path}" if path else "output"
             if not _in_backward():
-                self._record(call, "forward", tensor, x, suspect=partial(_own_faults, module))
+                self._record(call, "forward", tensor, x, explain=partial(_own_faults, module))
             if x.requires_grad:
                 nodes.append(self._watch_gradient(call, tensor, x, outermost=outermost))
-        if not self._journal.culprit:
+        if not self._log.culprit:
             self._watch_edges(call, nodes)
         if calls:
             calls[-1].inner.append(range(call.first_node, torch._C._autograd._get_sequence_nr()))
 
     def _record(
-        self, call: _Call, phase: str, tensor: str, x: Any, suspect: Callable[[], str] | None = None
+        self, call: _Call, phase: str, tensor: str, x: Any, explain: Callable[[], str] | None = None
     ) -> Finding | None:
-        """With a ``suspect``, a fault is blamed on the call, and that explains it."""
-        journal, source = self._journal, replace(describe(x), gradient=None)
-        with progress.heard_by(None):
-            reading = brief_reading(source)
-            fault = fault_in(reading.summary)
-            blamed = bool(fault and suspect and not call.tainted and not journal.culprit)
-            note = suspect() if blamed and suspect else ""
-        number = journal.next_call(call.step, call.name, phase, tensor)
+        """With ``explain``, a NaN or an infinity is blamed on the call, with that as its note."""
+        log, source = self._log, replace(describe(x), gradient=None)
+        with progress.reporting_to(None):
+            result = scan_statistics(source)
+            fault = first_error(result.summary)
+            blamed = bool(fault and explain and not call.got_nonfinite and not log.culprit)
+            note = explain() if blamed and explain else ""
+        number = log.next_call(call.step, call.name, phase, tensor)
         record = Record(
-            call.name, phase, call.step, reading.summary, tensor, call.kind, number, note
+            call.name, phase, call.step, result.summary, tensor, call.kind, number, note
         )
-        journal.add(
-            record, reading.overview.histogram if reading.overview else (), source, blamed=blamed
-        )
+        log.add(record, result.overview.histogram if result.overview else (), source, blamed=blamed)
         return fault
 
     def _watch_gradient(self, call: _Call, tensor: str, x: torch.Tensor, *, outermost: bool) -> Any:
         """Returns the node that made ``x``."""
-        journal, seen_in = self._journal, [-1]
+        log, seen_in = self._log, [-1]
 
         def hook(gradient: torch.Tensor | None, shape: Any = None) -> None:
             task = torch._C._current_graph_task_id()
@@ -185,12 +188,12 @@ class Hooks:
             with unobserved():
                 gradient = gradient if shape is None else gradient.reshape(shape)
             if fault := self._record(call, "backward", tensor, gradient):
-                call.tainted = True
+                call.got_nonfinite = True
                 if outermost:
                     words = (
                         f"the loss gave {call.name or call.kind} a gradient with {fault.message}"
                     )
-                    journal.arrived(call.step, words)
+                    log.note_outside_cause(call.step, words)
 
         # A hook on a parameter that is passed through would outlive this step's graph.
         if x.grad_fn is not None:
@@ -235,7 +238,7 @@ class Hooks:
         self, call: _Call, edges: dict[int, str], operator: str, gradients: Any, _incoming: Any
     ) -> None:
         # What came from the loss, or with the inputs, goes on through everything after it.
-        if call.tainted or self._journal.culprit or call.step == self._journal.poisoned_step:
+        if call.got_nonfinite or self._log.culprit or call.step == self._log.outside_step:
             return
         for at, target in edges.items():
             if _fault(gradients[at]):
@@ -246,7 +249,9 @@ class Hooks:
 def _own_faults(module: torch.nn.Module) -> str:
     own = [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]
     faults = [f"its {name} has {fault.message}" for name, x in own if (fault := _fault(x))]
-    return faults[0] if faults else "in its own code, not a child's" * bool(module._modules)
+    if faults:
+        return faults[0]
+    return "in its own code, not a child's" if module._modules else ""
 
 
 def _untraced(hook: Callable[..., None]) -> Callable[..., None]:

@@ -33,20 +33,20 @@ class Record:
 
     @property
     def path(self) -> str:
-        """Names it among the records of a watch."""
+        """AxisNames it among the records of a watch."""
         inner = "." + self.tensor if self.tensor.split(".")[0] != "output" else self.tensor[6:]
-        again = f" (call {self.call + 1})" * bool(self.call)
-        step = f"step {self.step}." * bool(self.step)
+        again = f" (call {self.call + 1})" if self.call else ""
+        step = f"step {self.step}." if self.step else ""
         return f"{step}{self.phase}.{self.module or self.kind}{inner}{again}"
 
 
-def fault_in(summary: Summary) -> Finding | None:
-    """An attention mask's -inf is none."""
+def first_error(summary: Summary) -> Finding | None:
+    """The finding of a NaN or an infinity, if any. The -inf of an attention mask is no error."""
     return next((each for each in summary.findings if each.severity == "error"), None)
 
 
 @dataclass
-class Line:
+class StoredRecord:
     """A record, with what only its view needs."""
 
     record: Record
@@ -56,12 +56,12 @@ class Line:
 
 @dataclass
 class _Step:
-    lines: list[Line] = field(default_factory=list)
+    lines: list[StoredRecord] = field(default_factory=list)
     calls: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     copy_bytes: int = 0
 
 
-class Journal:
+class RecordLog:
     """Keeps the first step, the step of the first culprit, and the latest ones."""
 
     def __init__(self, *, keep_bytes: int, max_steps: int) -> None:
@@ -72,8 +72,8 @@ class Journal:
         self.step = -1
         self.culprit: Record | None = None
         # Non-finite values that no module is to blame for, in words.
-        self.arrival: str | None = None
-        self.poisoned_step: int | None = None
+        self.outside_cause: str | None = None
+        self.outside_step: int | None = None
         self.copy_bytes = self.uncopied = self.dropped = 0
 
     def begin_step(self) -> None:
@@ -86,12 +86,12 @@ class Journal:
             ]:
                 self.copy_bytes -= self.steps.pop(old).copy_bytes
 
-    def arrived(self, step: int, words: str) -> None:
-        self.poisoned_step = step
-        if not (self.arrival or self.culprit):
-            self.arrival = f"in step {step}, {words}"
+    def note_outside_cause(self, step: int, words: str) -> None:
+        self.outside_step = step
+        if not (self.outside_cause or self.culprit):
+            self.outside_cause = f"in step {step}, {words}"
 
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[StoredRecord]:
         with self.lock:
             return [line for _, step in sorted(self.steps.items()) for line in step.lines]
 
@@ -114,8 +114,9 @@ class Journal:
                 self.dropped += step is not None
                 return
             fits = self.copy_bytes + source.copy_bytes <= self.keep_bytes
-            copy = source.retain(copy=True) if self.keep_bytes and fits else None
+            copy = source.detached(copy=True) if self.keep_bytes and fits else None
             self.uncopied += bool(self.keep_bytes) and not fits
-            step.copy_bytes += source.copy_bytes * (copy is not None)
-            self.copy_bytes += source.copy_bytes * (copy is not None)
-            step.lines.append(Line(record, histogram, copy))
+            if copy:
+                step.copy_bytes += source.copy_bytes
+                self.copy_bytes += source.copy_bytes
+            step.lines.append(StoredRecord(record, histogram, copy))

@@ -71,13 +71,13 @@ export function prepareCanvas(canvas: HTMLCanvasElement, width: number, height: 
 
 let sheet: CSSStyleSheet | undefined;
 
-/** Gives `host` a shadow root with our styles, out of reach of the page's. */
-export function shadow<T extends HTMLElement>(host: T, ...children: Child[]): T {
+/** Gives `container` a shadow root with our styles, out of reach of the page's. */
+export function shadow<T extends HTMLElement>(container: T, ...children: Child[]): T {
   if (!sheet) {
     sheet = new CSSStyleSheet();
     sheet.replaceSync(css);
   }
-  const root = host.attachShadow({ mode: "open" });
+  const root = container.attachShadow({ mode: "open" });
   root.adoptedStyleSheets = [sheet];
   root.append(...children);
   // JupyterLab would take what is typed here for commands: 2 makes the cell a heading.
@@ -85,5 +85,5 @@ export function shadow<T extends HTMLElement>(host: T, ...children: Child[]): T 
     const key = event as KeyboardEvent;
     if (!isChord(key) && key.key !== "Escape") key.stopPropagation();
   });
-  return host;
+  return container;
 }

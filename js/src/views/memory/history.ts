@@ -10,21 +10,21 @@ const SCALE_WIDTH = 64;
 /** Brings a trace's timeline, call sites and segments to life. */
 export async function showHistory(session: Session, device: number): Promise<void> {
   const { card, signal } = session;
-  const host = card.querySelector(".nbt-trace") as HTMLElement;
+  const container = card.querySelector(".nbt-trace") as HTMLElement;
   linkSegments(session, device);
   const message = await session.ask<TraceMessage>("trace", { device: [device] });
   const trace = message && (await Trace.unpack(message));
   if (!trace || signal.aborted) return;
 
   const sites = h("div");
-  const width = () => Math.max(120, (host.clientWidth || 720) - SCALE_WIDTH);
+  const width = () => Math.max(120, (container.clientWidth || 720) - SCALE_WIDTH);
   const choose = (moment: number) => {
     sites.replaceChildren(siteTable(trace, moment));
     timeline.show(moment);
   };
   const timeline = new Timeline(trace, width(), choose);
   const resizes = new ResizeObserver(() => timeline.setWidth(width()));
-  resizes.observe(host);
+  resizes.observe(container);
   signal.addEventListener("abort", () => resizes.disconnect());
 
   const { events, peak, focus, remarks } = trace.info;
@@ -37,10 +37,10 @@ export async function showHistory(session: Session, device: number): Promise<voi
     button("+", "zoom in", () => timeline.zoomBy(3)),
     button("fit", "show the whole trace", () => timeline.reset()),
   );
-  host.querySelector(".nbt-caption")?.setAttribute("slot", "caption");
+  container.querySelector(".nbt-caption")?.setAttribute("slot", "caption");
   const caption = h("div", { class: "row" }, h("slot", { name: "caption" }));
   if (events > 1) caption.append(tools);
-  shadow(host, ...(events > 1 ? [timeline.element] : []), caption, sites);
+  shadow(container, ...(events > 1 ? [timeline.element] : []), caption, sites);
   choose(focus);
   card.querySelectorAll<HTMLElement>(".nbt-remark").forEach((remark, number) => {
     makePressable(remark, "go to that moment", () => choose(remarks[number] ?? focus));

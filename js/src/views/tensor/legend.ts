@@ -32,17 +32,17 @@ export function caption({ caption, legend }: Painted): HTMLElement[] {
 
 /** The labels of the indices in sight: as many as have room. */
 export function drawTicks(
-  host: HTMLElement,
+  container: HTMLElement,
   model: Model,
   axis: number,
   view: Axis,
   side: "top" | "left",
 ): void {
   const labels = model.setup.labels[axis];
-  host.hidden = !labels;
+  container.hidden = !labels;
   if (!labels) return;
   // Room for the longest label of all, so that the picture holds still as it pans.
-  host.style[side === "top" ? "width" : "height"] ||=
+  container.style[side === "top" ? "width" : "height"] ||=
     `${Math.min(84, 6.2 * labels.reduce((most, each) => Math.max(most, each.length), 0)) + 6}px`;
   const every = Math.ceil(TICK / view.scale);
   const ticks = [];
@@ -59,5 +59,5 @@ export function drawTicks(
     );
     if (middle >= 0 && middle <= view.pixels) ticks.push(tick);
   }
-  host.replaceChildren(...ticks);
+  container.replaceChildren(...ticks);
 }

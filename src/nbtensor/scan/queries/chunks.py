@@ -1,4 +1,4 @@
-"""A plain walk over values on the host, for searches and exact distributions."""
+"""A plain walk over values on the CPU, for searches and exact distributions."""
 
 from __future__ import annotations
 

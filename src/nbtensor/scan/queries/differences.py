@@ -21,7 +21,12 @@ from nbtensor.scan.blocks import Blocks
 from nbtensor.scan.driver import in_threads
 from nbtensor.scan.queries.chunks import chunk_size
 from nbtensor.scan.reducers.base import sample_positions
-from nbtensor.scan.reducers.closeness import Judge, Measured, integer_difference, working_dtype
+from nbtensor.scan.reducers.closeness import (
+    Measured,
+    ToleranceCheck,
+    integer_difference,
+    working_dtype,
+)
 from nbtensor.scan.summaries.summarizer import real_number
 from nbtensor.sources.values import Array, Derived, Values
 
@@ -94,12 +99,12 @@ def differences(a: Values, b: Values, tolerance: Tolerance, names: tuple[str, st
     share, numbers, lock = SAMPLE_SIZE / math.prod(shape), itertools.count(), threading.Lock()
 
     def work(stop: threading.Event) -> None:
-        judge = Judge(tolerance, names)
+        check = ToleranceCheck(tolerance, names)
         with np.errstate(all="ignore"):
             while not stop.is_set() and (number := next(numbers)) < blocks.count:
                 box = blocks.box(number)
                 x, y = (each.read(box).transpose(blocks.order).reshape(-1) for each in (a, b))
-                measured = judge.measure(x, y)
+                measured = check.measure(x, y)
                 located = None if measured.excess is None else _locate(measured.excess, blocks, box)
                 sample = _sample(x, y, share, number)
                 with lock:

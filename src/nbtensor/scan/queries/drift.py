@@ -1,4 +1,4 @@
-"""Tells whether a followed tensor still holds the values of its card.
+"""Tells whether a weakly_held tensor still holds the values of its card.
 
 Version counters can't: fused optimizers and writes through ``.data`` leave them unchanged.
 """

@@ -1,4 +1,4 @@
-"""What the scan asks of whatever reduces its blocks, on the host or on a device."""
+"""What the scan asks of whatever reduces its blocks, on the CPU or on a device."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
-"""Measures and judges the differences of two host blocks.
+"""Measures how two CPU blocks differ, and checks that against a tolerance.
 
-A verdict rounds where torch's does, so the two agree also at the very edge of a tolerance. Unlike
+The check rounds where torch's does, so the two agree also at the very edge of a tolerance. Unlike
 torch's, it never passes two integers because float32 can't tell them apart.
 """
 
@@ -49,7 +49,7 @@ def working_dtype(a: np.dtype[Any], b: np.dtype[Any]) -> np.dtype[Any] | None:
     return np.result_type(*inexact) if inexact else None
 
 
-class Judge:
+class ToleranceCheck:
     """One for each thread, as it reuses its scratch. What it returns lasts until its next call."""
 
     def __init__(self, tolerance: Tolerance, names: tuple[str, str]) -> None:

@@ -22,7 +22,7 @@ from nbtensor.sources.values import Array, Values
 BLOCK_BYTES = 6 * 2**20
 
 
-class HostReducer:
+class CpuReducer:
     batches = None
 
     def __init__(self, values: Values) -> None:

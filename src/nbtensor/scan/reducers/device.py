@@ -1,4 +1,4 @@
-"""Reduces blocks with torch, where the data is. Only pooled cells and sums go to the host.
+"""Reduces blocks with torch, where the data is. Only pooled cells and sums go to the CPU.
 
 Nothing here branches on a value, so a whole batch of blocks is queued before the one wait.
 """
@@ -18,7 +18,7 @@ from nbtensor.core.moments import Sums
 from nbtensor.core.summary import Index
 from nbtensor.scan.blocks import Blocks
 from nbtensor.scan.reducers.base import BlockResult, BlockStats, Reducer
-from nbtensor.scan.reducers.cpu import HostReducer
+from nbtensor.scan.reducers.cpu import CpuReducer
 from nbtensor.scan.tile import NAN, NEGINF, POSINF
 from nbtensor.sources.torch_memory import as_bytes, unobserved
 from nbtensor.sources.values import Array, Values
@@ -45,14 +45,14 @@ class DeviceReducer:
             return None
         if self.block_values > _SMALLEST_BLOCK:
             return DeviceReducer(self._values, self.block_values // 8)
-        return HostReducer(self._values)
+        return CpuReducer(self._values)
 
     def reduce(
         self, blocks: Blocks, numbers: Sequence[int], sample_share: float | None
     ) -> list[BlockResult]:
         with unobserved():
             queued = [self._queue(blocks, number, sample_share) for number in numbers]
-            return [_unpack(results) for results in _to_host(queued)]
+            return [_unpack(results) for results in _to_cpu(queued)]
 
     def find(self, box: Box, value: Any) -> Index | None:
         with unobserved():
@@ -151,7 +151,7 @@ def _sample(flat: torch.Tensor, share: float, number: int) -> torch.Tensor:
     return flat[steps * 2_654_435_761 % size]
 
 
-def _to_host(queued: list[_Results]) -> list[dict[str, Array]]:
+def _to_cpu(queued: list[_Results]) -> list[dict[str, Array]]:
     """Every result in one copy."""
     tensors = [tensor for results in queued for tensor in results.values()]
     packed = torch.cat([as_bytes(tensor) for tensor in tensors]).cpu().numpy()

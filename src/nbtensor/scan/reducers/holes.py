@@ -1,4 +1,4 @@
-"""Host blocks with values to leave out: NaN, infinities and masked cells.
+"""CPU blocks with values to leave out: NaN, infinities and masked cells.
 
 numpy's ``where`` mispredicts on scattered holes, so the common cases use arithmetic instead.
 """

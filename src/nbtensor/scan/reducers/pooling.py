@@ -1,4 +1,4 @@
-"""Reduces runs along each axis of a host block, choosing the loop that numpy runs fastest."""
+"""Reduces runs along each axis of a CPU block, choosing the loop that numpy runs fastest."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Σx and Σx² of a host block: quickly where that is accurate, carefully where it is not."""
+"""Σx and Σx² of a CPU block: quickly where that is accurate, carefully where it is not."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _Pair = tuple[float, float]
 
 
 def plain_sums(flat: Array) -> _Pair | None:
-    """Σx and Σx² with no care taken, if the dtype allows. `block_sums` judges them."""
+    """Σx and Σx² with no care taken, if the dtype allows. `block_sums` checks them."""
     return _row_sums(flat) if flat.dtype in _ONES else None
 
 

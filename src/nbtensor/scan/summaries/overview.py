@@ -1,4 +1,4 @@
-"""What a finished scan gives to draw, and the clues that it gives for findings."""
+"""What a finished scan gives to draw, and what it shows of outliers and masks."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ from typing import Any
 from nbtensor.core.excerpt import Shown
 from nbtensor.core.summary import Summary
 from nbtensor.scan.queries.lookup import read_excerpt, read_first
-from nbtensor.scan.summaries.summarizer import Survey
+from nbtensor.scan.summaries.summarizer import Summarizer
 from nbtensor.sources.base import Source
 
 
@@ -18,7 +18,7 @@ class PrintableSource:
         self.metadata, self.grid, self.lod = source.metadata, source.grid, source.lod
 
     def summary(self) -> Summary:
-        return Survey(self._source).run().reading().summary
+        return Summarizer(self._source).run().result().summary
 
     def excerpt(self, max_values: int) -> Shown | None:
         return read_excerpt(self._source, max_values)

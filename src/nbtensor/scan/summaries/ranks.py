@@ -13,7 +13,7 @@ import torch.distributed as dist
 
 from nbtensor.core import mosaic
 from nbtensor.core.errors import NbtensorError
-from nbtensor.core.findings import Clues, find, worst_first
+from nbtensor.core.findings import Observations, find, worst_first
 from nbtensor.core.moments import Moments
 from nbtensor.core.numbers import clip, format_index, plural
 from nbtensor.core.summary import Finding, Index, Summary
@@ -133,7 +133,7 @@ def _summary(x: Any, reports: list[Report]) -> Summary:
     tallies = [[_from_json(each) for each in group[0]["tallies"]] for group in replicas.values()]
     whole, *parts = (sum(each, Tally()) for each in zip(*tallies, strict=True))
     findings = []
-    for finding in find(whole, Clues(magnitudes=bool(parts))):
+    for finding in find(whole, Observations(magnitudes=bool(parts))):
         if finding.kind in ("nan", "posinf", "neginf"):
             ranks = [each["rank"] for each in reports if getattr(_own(each), finding.kind).total]
             finding = replace(finding, message=f"{finding.message}, on {_named(ranks)}")
@@ -160,7 +160,7 @@ def _own(report: Report) -> Tally:
 
 
 def _named(ranks: list[int]) -> str:
-    return clip(f"rank{'s' * (len(ranks) > 1)} {', '.join(map(str, ranks))}", 120)
+    return clip(f"rank{'s' if len(ranks) > 1 else ''} {', '.join(map(str, ranks))}", 120)
 
 
 def _disagreements(group: list[Report]) -> list[Finding]:

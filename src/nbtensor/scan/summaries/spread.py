@@ -1,4 +1,4 @@
-"""Where most of a tensor's values lie, which pictures and the outlier finding are judged by."""
+"""Where most of a tensor's values lie, which sets colour scales and tells outliers."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nbtensor.core import mosaic
-from nbtensor.core.findings import Clues, find, of_gradient, ragged_place
+from nbtensor.core.findings import Observations, find, of_gradient, ragged_place
 from nbtensor.core.moments import square_root
 from nbtensor.core.numbers import format_index, format_number
 from nbtensor.core.summary import Stats, Summary, with_lod
@@ -27,14 +27,14 @@ Planner = Callable[[tuple[int, ...]], mosaic.Mosaic]
 
 
 @dataclass(frozen=True)
-class Reading:
+class ScanResult:
     summary: Summary
     overview: Overview | None = None
     # The readings of a complex tensor's parts, and of the gradient.
-    others: dict[str, Reading] = field(default_factory=dict)
+    others: dict[str, ScanResult] = field(default_factory=dict)
 
 
-class Survey:
+class Summarizer:
     """Reads a source, in one go or a little at a time."""
 
     def __init__(self, source: Source, plan: Planner = mosaic.plan) -> None:
@@ -46,10 +46,10 @@ class Survey:
         if source.values and source.values.size and not self._is_single:
             self._mosaic = plan(source.values.shape)
             self._scan = start_scan(source.values, self._mosaic.pool)
-        self._parts = {name: Survey(source.part(name), plan) for name in source.parts}
-        self._gradient = Survey(source.gradient, plan) if source.gradient else None
+        self._parts = {name: Summarizer(source.part(name), plan) for name in source.parts}
+        self._gradient = Summarizer(source.gradient, plan) if source.gradient else None
 
-    def run(self, seconds: float | None = None) -> Survey:
+    def run(self, seconds: float | None = None) -> Summarizer:
         started = time.monotonic()
         if self._scan:
             share = (1 + len(self._parts)) * (2 if self._gradient else 1)
@@ -71,54 +71,56 @@ class Survey:
         own = self._scan.share_read if self._scan else 1.0
         return (own + self._gradient.share_read) / 2 if self._gradient else own
 
-    def reading(self) -> Reading:
-        reading = self._own_reading()[0]
-        summary = with_lod(reading.summary, self._source.lod)
+    def result(self) -> ScanResult:
+        result = self._own_result()[0]
+        summary = with_lod(result.summary, self._source.lod)
         if self._gradient is None:
-            return Reading(summary, reading.overview, reading.others)
-        gradient = self._gradient.reading()
+            return ScanResult(summary, result.overview, result.others)
+        gradient = self._gradient.result()
         findings = of_gradient(summary.findings, gradient.summary.findings)
         summary = replace(summary, gradient=gradient.summary, findings=findings)
-        return Reading(summary, reading.overview, reading.others | {"gradient": gradient})
+        return ScanResult(summary, result.overview, result.others | {"gradient": gradient})
 
-    def _own_reading(self) -> tuple[Reading, Tally]:
+    def _own_result(self) -> tuple[ScanResult, Tally]:
         source, scan = self._source, self._scan
         if source.values and self._is_single:
-            return self._single_reading(read_value(source.values, (0,)))
+            return self._single_result(read_value(source.values, (0,)))
         summary = Summary(**vars(source.metadata))
         if source.values is None or scan is None:
-            return Reading(replace(summary, stats=Stats(0) if source.values else None)), Tally()
+            return ScanResult(replace(summary, stats=Stats(0) if source.values else None)), Tally()
         tally = scan.tally()
         overview = overview_of(source.values, self._mosaic, scan, tally)
-        parts = {name: part._own_reading() for name, part in self._parts.items()}
+        parts = {name: part._own_result() for name, part in self._parts.items()}
         mask = overview.mask and replace(
             overview.mask,
             holed_rows=self._public(overview.mask.holed_rows),
             empty_rows=self._public(overview.mask.empty_rows),
         )
-        clues = Clues(scan.unread, self._public(overview.outlier), mask, overview.spread.masked)
+        observed = Observations(
+            scan.unread, self._public(overview.outlier), mask, overview.spread.masked
+        )
         if "NaT" in parts:
             tally = replace(tally, nan=parts.pop("NaT")[1].nan)
             summary = replace(summary, time_range=self._time_range(tally))
-            clues = Clues(scan.unread, times=True)
+            observed = Observations(scan.unread, times=True)
         public = tally.reindexed(source.public_index)
         stats = public.stats(real_number)
         if parts:
             summary = replace(summary, magnitude=stats)
             stats = complex_stats(stats, parts["real"][1], parts["imaginary"][1])
-            clues = replace(clues, magnitudes=True)
+            observed = replace(observed, magnitudes=True)
         if hidden := source.values.size - scan.unread - tally.count:
             summary = replace(summary, details=(*summary.details, _masked(hidden)))
         place = (
             ragged_place(source.lod, source.axes_before_position) if source.lod else format_index
         )
         summary = replace(
-            summary, stats=stats, findings=find(public, clues, place), unread=scan.unread
+            summary, stats=stats, findings=find(public, observed, place), unread=scan.unread
         )
-        others = {name: reading for name, (reading, _) in parts.items()}
-        return Reading(summary, None if clues.times else overview, others), tally
+        others = {name: result for name, (result, _) in parts.items()}
+        return ScanResult(summary, None if observed.times else overview, others), tally
 
-    def _single_reading(self, value: Any) -> tuple[Reading, Tally]:
+    def _single_result(self, value: Any) -> tuple[ScanResult, Tally]:
         source, tally = self._source, Tally()
         metadata = (
             source.metadata if value is not None else with_details(source, _masked(1)).metadata
@@ -126,8 +128,8 @@ class Survey:
         if value is not None:
             number = int(value) if isinstance(value, bool) else value
             tally = Tally.of_value(number, source.public_index((0,)))
-        stats, findings = tally.stats(real_number), find(tally, Clues())
-        return Reading(Summary(**vars(metadata), stats=stats, findings=findings)), tally
+        stats, findings = tally.stats(real_number), find(tally, Observations())
+        return ScanResult(Summary(**vars(metadata), stats=stats, findings=findings)), tally
 
     def _public(self, located: Any) -> Any:
         """An `Extreme` or a `Count`, with its index into the tensor itself."""
@@ -146,9 +148,9 @@ def _masked(count: int) -> str:
     return f"{count:,} masked, not counted"
 
 
-def brief_reading(source: Source) -> Reading:
+def scan_statistics(source: Source) -> ScanResult:
     """Statistics and a histogram, with no picture and without the gradient."""
-    return Survey(replace(source, gradient=None), mosaic.one_cell).run().reading()
+    return Summarizer(replace(source, gradient=None), mosaic.one_cell).run().result()
 
 
 def real_number(value: Fraction) -> Any:

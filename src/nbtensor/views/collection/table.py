@@ -6,8 +6,8 @@ import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from nbtensor.containers.collection_scan import Entry, Inventory
-from nbtensor.containers.triage import judge
+from nbtensor.containers.collection_scan import CollectionScan, Entry
+from nbtensor.containers.triage import assign_findings
 from nbtensor.core.errors import DataGoneError
 from nbtensor.core.numbers import clip, format_bytes, format_count, plural
 from nbtensor.core.summary import Finding, Summary
@@ -15,10 +15,10 @@ from nbtensor.live import host
 from nbtensor.live.protocol import Responder
 from nbtensor.live.registry import registry
 from nbtensor.render import markup
-from nbtensor.render.table import Listing
+from nbtensor.render.table import Table
 from nbtensor.sources import is_a
 from nbtensor.views.table.columns import tensor_columns
-from nbtensor.views.table.presenter import Table
+from nbtensor.views.table.presenter import TablePresenter
 from nbtensor.views.tensor.card import Style
 from nbtensor.views.tensor.responder import TensorResponder
 
@@ -62,53 +62,53 @@ def _structure(x: Any) -> str:
     return markup.section("modules", html, is_open=False)
 
 
-class CollectionTable(Table):
+class CollectionTable(TablePresenter):
     def __init__(self, x: Any, style: Style, seconds: float | None) -> None:
         self._style, self._kind = style, type(x).__name__
         named = style.name and style.name.isidentifier()
         self._root = style.name if named and style.name else _variable_holding(x)
         self._structure = _structure(x)
         # The rest of a budget is for the card.
-        self._inventory = Inventory(x, seconds and seconds * 0.5).run(seconds and seconds * 0.6)
-        self.done = self._inventory.done
+        self._scan = CollectionScan(x, seconds and seconds * 0.5).run(seconds and seconds * 0.6)
+        self.done = self._scan.done
 
-    def listing(self) -> Listing:
-        inventory, style = self._inventory, self._style
-        judge(inventory.tensors)
-        summaries = [each.summary for each in inventory.tensors if each.summary]
+    def listing(self) -> Table:
+        scan, style = self._scan, self._style
+        assign_findings(scan.tensors)
+        summaries = [each.summary for each in scan.tensors if each.summary]
         columns, shared = tensor_columns(summaries, style.precision)
-        return Listing(
+        return Table(
             clip(style.name or self._kind, 120),
             [*self._totals(), *shared],
             self._findings(),
             columns,
-            [_row(entry) for entry in inventory.entries],
+            [_row(entry) for entry in scan.entries],
             [clip(style.message, 600)] if style.message else [],
             below=self._structure,
         )
 
     def _totals(self) -> list[str]:
-        tensors = self._inventory.tensors
+        tensors = self._scan.tensors
         distinct = [each for each in tensors if not each.tied_to]
         count = plural(len(distinct), "tensor")
-        if not self._inventory.complete:
+        if not self._scan.complete:
             return [f"over {count}"]
         if not all(each.summary for each in distinct):
             return [count]
         summaries = [each.summary for each in distinct if each.summary]
         values = sum(map(_values_in, summaries))
         size = format_bytes(sum(summary.nbytes or 0 for summary in summaries))
-        return [count, f"{format_count(values)} value{'s' * (values != 1)}", size]
+        return [count, f"{format_count(values)} value{'s' if values != 1 else ''}", size]
 
     def _findings(self) -> list[Finding]:
-        tensors = self._inventory.tensors
+        tensors = self._scan.tensors
         real = [each for entry in tensors for each in entry.findings if each.kind != "partial"]
         severities = [each.severity for each in real if each.severity != "info"]
         found = []
         if severities:
             worst = min(severities)
             found.append(Finding("findings", worst, plural(len(severities), "finding")))
-        if not (self._inventory.done and self._inventory.complete):
+        if not (self._scan.done and self._scan.complete):
             read = plural(sum(entry.is_read for entry in tensors), "tensor")
             found.append(
                 Finding("partial", "warning", f"time was up after {read}; view() reads all")
@@ -116,25 +116,25 @@ class CollectionTable(Table):
         return found
 
     def child(self, number: int) -> Responder:
-        entry = self._inventory.entries[number]
-        source = self._inventory.source_of(entry)
+        entry = self._scan.entries[number]
+        source = self._scan.source_of(entry)
         if source is None:
             raise DataGoneError("the tensor has been freed")
         style = replace(self._style, name=entry.path, message=None, detail="card")
         return TensorResponder.of(source, style, is_copy=self.is_copy)
 
     def code(self, number: int) -> str:
-        return self._inventory.entries[number].place.code(self._root)
+        return self._scan.entries[number].place.code(self._root)
 
     def read_on(self, seconds: float) -> float:
-        self.done = self._inventory.run(seconds).done
-        return self._inventory.share_read
+        self.done = self._scan.run(seconds).done
+        return self._scan.share_read
 
-    def let_go(self) -> None:
-        needed = self._inventory.copy_bytes
+    def release_tensors(self) -> None:
+        needed = self._scan.copy_bytes
         self.is_copy = math.isfinite(needed) and registry.has_room_for_copy(int(needed))
         self.copy_bytes = int(needed) if self.is_copy else 0
-        self._inventory.let_go(copy=self.is_copy)
+        self._scan.release_tensors(copy=self.is_copy)
 
 
 def _values_in(summary: Summary) -> int:

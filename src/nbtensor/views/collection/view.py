@@ -44,13 +44,13 @@ class CollectionView(View):
         return figure
 
     def _text(self, style: str, *, every_row: bool) -> str:
-        from nbtensor.render.table import heading_text, listing_text
+        from nbtensor.render.table import heading_text, table_text_rows
         from nbtensor.views.table.presenter import table_text
 
         listing = self._table().listing()
         if style == "line":
             return heading_text(listing)
-        return listing_text(listing, None) if every_row else table_text(listing)
+        return table_text_rows(listing, None) if every_row else table_text(listing)
 
     def _bundle(
         self, *, html: bool, transport: str = "none", seconds: float | None = None

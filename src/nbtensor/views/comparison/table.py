@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nbtensor.comparison import text as words
-from nbtensor.comparison.pairs import Verdict, Verdicts
+from nbtensor.comparison.pairs import CollectionResult, PairResult
 from nbtensor.core.numbers import clip_start, format_number
 from nbtensor.core.options import options
 from nbtensor.core.summary import Finding
@@ -14,10 +14,10 @@ from nbtensor.live.protocol import Responder
 from nbtensor.live.registry import registry
 from nbtensor.pictures import bars
 from nbtensor.render.figure import figure_html
-from nbtensor.render.table import Column, Listing
+from nbtensor.render.table import Column, Table
 from nbtensor.views.comparison import pair as pair_view
 from nbtensor.views.table.columns import shape_text
-from nbtensor.views.table.presenter import Table
+from nbtensor.views.table.presenter import TablePresenter
 
 # How many times all the errors before it an error must be to count as a jump.
 _JUMP = 4
@@ -33,28 +33,28 @@ class _Row(NamedTuple):
     rel_l2: float | None = None
 
 
-def _row(path: str, verdict: Verdict) -> _Row:
-    shape = shape_text(verdict.actual.metadata.shape or ()) if verdict.actual else None
-    figures = verdict.mismatched, verdict.max_abs, verdict.rel_l2
+def _row(path: str, pair: PairResult) -> _Row:
+    shape = shape_text(pair.actual.metadata.shape or ()) if pair.actual else None
+    figures = pair.mismatched, pair.max_abs, pair.rel_l2
     return _Row(
         clip_start(path, 160),
         None if shape else " ",
-        words.brief_findings(verdict),
+        words.brief_findings(pair),
         shape,
         *figures,
     )
 
 
-def parting(pairs: dict[str, Verdict]) -> tuple[str, str] | None:
+def parting(pairs: dict[str, PairResult]) -> tuple[str, str] | None:
     """The pair at which the error most outgrows all before it, and that in words."""
     found, largest, before = None, float(_JUMP), 0.0
-    for path, verdict in pairs.items():
-        if verdict.nonfinite:
+    for path, pair in pairs.items():
+        if pair.nonfinite:
             return found or (path, "NaN or infinity on one side")
-        error = verdict.rel_l2 or 0.0
+        error = pair.rel_l2 or 0.0
         # Rounding alone gives about a quarter of the tolerance.
-        floor = max(before, (verdict.tolerance.rtol or verdict.tolerance.maxerr or 0) / 4, 1e-16)
-        if error / floor > largest and not verdict.ok:
+        floor = max(before, (pair.tolerance.rtol or pair.tolerance.maxerr or 0) / 4, 1e-16)
+        if error / floor > largest and not pair.ok:
             largest = error / floor
             ends = (format_number(each, 2) for each in (before, error))
             found = path, "relative L2 error jumps from {} to {}".format(*ends)
@@ -62,50 +62,52 @@ def parting(pairs: dict[str, Verdict]) -> tuple[str, str] | None:
     return found
 
 
-class PairsTable(Table):
-    def __init__(self, verdicts: Verdicts, *, in_order: bool) -> None:
-        self._verdicts, self._in_order = verdicts, in_order
-        self._paths = list(verdicts.pairs)
+class PairsTable(TablePresenter):
+    def __init__(self, collection: CollectionResult, *, in_order: bool) -> None:
+        self._collection, self._in_order = collection, in_order
+        self._paths = list(collection.pairs)
 
-    def listing(self) -> Listing:
-        verdicts = self._verdicts
-        rows = [_row(path, verdict) for path, verdict in verdicts.pairs.items()]
-        alone = {"actual": verdicts.only_in_actual, "expected": verdicts.only_in_expected}
+    def listing(self) -> Table:
+        collection = self._collection
+        rows = [_row(path, pair) for path, pair in collection.pairs.items()]
+        alone = {"actual": collection.only_in_actual, "expected": collection.only_in_expected}
         for side, paths in alone.items():
             finding = Finding("missing", "error", f"only in {side}")
             rows += [_Row(clip_start(path, 160), " ", (finding,)) for path in paths]
-        findings, remarks = words.overall(verdicts), []
-        if verdicts.first_path is not None:
-            remarks.append(f"first to differ: {clip_start(verdicts.first_path, 160)}")
+        findings, remarks = words.overall(collection), []
+        if collection.first_path is not None:
+            remarks.append(f"first to differ: {clip_start(collection.first_path, 160)}")
         if self._in_order:
             # Rounding puts most layers beyond a tolerance, so only the jump is the news.
             rows = [each._replace(findings=_softened(each.findings)) for each in rows]
-            if jump := parting(verdicts.pairs):
+            if jump := parting(collection.pairs):
                 at = self._paths.index(jump[0])
                 remarks.insert(0, f"the runs part at {rows[at].path}: {jump[1]}")
                 parted = Finding("parting", "error", "the runs part here")
                 rows[at] = rows[at]._replace(findings=(parted, *rows[at].findings))
-            elif not verdicts.ok:
+            elif not collection.ok:
                 remarks.insert(0, f"no layer stands out: no error is {_JUMP}× all those before it")
-        pairs = verdicts.pairs.values()
+        pairs = collection.pairs.values()
         errors, failed = [each.rel_l2 or 0.0 for each in pairs], [not each.ok for each in pairs]
         chart = bars.error_by_layer(errors, failed) if len(pairs) > 1 else None
-        above = pair_view.figures_row(verdicts.total()) + (figure_html(chart, "") if chart else "")
-        facts = [f"{verdicts.total().count:,} values"]
-        return Listing("compare", facts, findings, _columns(), rows, remarks, above)
+        above = pair_view.figures_row(collection.total()) + (
+            figure_html(chart, "") if chart else ""
+        )
+        facts = [f"{collection.total().count:,} values"]
+        return Table("compare", facts, findings, _columns(), rows, remarks, above)
 
     def child(self, number: int) -> Responder:
         path = self._paths[number]
-        verdict = self._verdicts.pairs[path]
-        return pair_view.PairResponder(verdict, is_copy=self.is_copy, name=clip_start(path, 160))
+        pair = self._collection.pairs[path]
+        return pair_view.PairResponder(pair, is_copy=self.is_copy, name=clip_start(path, 160))
 
-    def let_go(self) -> None:
-        pairs = self._verdicts.pairs
+    def release_tensors(self) -> None:
+        pairs = self._collection.pairs
         needed = sum(map(pair_view.copy_bytes, pairs.values()))
         self.is_copy = registry.has_room_for_copy(needed)
         self.copy_bytes = needed * self.is_copy
         kept = {path: pair_view.retained(each, copy=self.is_copy) for path, each in pairs.items()}
-        self._verdicts = replace(self._verdicts, pairs=kept)
+        self._collection = replace(self._collection, pairs=kept)
 
 
 def _softened(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from nbtensor.comparison.pairs import Verdict, Verdicts
+    from nbtensor.comparison.pairs import CollectionResult, PairResult
     from nbtensor.live.widgets import Channel
     from nbtensor.views.comparison.table import PairsTable
 
@@ -26,21 +26,21 @@ class Comparison(Output):
 
     _title = "Comparison"
 
-    def __init__(self, result: Verdict | Verdicts, *, in_order: bool = False) -> None:
+    def __init__(self, result: PairResult | CollectionResult, *, in_order: bool = False) -> None:
         """``in_order`` says that each pair was computed from those before it."""
-        from nbtensor.comparison.pairs import Verdicts
+        from nbtensor.comparison.pairs import CollectionResult
 
-        many = result if isinstance(result, Verdicts) else None
-        verdict = result.total() if isinstance(result, Verdicts) else result
-        self._many, self._verdict, self._in_order = many, verdict, in_order
+        many = result if isinstance(result, CollectionResult) else None
+        pair = result.total() if isinstance(result, CollectionResult) else result
+        self._many, self._pair, self._in_order = many, pair, in_order
         self.ok: bool = result.ok
-        self.mismatched: int | None = verdict.mismatched
-        self.max_abs: Any = verdict.max_abs
-        self.max_rel: float | None = verdict.max_rel
-        self.rel_l2: float | None = verdict.rel_l2
-        self.first: Index | None = verdict.first.position if verdict.first else None
-        self.worst: Index | None = verdict.worst.position if verdict.worst else None
-        self.findings: tuple[Finding, ...] = verdict.findings
+        self.mismatched: int | None = pair.mismatched
+        self.max_abs: Any = pair.max_abs
+        self.max_rel: float | None = pair.max_rel
+        self.rel_l2: float | None = pair.rel_l2
+        self.first: Index | None = pair.first.position if pair.first else None
+        self.worst: Index | None = pair.worst.position if pair.worst else None
+        self.findings: tuple[Finding, ...] = pair.findings
         self.first_path: str | None = many.first_path if many else None
         self.worst_path: str | None = many.worst_path if many else None
         self.only_in_actual: tuple[str, ...] = many.only_in_actual if many else ()
@@ -52,8 +52,8 @@ class Comparison(Output):
     @property
     def pairs(self) -> dict[str, Comparison]:
         """For collections, the comparison of each path that both have."""
-        verdicts = self._many.pairs if self._many else {}
-        return {path: Comparison(verdict) for path, verdict in verdicts.items()}
+        collection = self._many.pairs if self._many else {}
+        return {path: Comparison(pair) for path, pair in collection.items()}
 
     def _table(self) -> PairsTable:
         from nbtensor.views.comparison.table import PairsTable
@@ -69,7 +69,7 @@ class Comparison(Output):
         figure: Figure = (
             plot_columns(self._table().listing(), ("rel L2", "max abs"), ax)
             if self._many
-            else pair_view.plot(self._verdict, ax)
+            else pair_view.plot(self._pair, ax)
         )
         return figure
 
@@ -78,14 +78,14 @@ class Comparison(Output):
         from nbtensor.views.comparison import pair as pair_view
         from nbtensor.views.table.presenter import table_widget
 
-        return table_widget(self._table()) if self._many else pair_view.widget(self._verdict)
+        return table_widget(self._table()) if self._many else pair_view.widget(self._pair)
 
     def __repr__(self) -> str:
-        from nbtensor.comparison.text import verdict_lines
+        from nbtensor.comparison.text import pair_lines
 
         if self._many:
             return super().__repr__()
-        return "\n".join(verdict_lines(self._verdict, options.precision))
+        return "\n".join(pair_lines(self._pair, options.precision))
 
     def _bundle(self, *, html: bool, transport: str = "none") -> Bundle:
         from nbtensor.views.comparison import pair as pair_view
@@ -95,4 +95,4 @@ class Comparison(Output):
             return table_bundle(self._table(), html=html, transport=transport)
         if not html:
             return {"text/plain": repr(self)}
-        return pair_view.bundle(self._verdict, repr(self), transport)
+        return pair_view.bundle(self._pair, repr(self), transport)

@@ -11,7 +11,7 @@ from nbtensor.views.memory.parts import grid_row, number_cell, signed, titles_ro
 
 def allocator_html(device: DeviceMemory, before: DeviceMemory | None) -> str:
     """With ``before``, a column gives the change since then."""
-    titles = ["current", "peak", "total allocated", "total freed", *["change"] * bool(before)]
+    titles = ["current", "peak", "total allocated", "total freed", *(["change"] if before else [])]
     columns = f"minmax(0,2.2fr) repeat({len(titles)},minmax(0,1fr))"
 
     def line(row: counters.Row, title: str) -> str:
@@ -25,7 +25,9 @@ def allocator_html(device: DeviceMemory, before: DeviceMemory | None) -> str:
             now, then = values[0], row.cells(before)[0]
             change = 0 if now is None or then is None else now - then
             cells.append(
-                number_cell((signed(change) if row.is_bytes else f"{change:+,}") * bool(change))
+                number_cell(
+                    (signed(change) if row.is_bytes else f"{change:+,}") if (change) else ""
+                )
             )
         return grid_row([title, *cells], columns)
 

@@ -42,7 +42,7 @@ def memory_text(state: State) -> str:
         if name in state.traces:
             from nbtensor.views.memory.trace_card import trace_text
 
-            if len(state.traces) <= 4 or name == list(state.traces)[state.foremost]:
+            if len(state.traces) <= 4 or name == list(state.traces)[state.default_trace]:
                 body += trace_text(state.traces[name], state.remarks[name])
         elif device.backend != "process":
             body += [", ".join(f"{key} {parts.size(n)}" for key, n in parts.shares(device).items())]
@@ -70,7 +70,7 @@ def render(
     """The fullest card that fits, if it is ``saved``. ``chosen`` is the trace to show in detail."""
     text = memory_text(state)
     room = MOST_BYTES - 1000 - len(text.encode()) - 12 * text.count("\n") if saved else math.inf
-    chosen = state.foremost if chosen is None else chosen
+    chosen = state.default_trace if chosen is None else chosen
     for rows, unfolded, allocators in _LEVELS:
         rendering = _render(state, chosen, before or {}, rows, unfolded, allocators=allocators)
         if len(rendering.content.encode()) <= room:
@@ -117,11 +117,11 @@ def _render(
 def _heading(state: State, name: str, before: DeviceMemory | None) -> str:
     device = state.devices[name]
     items = [tag("b", escape(clip(name, 60))), muted(" · ".join(parts.figures(device)))]
-    items.append(muted(clip(state.files.get(name, ""), 60)) * (name in state.files))
+    items.append(muted(clip(state.files.get(name, ""), 60)) if name in state.files else "")
     if before and device.allocated is not None and before.allocated is not None:
         change = device.allocated - before.allocated
         items.append(
-            markup.pill(f"{parts.signed(change)} since the last refresh", "info") * bool(change)
+            markup.pill(f"{parts.signed(change)} since the last refresh", "info") if change else ""
         )
     if state.is_now and (hidden := state.census.only_hidden.get(name)):
         items.append(markup.pill(f"{format_bytes(hidden)} held only by the notebook", "warning"))

@@ -69,11 +69,16 @@ class MemoryDifference(Output):
             words = (
                 f"{format_bytes(old)} before, {format_bytes(new)} after: {parts.signed(new - old)}"
             )
-            words += "; only tensors made during each recording" * self._recorded
+            words += "; only tensors made during each recording" if self._recorded else ""
             rest = changes[rows:]
             note = f"… {len(rest):,} more, {parts.signed(sum(each.change for each in rest))}"
             sections.append(
-                (name, words, changes[:rows], note if rest else "no change" * (not changes))
+                (
+                    name,
+                    words,
+                    changes[:rows],
+                    note if rest else ("no change" if not changes else ""),
+                )
             )
         return sections
 
@@ -87,7 +92,7 @@ class MemoryDifference(Output):
             lines += [
                 f"  {parts.signed(c.change):>10}  {c.name}  {c.source}".rstrip() for c in changes
             ]
-            lines += [f"  {note}"] * bool(note)
+            lines += [f"  {note}"] if note else []
         return "\n".join(lines)
 
     def _html(self) -> str:
@@ -96,7 +101,7 @@ class MemoryDifference(Output):
         for name, words, changes, note in self._sections():
             blocks.append(row([tag("b", escape(clip(name, 60))), muted(words)]))
             titles = ["", "before", "after", "change"]
-            blocks.append(parts.titles_row(titles, _COLUMNS, right=titles[1:]) * bool(changes))
+            blocks.append(parts.titles_row(titles, _COLUMNS, right=titles[1:]) if changes else "")
             for each in changes:
                 cells = [
                     parts.site_cell(clip(each.name, 90), each.source),

@@ -48,7 +48,7 @@ def shown_holders(state: State, device: str, most: int) -> tuple[list[Holder], l
 def _what(holder: Holder) -> str:
     if not holder.shares_with:
         return clip(holder.description, 120)
-    others = ", ".join(holder.shares_with[:3]) + ", …" * (len(holder.shares_with) > 3)
+    others = ", ".join(holder.shares_with[:3]) + (", …" if len(holder.shares_with) > 3 else "")
     return clip(f"{holder.description}; shared with {others}", 160)
 
 
@@ -87,10 +87,10 @@ def holders_html(holders: Sequence[Holder], notes: list[str], nodes: Nodes, unfo
                 "div",
                 meter(holder.bytes, largest),
                 "",
-                f"nbt-release-{node.number}" * holder.hidden,
+                (f"nbt-release-{node.number}" if holder.hidden else ""),
             ),
         ]
-        inside = children_html(node, 0, 4 * (rank < unfolded), 1, nodes)
+        inside = children_html(node, 0, (4 if rank < unfolded else 0), 1, nodes)
         rows.append(tag("div", _node_html(node, 0, cells, inside), "", "nbt-row"))
     return tag("div", "".join(rows), "", "nbt-table") + remarks
 
@@ -99,7 +99,7 @@ def _node_html(node: Node, level: int, cells: list[str], inside: str) -> str:
     marker = "▸ " if inside else "\u00a0\u00a0"
     name = code_cell(marker + clip(node.name, 80), f"padding-left:{14 * level}px")
     opens = not inside and len(node.pieces) == 1
-    line = grid_row([name, *cells], _COLUMNS, classes=f"nbt-leaf-{node.number}" * opens)
+    line = grid_row([name, *cells], _COLUMNS, classes=(f"nbt-leaf-{node.number}" if opens else ""))
     return fold(line, tag("div", inside)) if inside else line
 
 

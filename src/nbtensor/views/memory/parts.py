@@ -27,7 +27,7 @@ def size(count: int | None) -> str:
 
 
 def signed(change: int) -> str:
-    return ("+" if change > 0 else "−") * bool(change) + format_bytes(abs(change))
+    return (("+" if change > 0 else "−") if (change) else "") + format_bytes(abs(change))
 
 
 def figures(device: DeviceMemory) -> list[str]:
@@ -102,8 +102,8 @@ def titles_row(
         tag(
             "span",
             title,
-            "opacity:.65" + ";text-align:right" * (title in right),
-            "nbt-sort" * sortable,
+            "opacity:.65" + (";text-align:right" if title in right else ""),
+            ("nbt-sort" if sortable else ""),
         )
         for title in titles
     ]

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 class MemoryResponder:
     def __init__(self, state: State, rendering: card.Rendering, *, offline: bool = False) -> None:
         self._state, self._rendering, self._offline = state, rendering, offline
-        self._chosen, self._changed = state.foremost, False
+        self._chosen, self._changed = state.default_trace, False
         # Node numbers mean something only within one rendering.
         self._generation = 0
         self._opened: tuple[str, TensorResponder] | None = None
@@ -73,7 +73,7 @@ class MemoryResponder:
             ],
             "refreshable": can_act,
             "openable": not self._offline,
-            "actions": [_actions(device) * can_act for device in state.devices.values()],
+            "actions": [(_actions(device) if can_act else []) for device in state.devices.values()],
             "trace": self._chosen if state.traces else None,
         }
 
@@ -151,7 +151,7 @@ class MemoryResponder:
 def _actions(device: DeviceMemory) -> list[str]:
     if device.backend in (None, "process"):
         return []
-    return ["empty_cache", *["reset peaks"] * (device.peak is not None)]
+    return ["empty_cache", *(["reset peaks"] if device.peak is not None else [])]
 
 
 def _open_tensor(node: Node) -> TensorResponder:
@@ -168,4 +168,4 @@ def _open_tensor(node: Node) -> TensorResponder:
         raise BadRequestError("a bare storage has no values to show")
     name = node.holder.name + "".join(piece.path)
     style = Style(name, None, "card", options.precision, options.max_values, options.colormap)
-    return TensorResponder.of(describe(array).retain(copy=False), style, is_copy=False)
+    return TensorResponder.of(describe(array).detached(copy=False), style, is_copy=False)

@@ -39,7 +39,7 @@ class State:
         return {name: diagnose(trace) for name, trace in self.traces.items()}
 
     @property
-    def foremost(self) -> int:
+    def default_trace(self) -> int:
         """The traced device to show first: one that failed, or else the fullest."""
         ranks = [(bool(trace.ooms), int(trace.live.max())) for trace in self.traces.values()]
         return ranks.index(max(ranks)) if ranks else 0

@@ -75,8 +75,8 @@ def segments_message(trace: Trace) -> Json:
             {
                 "size": each.size,
                 "kind": f"{'small' if each.small else 'large'} pool, stream {each.stream}"
-                + ", expandable" * each.expandable
-                + ", private pool" * each.private,
+                + (", expandable" if each.expandable else "")
+                + (", private pool" if each.private else ""),
                 "blocks": [(b.address - each.address, b.size, b.stack) for b in each.blocks],
             }
             for each in sorted(segments_at(trace, moment), key=lambda each: -each.size)

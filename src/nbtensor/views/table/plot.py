@@ -10,12 +10,12 @@ from nbtensor.core.axes import ceil_div
 from nbtensor.core.numbers import clip_start
 from nbtensor.pictures import palette
 from nbtensor.pictures.plot import new_axes
-from nbtensor.render.table import Listing
+from nbtensor.render.table import Table
 
 _MOST_TICKS = 30
 
 
-def plot_columns(listing: Listing, titles: Collection[str], ax: Any) -> Any:
+def plot_columns(listing: Table, titles: Collection[str], ax: Any) -> Any:
     items = [item for item in listing.items if not item.text]
     ax = ax or new_axes((8, 4.5))
     for column in (each for each in listing.columns if each.title in titles):

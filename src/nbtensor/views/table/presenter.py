@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from nbtensor.core.errors import BadRequestError
 from nbtensor.live.protocol import Children, Json, Responder, whole_numbers
 from nbtensor.render.markup import stored_bytes
-from nbtensor.render.table import Listing, listing_text
-from nbtensor.render.table_card import ListingCard
+from nbtensor.render.table import Table, table_text_rows
+from nbtensor.render.table_card import TableCard
 from nbtensor.views.output import Bundle, live_bundle
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _FINISH_STEP_SECONDS = 0.2
 _ROW_BYTES = 300
 
 
-class Table(ABC):
+class TablePresenter(ABC):
     """What a kind of table has to say about its rows."""
 
     done = True
@@ -33,7 +33,7 @@ class Table(ABC):
     copy_bytes = 0
 
     @abstractmethod
-    def listing(self) -> Listing: ...
+    def listing(self) -> Table: ...
 
     @abstractmethod
     def child(self, number: int) -> Responder:
@@ -48,12 +48,12 @@ class Table(ABC):
         return 1.0
 
     @abstractmethod
-    def let_go(self) -> None:
+    def release_tensors(self) -> None:
         """Stop holding tensors, except as copies within the cache's budget."""
 
 
 class TableResponder:
-    def __init__(self, table: Table, card: ListingCard) -> None:
+    def __init__(self, table: TablePresenter, card: TableCard) -> None:
         self._table, self._card = table, card
         self._new_card: str | None = None
         self._children, self._lock = Children(), threading.Lock()
@@ -107,29 +107,29 @@ class TableResponder:
     def _finish(self, _params: Json) -> Json:
         share = self._table.read_on(_FINISH_STEP_SECONDS)
         if self._table.done:
-            self._card = ListingCard(self._table.listing())
+            self._card = TableCard(self._table.listing())
             self._new_card = self._card.html("", MOST_BYTES)
         return {"progress": share, "done": self._table.done}
 
 
-def table_text(listing: Listing) -> str:
+def table_text(listing: Table) -> str:
     rows = TEXT_ROWS
-    while stored_bytes(text := listing_text(listing, rows)) > _MOST_TEXT_BYTES and rows:
+    while stored_bytes(text := table_text_rows(listing, rows)) > _MOST_TEXT_BYTES and rows:
         rows //= 2
     return text
 
 
-def table_bundle(table: Table, *, html: bool, transport: str) -> Bundle:
+def table_bundle(table: TablePresenter, *, html: bool, transport: str) -> Bundle:
     listing = table.listing()
     text = table_text(listing)
     if not html:
         return {"text/plain": text}
-    card = ListingCard(listing)
+    card = TableCard(listing)
     room = _MOST_SAVED_BYTES if transport == "embedded" else MOST_BYTES - stored_bytes(text)
     render = partial(card.html, most_bytes=room)
     if transport in ("none", "embedded") or not listing.items:
         return {"text/plain": text, "text/html": render("")}
-    table.let_go()
+    table.release_tensors()
     return live_bundle(
         text, render, TableResponder(table, card), transport, holds_copy=table.is_copy
     )
@@ -147,9 +147,9 @@ class StillCard:
         return {"kind": "still", "card": self._html}
 
 
-def table_widget(table: Table) -> Channel:
+def table_widget(table: TablePresenter) -> Channel:
     from nbtensor.live.widgets import card_widget
 
-    card = ListingCard(table.listing())
+    card = TableCard(table.listing())
     responder = TableResponder(table, card)
     return card_widget(table_text(card.listing), card.html("", MOST_BYTES), lambda: responder)

@@ -1,4 +1,4 @@
-"""Assembles a tensor's card and text from a reading, within the size that a card may have."""
+"""Assembles a tensor's card and text from a scan's result, within the size that a card may have."""
 
 from __future__ import annotations
 
@@ -7,19 +7,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nbtensor.core.excerpt import excerpt_text
-from nbtensor.core.imaging import Imaging
-from nbtensor.core.names import Names
+from nbtensor.core.imaging import ImageAxes
+from nbtensor.core.names import AxisNames
 from nbtensor.core.numbers import clip
 from nbtensor.core.options import STYLE_OPTIONS, options
 from nbtensor.core.summary import Summary
 from nbtensor.pictures import heatmap, histogram, images, line
 from nbtensor.render import markup
-from nbtensor.render.card import Card, Section, Words, card_html, labelled_stats
+from nbtensor.render.card import Card, CardText, Section, card_html, labelled_stats
 from nbtensor.render.element_grid import MOST_ROWS
 from nbtensor.render.figure import Figure, figure_html
 from nbtensor.scan.queries.lookup import excerpt_of, read_excerpt
 from nbtensor.scan.summaries.overview import Overview
-from nbtensor.scan.summaries.summarizer import Reading
+from nbtensor.scan.summaries.summarizer import ScanResult
 from nbtensor.sources.base import Source
 from nbtensor.views.tensor import sequences
 
@@ -42,8 +42,8 @@ class Style:
     precision: int
     max_values: int
     colormap: str
-    names: Names = field(default_factory=Names)
-    imaging: Imaging | None = None
+    names: AxisNames = field(default_factory=AxisNames)
+    imaging: ImageAxes | None = None
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Style:
@@ -67,7 +67,7 @@ def text_card(source: Source, summary: Summary, style: Style) -> tuple[Card, int
         max_values = min(max_values, MOST_ROWS)
     while True:
         excerpt = read_excerpt(source, max_values)
-        card = Card(Words(summary, name, message, style.detail, style.precision, excerpt))
+        card = Card(CardText(summary, name, message, style.detail, style.precision, excerpt))
         if source.codes and max_values:
             codes = excerpt_text(excerpt_of(source.codes, source.grid, max_values), str)
             card = replace(card, sections=(Section("codes", markup.preformatted(codes)),))
@@ -78,10 +78,10 @@ def text_card(source: Source, summary: Summary, style: Style) -> tuple[Card, int
 
 
 def picture_card(
-    source: Source, reading: Reading, style: Style, seconds: float | None = None
+    source: Source, result: ScanResult, style: Style, seconds: float | None = None
 ) -> Card:
-    card, size = text_card(source, reading.summary, style)
-    overview = reading.overview
+    card, size = text_card(source, result.summary, style)
+    overview = result.overview
     if overview is None or card.words.tiny:
         return card
     if overview.histogram:
@@ -89,8 +89,8 @@ def picture_card(
     if style.detail == "line":
         return card
     # What only adds to the main picture is left out of a card that has no room for it.
-    for pictures in (True, False) if reading.others or source.lod else ():
-        fuller = _with_extras(card, source, reading, style, seconds, pictures=pictures)
+    for pictures in (True, False) if result.others or source.lod else ():
+        fuller = _with_extras(card, source, result, style, seconds, pictures=pictures)
         room = MOST_BYTES - 1000 if fuller.tree else _MOST_BYTES_WITHOUT_PICTURE + 3000
         if (size := saved_bytes(fuller)) <= room or not pictures:
             card = fuller
@@ -102,7 +102,7 @@ def picture_card(
         figure = images.draw(source.values, style.imaging, overview.spread, style.colormap, room)
     else:
         figure = overview_figure(source, overview, style.colormap, room)
-    if reading.summary.magnitude:
+    if result.summary.magnitude:
         figure = replace(figure, caption=f"magnitude; {figure.caption}")
     return replace(card, figure=figure)
 
@@ -110,19 +110,19 @@ def picture_card(
 def _with_extras(
     card: Card,
     source: Source,
-    reading: Reading,
+    result: ScanResult,
     style: Style,
     seconds: float | None,
     *,
     pictures: bool,
 ) -> Card:
     sections, tree = list(card.sections), ""
-    if source.lod and reading.overview:
-        drawn = sequences.Sequences(source, reading.overview, style.colormap, seconds)
+    if source.lod and result.overview:
+        drawn = sequences.Sequences(source, result.overview, style.colormap, seconds)
         tree = drawn.tree(card.summary) if pictures else drawn.folded()
         if not (pictures and sequences.is_small(source)):
             sections, tree = [Section("sequences", tree), *sections], ""
-    for name, other in reading.others.items():
+    for name, other in result.others.items():
         if other.overview is None:
             continue
         html = (

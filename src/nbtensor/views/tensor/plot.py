@@ -10,7 +10,7 @@ from nbtensor.core.errors import NbtensorError
 from nbtensor.core.mosaic import pool_to_fit
 from nbtensor.pictures import images, plot
 from nbtensor.scan.start import start_scan
-from nbtensor.scan.summaries.summarizer import Survey
+from nbtensor.scan.summaries.summarizer import Summarizer
 from nbtensor.sources.base import Source
 from nbtensor.views.tensor.card import Style
 
@@ -18,7 +18,7 @@ _CELLS_ACROSS = 320
 
 
 def plot_source(source: Source, style: Style, ax: Any) -> Any:
-    overview, values = Survey(source).run().reading().overview, source.values
+    overview, values = Summarizer(source).run().result().overview, source.values
     if overview is None or values is None:
         raise NbtensorError(
             f"there is nothing to plot: {source.metadata.unreadable or 'no numbers'}"

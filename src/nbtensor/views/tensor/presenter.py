@@ -7,13 +7,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from nbtensor.core import mosaic
-from nbtensor.core.imaging import Imaging, per_channel
-from nbtensor.core.names import Names
+from nbtensor.core.imaging import ImageAxes, per_channel
+from nbtensor.core.names import AxisNames
 from nbtensor.core.options import STYLE_OPTIONS
 from nbtensor.live.offline import embedded
 from nbtensor.live.registry import registry
 from nbtensor.render.card import card_html
-from nbtensor.scan.summaries.summarizer import Survey
+from nbtensor.scan.summaries.summarizer import Summarizer
 from nbtensor.sources import describe
 from nbtensor.sources.base import Source
 from nbtensor.views.output import Bundle, live_bundle
@@ -30,20 +30,20 @@ def prepare(x: Any, given: dict[str, Any]) -> tuple[Source, Style]:
     if not (source.names.dims or given.keys() - {"name", "message", *STYLE_OPTIONS}):
         return source, Style.of(given)
     dims, shape = given.get("dims", source.names.dims or None), source.metadata.shape or ()
-    names = Names.parse(dims, given.get("labels"), shape)
+    names = AxisNames.parse(dims, given.get("labels"), shape)
     names = replace(names, labels={**source.names.labels, **names.labels})
     source = replace(source, metadata=replace(source.metadata, dims=names.dims))
     return source, replace(Style.of(given), names=names, imaging=_imaging(source, given))
 
 
-def _imaging(source: Source, given: dict[str, Any]) -> Imaging | None:
+def _imaging(source: Source, given: dict[str, Any]) -> ImageAxes | None:
     normalised = "mean" in given or "std" in given
     if not given.get("image"):
         if normalised:
             raise ValueError("mean and std go with image=True")
         return None
     dense = source.values and not (source.lod or source.metadata.layout.startswith("sparse"))
-    imaging = Imaging.guess(source.values.shape) if dense and source.values else None
+    imaging = ImageAxes.guess(source.values.shape) if dense and source.values else None
     if imaging is None:
         raise ValueError("an image is a dense tensor of 2 to 4 axes: HW, CHW or HWC, or a batch")
     if not normalised:
@@ -59,25 +59,25 @@ def tensor_bundle(
 ) -> Bundle:
     plan = mosaic.plan if source.axes.kept else mosaic.one_cell
     with progress_bar("reading", when=seconds is None):
-        reading = Survey(source, plan).run(seconds).reading()
+        result = Summarizer(source, plan).run(seconds).result()
     if not html:
-        return {"text/plain": text_card(source, reading.summary, style)[0].words.text}
-    card = picture_card(source, reading, style, seconds and seconds / 4)
+        return {"text/plain": text_card(source, result.summary, style)[0].words.text}
+    card = picture_card(source, result, style, seconds and seconds / 4)
     text, render = card.words.text, partial(card_html, card)
     if transport == "none" or not can_live(card):
         return {"text/plain": text, "text/html": render()}
     if transport == "embedded":
-        opening = TensorResponder(source, reading, card, style, is_copy=True).saved_opening()
+        opening = TensorResponder(source, result, card, style, is_copy=True).saved_opening()
         return {"text/plain": text, "text/html": embedded(render, [("open", {}, opening)])}
     copy = registry.has_room_for_copy(source.copy_bytes)
-    responder = TensorResponder(source.retain(copy=copy), reading, card, style, is_copy=copy)
+    responder = TensorResponder(source.detached(copy=copy), result, card, style, is_copy=copy)
     return live_bundle(text, render, responder, transport, holds_copy=copy)
 
 
 def showing(given: dict[str, Any], x: Any) -> Showing:
     source, style = prepare(x, given)
     with progress_bar("reading"):
-        reading = Survey(source).run().reading()
-    card = picture_card(source, reading, style)
-    live = TensorResponder(source, reading, card, style, is_copy=False) if can_live(card) else None
+        result = Summarizer(source).run().result()
+    card = picture_card(source, result, style)
+    live = TensorResponder(source, result, card, style, is_copy=False) if can_live(card) else None
     return card.words.text, card_html(card), live

@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import partial
 
 from nbtensor.core.errors import BadRequestError
-from nbtensor.core.names import Names
+from nbtensor.core.names import AxisNames
 from nbtensor.core.options import options
 from nbtensor.core.summary import Finding
 from nbtensor.live.protocol import Children, Json, whole_numbers
 from nbtensor.render.card import Card, card_html
 from nbtensor.render.text import value_digits
 from nbtensor.scan.queries.lookup import read_value
-from nbtensor.scan.summaries.summarizer import Reading, Survey
+from nbtensor.scan.summaries.summarizer import ScanResult, Summarizer
 from nbtensor.sources.base import Source
 from nbtensor.views.tensor.card import Style, picture_card
 from nbtensor.views.tensor.sequences import Sequences
@@ -34,11 +34,11 @@ class TensorResponder:
     """Its children are views of their own: a sequence, a complex part, or the gradient."""
 
     def __init__(
-        self, source: Source, reading: Reading, card: Card, style: Style, *, is_copy: bool
+        self, source: Source, result: ScanResult, card: Card, style: Style, *, is_copy: bool
     ) -> None:
         self._source, self._style, self._is_copy = source, style, is_copy
-        self._adopt(reading, card)
-        self._finishing: Survey | None = None
+        self._adopt(result, card)
+        self._finishing: Summarizer | None = None
         self._children = Children()
         # A card that the front end doesn't have yet.
         self._new_card: str | None = None
@@ -47,14 +47,14 @@ class TensorResponder:
     @classmethod
     def of(cls, source: Source, style: Style, *, is_copy: bool) -> TensorResponder:
         """For a view that exists only live. Its card comes with the answer to ``open``."""
-        reading = Survey(source).run(options.time_budget).reading()
-        card = picture_card(source, reading, style, options.time_budget)
-        responder = cls(source, reading, card, style, is_copy=is_copy)
+        result = Summarizer(source).run(options.time_budget).result()
+        card = picture_card(source, result, style, options.time_budget)
+        responder = cls(source, result, card, style, is_copy=is_copy)
         responder._new_card = card_html(card)
         return responder
 
-    def _adopt(self, reading: Reading, card: Card) -> None:
-        summary, overview = reading.summary, reading.overview
+    def _adopt(self, result: ScanResult, card: Card) -> None:
+        summary, overview = result.summary, result.overview
         self._overview = overview if can_live(card) else None
         self._tiles: Tiles | None = None
         if overview and card.figure:
@@ -147,7 +147,7 @@ class TensorResponder:
     def _make_child(self, key: str) -> TensorResponder:
         source, name = self._child_source(key)
         style = replace(self._style, name=name, message=None, detail="card", imaging=None)
-        style = replace(style, names=Names()) if key.isdecimal() else style
+        style = replace(style, names=AxisNames()) if key.isdecimal() else style
         return TensorResponder.of(source, style, is_copy=self._is_copy)
 
     def _child_source(self, key: str) -> tuple[Source, str]:
@@ -162,14 +162,14 @@ class TensorResponder:
 
     def _finish(self, params: Json) -> Json:
         """One step of a full scan. It starts afresh, as the values may have changed since."""
-        survey, self._finishing = self._finishing, None
-        if survey is None or params.get("restart"):
-            survey = Survey(self._source)
-        if not survey.run(_FINISH_STEP_SECONDS).done:
-            self._finishing = survey
-            return {"progress": survey.share_read, "done": False}
-        reading = survey.reading()
-        card = picture_card(self._source, reading, self._style)
-        self._adopt(reading, card)
+        summarizer, self._finishing = self._finishing, None
+        if summarizer is None or params.get("restart"):
+            summarizer = Summarizer(self._source)
+        if not summarizer.run(_FINISH_STEP_SECONDS).done:
+            self._finishing = summarizer
+            return {"progress": summarizer.share_read, "done": False}
+        result = summarizer.result()
+        card = picture_card(self._source, result, self._style)
+        self._adopt(result, card)
         self._new_card = card_html(card)
         return {"progress": 1, "done": True}

@@ -9,7 +9,7 @@ from dataclasses import asdict
 import numpy as np
 
 from nbtensor.core import mosaic
-from nbtensor.core.imaging import Imaging
+from nbtensor.core.imaging import ImageAxes
 from nbtensor.core.mosaic import Mosaic, pool_to_fit
 from nbtensor.live.packing import packed
 from nbtensor.live.protocol import Json
@@ -47,7 +47,7 @@ def setup(source: Source, overview: Overview, drawn: Mosaic | None, style: Style
     if len(shape) == 1:
         size = [mosaic.LINE_HEIGHT, line.line_width(home.cells[0], home.pool[0])]
     names = style.names if not source.lod else type(style.names)()
-    imaging = None if spread.sparse else style.imaging or Imaging.guess(shape)
+    imaging = None if spread.sparse else style.imaging or ImageAxes.guess(shape)
     maps = dict.fromkeys([*_AUTOMATIC, *COLORMAPS, style.colormap])
     return {
         "name": style.name if style.name and style.name.isidentifier() else "x",
@@ -107,10 +107,13 @@ def local_values(source: Source, overview: Overview, *, saving: bool) -> Json | 
         shown[(tile.flags & flag > 0) & ~(tile.filled & spread.masked & (flag == NEGINF))] = value
     absent = ~tile.filled & (tile.flags == 0)
     notes = [
-        f"saved as the most extreme value of each {'×'.join(map(str, pool))} block"
-        * (math.prod(pool) > 1),
-        "magnitudes only" * bool(source.elements),
-        "rounded to float64" * (not exact and not spread.units.origin),
+        (
+            f"saved as the most extreme value of each {'×'.join(map(str, pool))} block"
+            if math.prod(pool) > 1
+            else ""
+        ),
+        ("magnitudes only" if source.elements else ""),
+        ("rounded to float64" if not exact and not spread.units.origin else ""),
     ]
     return {
         "values": numbers_message(shown, single=fits_float32(values.dtype), deflated=True),

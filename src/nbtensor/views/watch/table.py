@@ -10,13 +10,13 @@ from nbtensor.core.options import options
 from nbtensor.core.summary import Finding, Summary
 from nbtensor.live.protocol import Responder
 from nbtensor.pictures import histogram
-from nbtensor.render.card import Card, Words, card_html
-from nbtensor.render.table import Listing
+from nbtensor.render.card import Card, CardText, card_html
+from nbtensor.render.table import Table
 from nbtensor.views.table.columns import tensor_columns
-from nbtensor.views.table.presenter import StillCard, Table
+from nbtensor.views.table.presenter import StillCard, TablePresenter
 from nbtensor.views.tensor.card import Style
 from nbtensor.views.tensor.responder import TensorResponder
-from nbtensor.watching.records import Journal, Record, fault_in
+from nbtensor.watching.records import Record, RecordLog, first_error
 
 
 class _Row(NamedTuple):
@@ -28,32 +28,31 @@ class _Row(NamedTuple):
 
 
 def _blame(record: Record) -> list[str]:
-    fault = fault_in(record.summary)
+    fault = first_error(record.summary)
     assert fault
     what = record.tensor if record.phase == "forward" else f"{record.tensor} gradient"
     module = f"{record.module} ({record.kind})" if record.module else record.kind
     words = f"{module} went non-finite first, in the {record.phase} pass of step {record.step}"
-    return [words, f"its {what} has {fault.message}" + f"; {record.note}" * bool(record.note)]
+    return [words, f"its {what} has {fault.message}" + (f"; {record.note}" if record.note else "")]
 
 
-class WatchTable(Table):
-    def __init__(self, title: str, journal: Journal, *, started: bool) -> None:
-        self._title, self._lines, self._culprit = title, journal.lines(), journal.culprit
-        self._facts = [plural(journal.step + 1, "step"), plural(len(self._lines), "record")]
-        self._facts += [f"{format_bytes(journal.copy_bytes)} kept"] * bool(journal.keep_bytes)
-        self._arrival = journal.arrival
+class WatchTable(TablePresenter):
+    def __init__(self, title: str, log: RecordLog, *, started: bool) -> None:
+        self._title, self._lines, self._culprit = title, log.lines(), log.culprit
+        self._facts = [plural(log.step + 1, "step"), plural(len(self._lines), "record")]
+        self._facts += [f"{format_bytes(log.copy_bytes)} kept"] if log.keep_bytes else []
+        self._outside_cause = log.outside_cause
         remarks = [
-            *(_blame(journal.culprit) if journal.culprit else ()),
-            journal.arrival and f"non-finite values came from outside: {journal.arrival}",
-            journal.uncopied and f"{plural(journal.uncopied, 'tensor')} not kept: raise keep_bytes",
-            journal.dropped
-            and f"{plural(journal.dropped, 'record')} beyond a step's limit left out",
+            *(_blame(log.culprit) if log.culprit else ()),
+            log.outside_cause and f"non-finite values came from outside: {log.outside_cause}",
+            log.uncopied and f"{plural(log.uncopied, 'tensor')} not kept: raise keep_bytes",
+            log.dropped and f"{plural(log.dropped, 'record')} beyond a step's limit left out",
             not started and "nothing is recorded until it is used in a with statement",
             started and not self._lines and "the model was not called",
         ]
         self._remarks = [str(each)[:600] for each in remarks if each]
 
-    def listing(self) -> Listing:
+    def listing(self) -> Table:
         rows = []
         for line in self._lines:
             record = line.record
@@ -67,15 +66,15 @@ class WatchTable(Table):
         columns, shared = tensor_columns([each.summary for each in rows], options.precision)
         facts = [*self._facts, *shared]
         title = f"watch {self._title}"[:120]
-        return Listing(title, facts, self._verdict(), columns, rows, self._remarks)
+        return Table(title, facts, self._verdict(), columns, rows, self._remarks)
 
     def _verdict(self) -> list[Finding]:
         if record := self._culprit:
             name = clip_start(record.module or record.kind, 80)
             return [Finding("nonfinite", "error", f"first non-finite: {name}, {record.phase}")]
-        if self._arrival or any(fault_in(line.record.summary) for line in self._lines):
+        if self._outside_cause or any(first_error(line.record.summary) for line in self._lines):
             return [Finding("nonfinite", "error", "non-finite values, from outside the model")]
-        return [Finding("finite", "info", "no NaN or stray infinity")] * bool(self._lines)
+        return [Finding("finite", "info", "no NaN or stray infinity")] if self._lines else []
 
     def child(self, number: int) -> Responder:
         line = self._lines[number]
@@ -84,10 +83,10 @@ class WatchTable(Table):
             return TensorResponder.of(line.copy, Style.of({"name": name}), is_copy=True)
         picture = histogram.draw(line.histogram) if line.histogram else None
         message = "Its values were not kept. With keep=True they open here."
-        return StillCard(card_html(Card(Words(line.record.summary, name, message), picture)))
+        return StillCard(card_html(Card(CardText(line.record.summary, name, message), picture)))
 
-    def let_go(self) -> None:
+    def release_tensors(self) -> None:
         """The copies stay the watch's, and go when it does."""
         self._lines = [
-            replace(line, copy=line.copy and line.copy.retain(copy=False)) for line in self._lines
+            replace(line, copy=line.copy and line.copy.detached(copy=False)) for line in self._lines
         ]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from nbtensor.core.errors import NbtensorError
 from nbtensor.sources import is_a
 from nbtensor.views.output import Bundle, Output
-from nbtensor.watching.records import Journal, Record
+from nbtensor.watching.records import Record, RecordLog
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +26,7 @@ class Watch(Output):
         if not is_a(module, "torch.nn", "Module"):
             raise TypeError(f"watch takes a torch.nn.Module, not {type(module).__name__}")
         self._module, self._title = module, type(module).__name__
-        self._journal = Journal(keep_bytes=keep_bytes, max_steps=max_steps)
+        self._log = RecordLog(keep_bytes=keep_bytes, max_steps=max_steps)
         self._hooks: Hooks | None = None
 
     def __enter__(self) -> Watch:
@@ -35,7 +35,7 @@ class Watch(Output):
         if self._module is None:
             raise NbtensorError("a watch records once: call watch() again")
         # What is shown afterwards must not keep the model alive.
-        self._hooks, self._module = Hooks(self._module, self._journal), None
+        self._hooks, self._module = Hooks(self._module, self._log), None
         try:
             self._hooks.install()
         except BaseException:
@@ -51,27 +51,27 @@ class Watch(Output):
     @property
     def records(self) -> list[Record]:
         """In execution order: the first step, that of ``first_nonfinite``, and the latest ones."""
-        return [line.record for line in self._journal.lines()]
+        return [line.record for line in self._log.lines()]
 
     @property
     def first_nonfinite(self) -> Record | None:
         """Where a module first turned finite input into NaN or an infinity."""
-        return self._journal.culprit
+        return self._log.culprit
 
     def _table(self) -> WatchTable:
         from nbtensor.views.watch.table import WatchTable
 
-        return WatchTable(self._title, self._journal, started=self._module is None)
+        return WatchTable(self._title, self._log, started=self._module is None)
 
     def _copies(self) -> dict[str, Source]:
         from nbtensor.sources.base import unreadable
 
-        if not self._journal.keep_bytes:
+        if not self._log.keep_bytes:
             raise NbtensorError("watches are compared by their values: use watch(model, keep=True)")
         return {
             line.record.path: line.copy
             or unreadable(line.record.summary, "it was not kept; raise keep_bytes")
-            for line in self._journal.lines()
+            for line in self._log.lines()
         }
 
     def plot(self, ax: Axes | None = None) -> Figure:
