@@ -1,10 +1,11 @@
 """Sets up a pinned environment in .venv, and then runs one task in it.
 
-python3 dev.py tour     open the tour in JupyterLab (further arguments go to JupyterLab)
-python3 dev.py test     lint, type-check and test everything
-python3 dev.py oldest   run the tests on the oldest versions that nbtensor supports
-python3 dev.py bench    run the benchmarks
-python3 dev.py build    rebuild the committed front-end bundle
+python3 dev.py tour      open the tour in JupyterLab (further arguments go to JupyterLab)
+python3 dev.py test      lint, type-check and test (further arguments go to pytest, alone)
+python3 dev.py extended  test installs, examples, further hosts and frameworks; then `oldest`
+python3 dev.py oldest    run the tests on the oldest versions that nbtensor supports
+python3 dev.py bench     run the benchmarks
+python3 dev.py build     rebuild the committed front-end bundle
 """
 
 import argparse
@@ -24,17 +25,27 @@ BIN = ENV / ("Scripts" if os.name == "nt" else "bin")
 OLDEST = ENV / "oldest"
 PINS = ROOT / "requirements"
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+PIP_INSTALL = ("python", "-m", "pip", "install", "--no-compile")
 IN_PARALLEL = ("--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal")
 
 
-def run(*command: str, cwd: Path = ROOT, **variables: str) -> None:
+def succeeds(*command: str, cwd: Path = ROOT, **variables: str) -> bool:
     print("$", *command, flush=True)
     path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
     program = shutil.which(command[0], path=path) or command[0]
     # Most installed modules are never imported, so each is compiled at its first use, and kept.
     environment = os.environ | {"PATH": path, "PYTHONDONTWRITEBYTECODE": "", **variables}
-    if status := subprocess.call([program, *command[1:]], cwd=cwd, env=environment):
-        sys.exit(status)
+    return not subprocess.call([program, *command[1:]], cwd=cwd, env=environment)
+
+
+def run(*command: str, cwd: Path = ROOT, **variables: str) -> None:
+    if not succeeds(*command, cwd=cwd, **variables):
+        sys.exit(1)
+
+
+def pytest(*arguments: str, **variables: str) -> None:
+    # Idle OpenMP threads would spin, and take the cores of the other workers.
+    run("pytest", *arguments, OMP_WAIT_POLICY="passive", **variables)
 
 
 def side_by_side(*actions: Callable[[], None]) -> None:
@@ -50,8 +61,10 @@ def when_changed(stamp: Path, inputs: list[Path], action: Callable[[], None]) ->
         stamp.write_text(digest)
 
 
-def pip_install(*arguments: str) -> None:
-    run("python", "-m", "pip", "install", "--quiet", "--no-compile", *arguments)
+def install(*arguments: str) -> None:
+    """uv is several times as fast, and pip knows of any mirror that this machine must use."""
+    if not succeeds("uv", "pip", "install", "--python", str(ENV), *arguments):
+        run(*PIP_INSTALL, *arguments)
 
 
 def set_up_python(group: str = "test") -> None:
@@ -59,19 +72,25 @@ def set_up_python(group: str = "test") -> None:
         sys.exit("The pinned environment needs Python 3.11 or newer.")
     if not (ENV / "pyvenv.cfg").exists():
         venv.create(ENV, with_pip=True)
-    wanted = ("-r", str(PINS / f"{group}.txt"), "-c", str(PINS / "pins.txt"), "-e", ".")
+    pinned = ("-c", str(PINS / "pins.txt"))
+
+    def install_all() -> None:
+        # pip may be set up to find a build of torch that suits this machine.
+        run(*PIP_INSTALL, *pinned, "uv", "torch")
+        install(*pinned, "-r", str(PINS / f"{group}.txt"), "-e", ".")
+
     inputs = [ROOT / "pyproject.toml", *sorted(PINS.iterdir())]
-    when_changed(ENV / f"{group}.stamp", inputs, lambda: pip_install(*wanted))
+    when_changed(ENV / f"{group}.stamp", inputs, install_all)
 
 
 def set_up_oldest() -> None:
     """A folder that goes before the pinned environment, so that torch is installed once."""
 
-    def install() -> None:
+    def install_all() -> None:
         shutil.rmtree(OLDEST, ignore_errors=True)
-        pip_install("--no-deps", "--target", str(OLDEST), "-r", str(PINS / "oldest.txt"))
+        install("--no-deps", "--target", str(OLDEST), "-r", str(PINS / "oldest.txt"))
 
-    when_changed(OLDEST / ".stamp", [PINS / "oldest.txt"], install)
+    when_changed(OLDEST / ".stamp", [PINS / "oldest.txt"], install_all)
 
 
 def set_up_node() -> None:
@@ -109,7 +128,6 @@ def check_the_rest() -> None:
     run("lint-imports", "--no-cache")
     set_up_node()
     run("npm", "run", "check", cwd=ROOT / "js")
-    set_up_oldest()
 
 
 def tour(arguments: list[str]) -> None:
@@ -121,10 +139,15 @@ def tour(arguments: list[str]) -> None:
 def test(arguments: list[str]) -> None:
     set_up_with_browser()
     if arguments:
-        run("pytest", *arguments)
+        pytest(*arguments)
         return
     side_by_side(check_python, check_the_rest)
-    run("pytest", *IN_PARALLEL)
+    pytest(*IN_PARALLEL, "-m", "not extended")
+
+
+def extended(_arguments: list[str]) -> None:
+    set_up_with_browser()
+    pytest(*IN_PARALLEL, "-m", "extended")
     oldest([])
 
 
@@ -132,7 +155,7 @@ def oldest(arguments: list[str]) -> None:
     set_up_with_browser()
     set_up_oldest()
     chosen = arguments or IN_PARALLEL
-    run("pytest", "--oldest", *chosen, PYTHONPATH=str(OLDEST), NBTENSOR_EXAMPLES="15")
+    pytest("--oldest", *chosen, PYTHONPATH=str(OLDEST), NBTENSOR_EXAMPLES="15")
 
 
 def bench(arguments: list[str]) -> None:
@@ -147,7 +170,7 @@ def build(_arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (tour, test, oldest, bench, build)}
+    tasks = {task.__name__: task for task in (tour, test, extended, oldest, bench, build)}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("arguments", nargs=argparse.REMAINDER)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import math
 import re
 import subprocess
@@ -126,6 +127,24 @@ def unpacked(message):
     return np.frombuffer(base64.b64decode(message["bytes"]), "<f4" if message["single"] else "<f8")
 
 
+# What a request says where a test doesn't care.
+USUAL = {
+    "average": None,
+    "after": None,
+    "backwards": False,
+    "threshold": None,
+    "exact": False,
+    "restart": False,
+    "generation": None,
+    "words": "",
+    "descending": False,
+}
+
+
+def complete(params):
+    return USUAL | (selecting(**params) if "stop" in params else params)
+
+
 class Live:
     """Asks the kernel about a displayed card, as its front end would."""
 
@@ -134,10 +153,8 @@ class Live:
         self.key = re.search(r"nbt-view-(\d+)", self.html)[1]
 
     def reply(self, method, /, **params):
-        params = selecting(**params) if "stop" in params else params
-        return answer(
-            {"id": 1, "view": self.key, "method": method, "params": params}, registry.find
-        )
+        request = {"id": 1, "view": self.key, "method": method, "params": complete(params)}
+        return answer(json.loads(json.dumps(request)), registry.find)
 
     def ask(self, method, /, **params):
         reply = self.reply(method, **params)
@@ -145,12 +162,7 @@ class Live:
         return reply["result"]
 
     def child(self, key, method, **params):
-        return self.ask(
-            "child",
-            key=key,
-            method=method,
-            params=selecting(**params) if "stop" in params else params,
-        )
+        return self.ask("child", key=key, method=method, params=complete(params))
 
     def tile(self, start, stop, pool=None):
         return self.ask("tile", start=start, stop=stop, pool=pool or [1] * len(stop))

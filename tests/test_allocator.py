@@ -150,9 +150,9 @@ def test_a_refresh_shows_the_change_and_buttons_act_on_their_device(notebook, gp
     assert shown.count("+64 MiB") == 2
     assert set(gpu.calls) == {("info", 1)}
     for action in ("empty_cache", "reset peaks"):
-        live.ask("act", action=action, device=[0])
+        live.ask("act", action=action, device=0)
     assert {"empty", ("reset", 1)} < set(gpu.calls)
-    assert live.reply("act", action="empty_cache", device=[1])["error"]["kind"] == "refused"
+    assert live.reply("act", action="empty_cache", device=1)["error"]["kind"] == "refused"
 
 
 @pytest.mark.parametrize("count", [2, 8])

@@ -63,7 +63,7 @@ def test_each_container_is_a_table_whose_paths_copy_as_code(notebook, wrap, path
     assert names(live.html) == [path]
     assert nbtensor.summarize(held)[path].stats.max == t.max().item()
     row = soup(live.html).select_one("[class^=nbt-leaf-]")["class"][0].removeprefix("nbt-leaf-")
-    notebook.run_cell(f"found = {live.ask('code', key=row)['code']}")
+    notebook.run_cell(f"found = {live.ask('code', row=int(row))}")
     assert torch.equal(notebook.user_ns["found"], t)
     assert live.child(row, "open")["picture"]["shape"] == (5, 7)
 
@@ -182,8 +182,8 @@ def test_the_live_table_finishes_sorts_and_filters(notebook):
         pass
     assert "time was up" not in live.ask("open")["card"]
     by_std = sorted(tensors, key=lambda path: -tensors[path].std(correction=0))
-    assert names(live.ask("search", column=4, descending=True)["html"]) == by_std[:12]
-    found = names(live.ask("search", words="BLOCK.2", column=0)["html"])
+    assert names(live.ask("search", column=4, descending=True)) == by_std[:12]
+    found = names(live.ask("search", words="BLOCK.2", column=0))
     assert found == ["block.2.w", *(f"block.{n}.w" for n in range(20, 30))]
     assert live.reply("child", key="99", method="open", params={})["error"]["kind"] == "refused"
 

@@ -13,6 +13,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from nbtensor import compare, summarize, to_html, view
 from nbtensor.core import progress
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.fixture(autouse=True)
 def _in_this_thread():

@@ -75,11 +75,9 @@ def test_the_kernel_agrees_with_numpy(notebook, monkeypatch, on_device):
         x, question, truth = case(seed)
         with scanning(block_values=13, on_device=on_device):
             live, selection, search = Live(notebook, x), question["selection"], question["search"]
-            texts = live.ask("texts", **selection)["texts"]
+            texts = live.ask("texts", **selection)
             found = live.ask("find", **selection, **search)["index"]
-            largest = [
-                each["index"] for each in live.ask("largest", **selection, most=[4])["found"]
-            ]
+            largest = [each["index"] for each in live.ask("largest", **selection, most=4)]
             stats = live.ask("stats", **selection)
             means = live.ask("tile", **selection, pool=list(truth.shape), average="mean")
         np.testing.assert_allclose(list(map(number, texts)), truth.ravel(), 1e-6)
@@ -100,7 +98,8 @@ def test_the_kernel_agrees_with_numpy(notebook, monkeypatch, on_device):
 
 def assert_same(ours, theirs, where):
     if isinstance(theirs, dict):
-        for key in ours.keys() & theirs.keys():
+        assert ours.keys() == theirs.keys(), where
+        for key in ours:
             assert_same(ours[key], theirs[key], (*where, key))
     elif isinstance(theirs, list):
         assert len(ours) == len(theirs), where
@@ -134,37 +133,40 @@ def test_the_browser_agrees_with_the_kernel_and_its_python_with_numpy(notebook):
         zip(cases, views, json.loads(done.stdout), strict=True)
     ):
         selection = question["selection"]
+        expression, typed = theirs.pop("expression"), theirs.pop("typed")
         tile = live.ask("tile", **selection, pool=question["pool"], average=question["average"])
         high, flags = unpacked(tile["high"]).tolist(), unpacked(tile["flags"])
         ours = {
             "tile": {
                 "high": high,
                 "low": unpacked(tile["low"] or tile["high"]).tolist(),
-                "exact": tile.get("exact"),
+                "flags": (flags > 0).tolist(),
+                "exact": tile["exact"],
+                "short": tile["short"],
             },
             "find": live.ask("find", **selection, **question["search"]),
             **{name: live.ask(name, **selection) for name in ("texts", "probe", "stats")},
-            "largest": live.ask("largest", **selection, most=[4]),
-            "spread": live.ask("spread", **selection),
+            "largest": live.ask("largest", **selection, most=4),
+            "distribution": live.ask("distribution", **selection),
         }
         summed = any(selection["reduced"])
         if summed and x.dtype in (bool, torch.bool, np.int16, torch.int16):
             # Whole numbers tie, and rounding then picks the place.
             ours = {"texts": ours["texts"]}
-        assert_same(ours, theirs, (seed, summed))
-        assert [bool(each) for each in theirs["tile"]["flags"]] == (flags > 0).tolist()
-
+        compared = {"texts": theirs["texts"]} if len(ours) == 1 else theirs
+        assert_same(ours, compared, (seed, summed))
+        assert theirs["tile"]["flags"] == (flags > 0).tolist()
         # The front end wrote these two from numbers alone.
-        copied = np.asarray(eval(theirs["expression"], {"x": x}), "f8")
+        copied = np.asarray(eval(expression, {"x": x}), "f8")
         scale = abs(truth[np.isfinite(truth)]).max(initial=0)
         np.testing.assert_allclose(copied.ravel(), truth.ravel(), 1e-4, scale * 1e-5)
         expected = eval(f"x[{question['slices']}]", {"x": np.asarray(x)})
-        if theirs["typed"].startswith("error"):
-            assert expected.size <= 1, (question["slices"], theirs["typed"])
+        if typed.startswith("error"):
+            assert expected.size <= 1, (question["slices"], typed)
         elif expected.ndim <= 3:
             # A fourth axis becomes a slider.
             np.testing.assert_array_equal(
-                np.asarray(eval(theirs["typed"], {"x": x})).ravel(), expected.ravel()
+                np.asarray(eval(typed, {"x": x})).ravel(), expected.ravel()
             )
 
 
@@ -176,8 +178,8 @@ def test_an_exact_distribution_matches_numpy_and_torchs_own_casts(notebook):
     )
     x[0, :10] = edges
     live, whole = Live(notebook, x), selecting([0, 0], [700, 1000])
-    assert not live.ask("spread", **whole)["exact"]
-    found = live.ask("spread", **whole, exact=True)
+    assert not live.ask("distribution", **whole)["exact"]
+    found = live.ask("distribution", **whole, exact=True)
     assert (found["exact"], found["total"], sum(found["counts"])) == (True, 700_000, 700_000)
     assert found["quantiles"] == np.quantile(x, distribution.QUANTILES, method="lower").tolist()
     for name, lost in zip(distribution.FORMATS, found["lost"], strict=True):
@@ -198,5 +200,5 @@ def test_searching_a_sparse_tensor_reads_only_what_is_stored(notebook):
     live, whole = Live(notebook, x), selecting([0, 0], [side, side])
     assert live.ask("find", **whole)["index"] == (5, side - 1)
     assert live.ask("find", **whole, after=[5, side - 1])["text"] == "nan"
-    assert live.ask("largest", **whole, most=[5])["found"] == [{"index": (7, 3), "text": "-4.0"}]
+    assert live.ask("largest", **whole, most=5) == [{"index": (7, 3), "text": "-4.0", "note": None}]
     assert live.reply("stats", **whole | {"reduced": [1, 0]})["error"]["kind"] == "refused"

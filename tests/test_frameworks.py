@@ -12,6 +12,8 @@ from xarray.core.indexing import LazilyIndexedArray
 
 from nbtensor import compare, summarize, to_html, view
 
+pytestmark = pytest.mark.extended
+
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 
 

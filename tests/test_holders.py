@@ -163,7 +163,7 @@ def test_the_tree_goes_down_to_a_tensor_that_opens(notebook):
     live = Live(notebook, nbtensor.memory_summary())
     (gap,) = numbers(live.html, "gap")
     assert ".blocks[0] parameters" in words(live.html)
-    page = live.ask("nodes", nodes=gap, generation=[0])["html"]
+    page = live.ask("nodes", nodes=gap, generation=0)
     assert words(page) == ".weight float32[40, 30] 4.69 KiB .bias float32[40] 160 B"
     card = live.child(f"0-{numbers(page, 'leaf')[0][0]}", "open")["card"]
     assert "model.blocks[0].weight float32[40, 30]" in words(card)
@@ -179,17 +179,17 @@ def test_release_never_deletes_a_users_variable(notebook):
     run(notebook, "_ = torch.ones(3)")
     live = Live(notebook, nbtensor.memory_summary())
     assert "400 B held only by the notebook" in words(live.html)
-    assert live.reply("release", node=[0, numbers(live.html, "leaf")[-1][0]])["error"]
-    live.ask("release", node=[0, *numbers(live.html, "release")[0]])
+    assert live.reply("release", generation=0, row=numbers(live.html, "leaf")[-1][0])["error"]
+    live.ask("release", generation=0, row=numbers(live.html, "release")[0][0])
     assert held(nbtensor.memory_summary()) == {"mine": 40, "_": 12}
-    assert "out of date" in live.reply("release", node=[0, 0])["error"]["message"]
+    assert "out of date" in live.reply("release", generation=0, row=0)["error"]["message"]
 
 
 def test_our_own_cache_is_shown_and_can_be_released(notebook):
     tensor = Live(notebook, torch.ones(1024, 1024))
     live = Live(notebook, nbtensor.memory_summary())
     assert "nbtensor's cache copies behind live views; not in the total 4.0" in words(live.html)
-    after = live.ask("release", node=[0, *numbers(live.html, "release")[0]])
+    after = live.ask("release", generation=0, row=numbers(live.html, "release")[0][0])
     assert "cache" not in words(after["card"])
     assert tensor.reply("open")["error"]["kind"] == "expired"
 

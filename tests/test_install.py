@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from allocator_model import fragmented_oom
 
+pytestmark = pytest.mark.extended
+
 ROOT = Path(__file__).parents[1]
 USE = """
 import importlib.util, pathlib, shutil, sys

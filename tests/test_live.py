@@ -41,6 +41,7 @@ def test_a_pooled_tile_shows_a_nan_and_a_probe_finds_it(notebook):
     assert live.ask("probe", start=[200, 0], stop=[500, 500]) == {
         "index": (100, 300),
         "text": "-9.0",
+        "note": None,
     }
     json.dumps([tile, live.ask("open")], allow_nan=False)
 

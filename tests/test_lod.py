@@ -167,7 +167,7 @@ def test_a_million_sequences_cost_no_python_loop(notebook, form):
 
 def test_the_tree_loads_a_page_at_a_time(notebook):
     live = Live(notebook, nbtensor.view(torch.randn(300, 3), lengths=[[50, 50], [3] * 100]))
-    page = soup(live.ask("nodes", nodes=[1, 60, 100])["html"])
+    page = soup(live.ask("nodes", nodes=[1, 60, 100]))
     assert [row["class"][-1] for row in page.select("div")] == [
         *(f"nbt-leaf-{number}" for number in range(60, 80)),
         "nbt-gap-1-80-100",

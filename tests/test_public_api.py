@@ -1,13 +1,18 @@
 """The public names and signatures are a promise. So is the README's code."""
 
+import doctest
 import graphlib
 import inspect
+import pickle
 import re
+import sys
 from pathlib import Path
 
 import grimp
 import numpy as np
+import pytest
 import torch
+from allocator_model import fragmented_oom
 from helpers import run_python, words
 from IPython.display import display
 from IPython.utils.capture import capture_output
@@ -109,7 +114,22 @@ def test_terminal_ipython_shows_text_and_a_profile_loads_the_extension(tmp_path)
 
 
 def test_no_module_imports_itself_by_way_of_others():
-    graph = grimp.build_graph("nbtensor", exclude_type_checking_imports=True, cache_dir=None)
+    graph = grimp.build_graph("nbtensor", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     # A circle raises here, and is named.
     assert set(graphlib.TopologicalSorter(imports).static_order()) == graph.modules
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in nbtensor.__all__ if inspect.isfunction(getattr(nbtensor, n))]
+)
+def test_each_public_function_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, x = torch.nn.Linear(4, 4), torch.randn(3, 4)
+    monkeypatch.setattr(sys.modules["__main__"], "held", x, raising=False)
+    nbtensor.dump(model, "model.safetensors")
+    Path("oom.pickle").write_bytes(pickle.dumps(fragmented_oom().snapshot()))
+    examples = doctest.DocTestParser().get_examples(inspect.getdoc(getattr(nbtensor, name)))
+    assert f"nbtensor.{name}(" in examples[0].source
+    code = "".join(each.source for each in examples)
+    exec(code, {"nbtensor": nbtensor, "model": model, "x": x, "loss": x.sum()})

@@ -15,6 +15,8 @@ from torch.distributed.tensor.placement_types import _StridedShard
 
 from nbtensor import NbtensorError, dump, summarize, to_html
 
+pytestmark = pytest.mark.extended
+
 
 def test_two_gloo_processes(tmp_path):
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}

@@ -25,8 +25,8 @@ def trace_of(report):
     return next(iter(report._state.traces.values()))
 
 
-def remarks(device):
-    return load_snapshot(device.snapshot())._state.remarks["cuda:0"]
+def findings(device):
+    return load_snapshot(device.snapshot())._state.findings["cuda:0"]
 
 
 def test_real_snapshots_give_their_true_totals(test_data, tmp_path):
@@ -45,7 +45,7 @@ def test_real_snapshots_give_their_true_totals(test_data, tmp_path):
             }
         }, name
         assert device.peak is None
-        assert report._state.remarks["cuda:0"] == []
+        assert report._state.findings["cuda:0"] == []
         assert saved_size(report._repr_mimebundle_()) <= 64_000
         report.save_snapshot(tmp_path / "again.pickle.gz")
         assert str(load_snapshot(str(tmp_path / "again.pickle.gz"))) == str(report)
@@ -97,10 +97,10 @@ def test_other_causes_are_not_called_fragmentation(asked, free, kind, said):
     device.reserve(0, 200 * MIB)
     device.alloc(0, 180 * MIB)
     device.oom(asked * MIB, free * MIB)
-    (remark,) = remarks(device)
-    assert remark.kind == kind
-    assert "Not fragmentation" in remark.explanation
-    assert said in remark.explanation
+    (finding,) = findings(device)
+    assert finding.kind == kind
+    assert "Not fragmentation" in finding.explanation
+    assert said in finding.explanation
 
 
 def test_expandable_segments_rewind():
@@ -135,9 +135,9 @@ def training(*, leak, annotated):
 
 @pytest.mark.parametrize("annotated", [False, True])
 def test_growth_is_found_and_a_first_step_is_no_leak(annotated):
-    assert remarks(training(leak=False, annotated=annotated)) == []
-    (remark,) = remarks(training(leak=True, annotated=annotated))
-    assert remark.headline == "train.py:20 step grows by 2 MiB a step"
+    assert findings(training(leak=False, annotated=annotated)) == []
+    (finding,) = findings(training(leak=True, annotated=annotated))
+    assert finding.message == "train.py:20 step grows by 2 MiB a step"
 
 
 def test_compare_gives_the_difference_by_call_site():

@@ -101,7 +101,7 @@ def test_the_cost_follows_the_stored_entries(notebook):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 2**20
-    assert found == {"index": (5, 7), "text": "2.0"}
+    assert found == {"index": (5, 7), "text": "2.0", "note": None}
     assert near["exact"] == ["0.0"] * 4 + ["2.0"] + ["0.0"] * 4
     assert np.isnan(unpacked(near["high"])).sum() == 8
     assert f"1 NaN at [{side * 3 // 4}, {side // 2}]" in words(live.html)

@@ -1,7 +1,12 @@
+import type { Methods } from "./messages.ts";
+export type Method = keyof Methods;
+export type Params<M extends Method> = Methods[M]["params"];
+export type Result<M extends Method> = Methods[M]["result"];
+
 /** All that a view knows of its transport. */
 export interface Link {
   /** Rejects with a `LinkError`. `onSlow` is told why an answer is late. */
-  request<T>(method: string, params?: object, onSlow?: (why: string) => void): Promise<T>;
+  request(method: Method, params: object, onSlow?: (why: string) => void): Promise<unknown>;
   /** A widget's traits. Other transports have none. */
   state?: {
     get(name: string): unknown;

@@ -9,7 +9,7 @@ for (const { setup, selection: s, pool, average, search, slices } of JSON.parse(
   readFileSync(0, "utf8"),
 )) {
   const engine = await LocalEngine.unpack(setup, setup.local);
-  const { low, high, flags, exact } = await engine.tile(s, pool, average);
+  const { low, high, flags, exact, short } = await engine.tile({ ...s, pool, average });
   let typed: string;
   try {
     const layout = new Layout(setup.shape);
@@ -19,13 +19,19 @@ for (const { setup, selection: s, pool, average, search, slices } of JSON.parse(
     typed = `error: ${(error as Error).message}`;
   }
   answers.push({
-    tile: { low: [...low], high: [...high], flags: [...flags], exact },
+    tile: {
+      low: [...low],
+      high: [...high],
+      flags: [...flags].map(Boolean),
+      exact: exact ?? null,
+      short: short ?? null,
+    },
     texts: await engine.texts(s),
     probe: await engine.probe(s),
     stats: await engine.stats(s),
-    find: await engine.find(s, search),
-    largest: await engine.largest(s, 4),
-    spread: await engine.spread(s),
+    find: await engine.find({ ...s, ...search }),
+    largest: await engine.largest({ ...s, most: 4 }),
+    distribution: await engine.distribution(s),
     expression: expression(s, setup),
     typed,
   });

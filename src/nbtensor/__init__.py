@@ -3,14 +3,26 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from nbtensor.core import providers
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.log import configure_from_environment
-from nbtensor.core.options import options, value_checks
+from nbtensor.core.options import options
 
 if TYPE_CHECKING:
-    from nbtensor.api import compare, dump, load, show, summarize, to_html, to_text, view, watch
+    from nbtensor.api import (
+        assert_close,
+        compare,
+        dump,
+        load,
+        show,
+        summarize,
+        to_html,
+        to_text,
+        view,
+        watch,
+    )
     from nbtensor.core.summary import Finding, Stats, Summary
-    from nbtensor.guards.assertions import assert_close, assert_finite, assert_same_device
+    from nbtensor.guards.assertions import assert_finite, assert_same_device
     from nbtensor.guards.forks import fork_guard
     from nbtensor.versions import show_versions
     from nbtensor.views.comparison.view import Comparison
@@ -55,10 +67,10 @@ __all__ = [
 
 # Each is imported when a name is first asked for, so that loading the extension is quick.
 _HOMES = {
-    "api": "compare dump load show summarize to_html to_text view watch",
+    "api": "assert_close compare dump load show summarize to_html to_text view watch",
     "core.summary": "Finding Stats Summary",
     "guards.forks": "fork_guard",
-    "guards.assertions": "assert_close assert_finite assert_same_device",
+    "guards.assertions": "assert_finite assert_same_device",
     "versions": "show_versions",
     "views.comparison.view": "Comparison",
     "views.memory.report": "MemoryReport load_snapshot memory_summary record_memory",
@@ -71,7 +83,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         for home, names in _HOMES.items():
             if name in names.split():
-                return getattr(importlib.import_module(f"nbtensor.{home}"), name)
+                return _imported(home, name)
         raise AttributeError(f"module 'nbtensor' has no attribute {name!r}")
 
 
@@ -91,12 +103,11 @@ def unload_ipython_extension(shell: Any) -> None:
     extension.unload(shell)
 
 
-def _check_colormap(name: str) -> None:
-    if name != "auto":
-        from nbtensor.pictures.palette import ramp
-
-        ramp(name, 2)
+def _imported(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(f"nbtensor.{module}"), name)
 
 
-value_checks["colormap"] = _check_colormap
+providers.summary_text = lambda summary: _imported("render.text", "summary_line")(summary)
+providers.summary_html = lambda summary: _imported("render.card", "summary_html")(summary)
+providers.check_colormap = lambda name: _imported("pictures.palette", "ramp")(name, 2)
 configure_from_environment()

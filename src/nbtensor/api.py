@@ -1,4 +1,4 @@
-"""The public functions. Each imports what it needs when called, so importing nbtensor is cheap."""
+"""The public functions. They import numpy only when called, so lists print without it."""
 
 from __future__ import annotations
 
@@ -7,22 +7,32 @@ import sys
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nbtensor.containers.leaves import arrays_by_path, is_collection
+from nbtensor.core import progress
 from nbtensor.core.lists import NestedLists
 from nbtensor.core.tolerance import Tolerance
 from nbtensor.live import host
 from nbtensor.render import printing
+from nbtensor.render.table import heading_text, table_text
 from nbtensor.sources import describe, is_a, is_list_or_number
-from nbtensor.views import files as stored
-from nbtensor.views.collection.view import CollectionView
-from nbtensor.views.comparison.view import Comparison
-from nbtensor.views.memory.report import MemoryReport
 from nbtensor.views.output import display, output_lock
 from nbtensor.views.progress_bar import progress_bar
-from nbtensor.views.tensor.view import View
-from nbtensor.views.watch.view import Watch
+
+if TYPE_CHECKING:
+    from nbtensor.views.tensor.view import View
+    from nbtensor.views.watch.view import Watch
+
+
+def _opened(x: Any, name: str | None) -> tuple[Any, str | None]:
+    """What a path holds, and a name for it; anything else as it is."""
+    if not isinstance(x, str | os.PathLike):
+        return x, name
+    from nbtensor.views.files import shown_as
+
+    contents, title = shown_as(x)
+    return contents, name or title
 
 
 def view(
@@ -47,11 +57,14 @@ def view(
     ``image`` shows it as pictures, undoing a normalisation by ``mean`` and ``std``.
     ``embed`` puts the values in the output, so a saved notebook stays interactive.
     ``detail``, ``precision``, ``max_values`` and ``colormap`` override the options of those names.
+
+    >>> nbtensor.view(x, name="hidden", dims="token channel")
     """
-    if stored.is_path(x):
-        x, title = stored.shown_as(x)
-        name = name or title
-    elif is_a(x, "xarray", "DataArray") and name is None:
+    from nbtensor.views.collection.view import CollectionView
+    from nbtensor.views.tensor.view import View
+
+    x, name = _opened(x, name)
+    if is_a(x, "xarray", "DataArray") and name is None:
         name = x.name
     words = {"name": name, "message": message, "dims": dims, "labels": labels}
     form = {"lod": lod, "lengths": lengths, "image": image, "mean": mean, "std": std}
@@ -65,6 +78,8 @@ def show(x: Any, **arguments: Any) -> None:
     """Display ``view(x, ...)`` now. Outside a notebook, print its text.
 
     With a ``style``, print ``to_text(x, ...)`` wherever it runs.
+
+    >>> nbtensor.show(x, message="after the update")
     """
     if "style" not in arguments and host.shows_html():
         display(view(x, **arguments))
@@ -94,8 +109,10 @@ def summarize(x: Any, *, lod: Any = None, lengths: Any = None, across_ranks: boo
 
     With ``across_ranks``, every rank of torch.distributed must call it, and gets the statistics of
     the whole tensor. Tensors that are no DTensor count as stacked, with the rank as axis 0.
+
+    >>> nbtensor.summarize(x).stats.first_nonfinite
     """
-    x = load(x) if stored.is_path(x) else x
+    x = load(x) if isinstance(x, str | os.PathLike) else x
     with progress_bar("reading"):
         if across_ranks:
             from nbtensor.scan.summaries.ranks import summaries_across_ranks
@@ -115,8 +132,12 @@ def load(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The tensors in a file or a folder by name, mapped where the format allows.
 
     A torch checkpoint gives torch tensors. The other formats give read-only numpy arrays.
+
+    >>> nbtensor.load("model.safetensors")["weight"]
     """
-    return stored.arrays_in(path)
+    from nbtensor.views.files import arrays_in
+
+    return arrays_in(path)
 
 
 def dump(
@@ -131,14 +152,17 @@ def dump(
     """Write a tensor or a collection, bit for bit. ``format`` may also be ``"megengine"``.
 
     ``name`` names a tensor, by default after the file, or goes before the paths of a collection.
+
+    >>> nbtensor.dump(model, "model.safetensors")
     """
     from nbtensor.files.writing import FORMATS, write
+    from nbtensor.views.files import sources_to_dump
 
     if format not in FORMATS:
         raise ValueError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
     if many := is_collection(x):
         _refuse_lod(lod, lengths, f"a {type(x).__name__}")
-        sources = stored.sources_to_dump(x, name)
+        sources = sources_to_dump(x, name)
     else:
         own = Path(path).stem if name is None else str(name)
         sources = {own: describe(x, lod=lod, lengths=lengths)}
@@ -161,21 +185,24 @@ def to_text(
 
     ``max_values=-1`` prints all values. In Paddle's format, ``precision`` counts decimals, and
     ``fields`` chooses among lod, shape, layout and dtype.
+
+    >>> nbtensor.to_text(x, style="line")
     """
-    if stored.is_path(x):
-        x, title = stored.shown_as(x)
-        name = name or title
+    x, name = _opened(x, name)
     write = partial(
         printing.write, style=style, max_values=max_values, precision=precision, fields=fields
     )
     if not is_collection(x):
         return write(_printable(x, lod, lengths), name=name, message=message)
-    table = CollectionView(
+    collection: Any = view(
         x, name=name, message=message, precision=precision, lod=lod, lengths=lengths
     )
-    table._check()
-    if style in ("full", "line") and fields is None:
-        return table._text(style, every_row=max_values == -1)
+    if style == "line" and fields is None:
+        return heading_text(collection._present().table)
+    if style == "full" and fields is None:
+        return (
+            table_text(collection._present().table, None) if max_values == -1 else repr(collection)
+        )
     arrays = arrays_by_path(x).items()
     return "".join(
         write(_printable(a, None, None), name=path, message=message) for path, a in arrays
@@ -198,20 +225,39 @@ def compare(
     Values pass as in ``torch.testing.assert_close``, by the looser dtype's tolerance. With
     ``maxerr`` they pass when both are finite and |a − b| / max(1, min(|a|, |b|)) ≤ maxerr.
     For two memory reports, ``compare(after, before)`` shows what changed.
-    """
-    if isinstance(actual, MemoryReport) and isinstance(expected, MemoryReport):
-        from nbtensor.views.memory.difference import MemoryDifference
 
-        return MemoryDifference(actual._state, expected._state)
-    from nbtensor.comparison.pairs import compare_any, compare_items
+    >>> nbtensor.compare(x.half(), x).max_abs
+    """
+    from nbtensor.views.comparison.view import comparison_of
 
     tolerance = Tolerance(rtol, atol, maxerr, equal_nan, check_dtype, check_device)
-    actual, expected = stored.as_pair(actual, expected)
-    with progress_bar("comparing"):
-        if isinstance(actual, Watch) and isinstance(expected, Watch):
-            verdicts = compare_items(actual._copies(), expected._copies(), tolerance)
-            return Comparison(verdicts, in_order=True)
-        return Comparison(compare_any(actual, expected, tolerance))
+    return comparison_of(actual, expected, tolerance)
+
+
+def assert_close(
+    actual: Any,
+    expected: Any,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    maxerr: float | None = None,
+    equal_nan: bool = False,
+    check_dtype: bool = False,
+    check_device: bool = False,
+) -> None:
+    """Raise ``AssertionError`` unless ``compare`` with the same arguments is ok.
+
+    >>> nbtensor.assert_close(x.half(), x, atol=1e-2)
+    """
+    __tracebackhide__ = True
+    from nbtensor.guards.assertions import failure
+    from nbtensor.views.comparison.view import comparison_of
+
+    tolerance = Tolerance(rtol, atol, maxerr, equal_nan, check_dtype, check_device)
+    with progress.reporting_to(lambda _share: None):
+        result = comparison_of(actual, expected, tolerance)
+    if not result:
+        raise failure(result._failure_lines())
 
 
 def watch(module: Any, *, keep: bool = False, keep_bytes: int = 2**30, max_steps: int = 8) -> Watch:
@@ -219,7 +265,13 @@ def watch(module: Any, *, keep: bool = False, keep_bytes: int = 2**30, max_steps
 
     It holds the first step, the last ``max_steps``, and the one that first went non-finite.
     ``keep`` also keeps CPU copies of the values, up to ``keep_bytes``, for ``compare``.
+
+    >>> with nbtensor.watch(model) as w:
+    ...     model(x).sum().backward()
+    >>> w.first_nonfinite
     """
+    from nbtensor.views.watch.view import Watch
+
     for name, value in (("keep_bytes", keep_bytes), ("max_steps", max_steps)):
         if not (isinstance(value, int | float) and value >= 1):
             raise ValueError(f"{name} must be a number, 1 or more, not {value!r}")
@@ -227,5 +279,8 @@ def watch(module: Any, *, keep: bool = False, keep_bytes: int = 2**30, max_steps
 
 
 def to_html(x: Any, **arguments: Any) -> str:
-    """The card of ``view(x, ...)``: HTML that needs no script, style sheet or kernel."""
-    return str(view(x, **arguments)._bundle(html=True)["text/html"])
+    """The card of ``view(x, ...)``: HTML that needs no script, style sheet or kernel.
+
+    >>> html = nbtensor.to_html(x, name="hidden")
+    """
+    return str(view(x, **arguments)._bundle("none", html=True).data["text/html"])

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import platform
 import sys
+from contextlib import suppress
+from importlib import metadata
 
 from nbtensor.core.options import RULES, options
 from nbtensor.live import host
+from nbtensor.memory.devices import accelerators
+from nbtensor.scan.driver import allowed_threads
 
 _PACKAGES = (
     *("nbtensor", "numpy", "ml_dtypes", "matplotlib", "Pillow", "psutil", "safetensors"),
@@ -17,8 +22,6 @@ _PACKAGES = (
 
 def _devices() -> str:
     """Asking torch for a GPU's name would start CUDA, so only those in use have one."""
-    from nbtensor.memory.devices import accelerators
-    from nbtensor.scan.driver import allowed_threads
 
     names = [f"cpu (scans use {allowed_threads()} threads)"]
     for name in accelerators(set()):
@@ -30,10 +33,10 @@ def _devices() -> str:
 
 
 def show_versions() -> None:
-    """Print the versions, the devices in use, the host and the transport. It starts no device."""
-    import platform
-    from contextlib import suppress
-    from importlib import metadata
+    """Print the versions, the devices in use, the host and the transport. It starts no device.
+
+    >>> nbtensor.show_versions()
+    """
 
     changed = [f"{n}={v!r}" for n, v in vars(options).items() if v != RULES[n].default]
     facts = {

@@ -12,7 +12,7 @@ from lab import private_environment
 
 from browser.test_hosts import CELLS, use_all_three
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.extended]
 WIDGET = "application/vnd.jupyter.widget-view+json"
 COLAB = {
     "__init__": "",

@@ -57,6 +57,7 @@ def test_after_a_reload_a_restart_and_without_trust(lab):
     assert_good_cards(lab.page)
 
 
+@pytest.mark.extended
 def test_in_nbconvert_output_with_the_network_off(browser, server, tmp_path):
     write_notebook(tmp_path / "run.ipynb", *CELLS)
     convert = [sys.executable, "-m", "nbconvert", "--execute", "--to=html", "run.ipynb"]

@@ -95,8 +95,7 @@ export class Channel {
 
   link(view: string, ready: Promise<void> = Promise.resolve()): Link {
     return {
-      request: <T>(method: string, params = {}, onSlow?: (why: string) => void) =>
-        this.#request({ view, method, params }, ready, onSlow) as Promise<T>,
+      request: (method, params, onSlow) => this.#request({ view, method, params }, ready, onSlow),
     };
   }
 

@@ -4,10 +4,10 @@ import { type Channel, DEAD, type Model } from "./channel.ts";
 /** The link of a widget that has traits, and gets its answer to "open" as one of them. */
 function observedLink(model: Model, link: Link): Link {
   return {
-    async request<T>(method: string, params?: object, onSlow?: (why: string) => void) {
-      if (method !== "open") return link.request<T>(method, params, onSlow);
+    async request(method, params, onSlow) {
+      if (method !== "open") return link.request(method, params, onSlow);
       const nothing = { kind: "tensor", picture: null, findings: [] };
-      return { ...(model.get("_opening") ?? nothing), card: model.get("_card") } as T;
+      return { ...(model.get("_opening") ?? nothing), card: model.get("_card") };
     },
     state: {
       get: (name) => model.get(name),

@@ -1,15 +1,19 @@
-import { type Link, LinkError, type Mounted } from "../link.ts";
+import {
+  type Link,
+  LinkError,
+  type Method,
+  type Mounted,
+  type Params,
+  type Result,
+} from "../link.ts";
+import type { Info, Place } from "../messages.ts";
 import { h } from "./common/dom.ts";
 import { latest } from "./common/latest.ts";
-import { type ComparisonInfo, showComparison } from "./comparison/index.ts";
-import { type MemoryInfo, showMemory } from "./memory/index.ts";
-import type { Child, Place, Session } from "./session.ts";
-import { showTable, type TableInfo } from "./table/index.ts";
-import { showTensor, type TensorInfo } from "./tensor/index.ts";
-
-type Info = (TensorInfo | MemoryInfo | TableInfo | ComparisonInfo | { kind: "still" }) & {
-  card: string | null;
-};
+import { showComparison } from "./comparison/index.ts";
+import { showMemory } from "./memory/index.ts";
+import type { Child, Session } from "./session.ts";
+import { showTable } from "./table/index.ts";
+import { showTensor } from "./tensor/index.ts";
 
 // A replacement hub is a new copy of this module, so what it takes over is kept on the element.
 const MOUNTED = Symbol.for("nbtensor.mounted");
@@ -45,11 +49,11 @@ export function mount(card: HTMLElement & { [MOUNTED]?: Mounted }, link: Link): 
     else status.remove();
   };
 
-  const ask = async <T>(method: string, params?: object): Promise<T | undefined> => {
+  const ask = async <M extends Method>(method: M, params: Params<M>) => {
     // Cards of a long "run all" stay quiet until someone points at one.
     const slow = (why: string) => !stopped && (build || card.matches(":hover")) && say(why);
     try {
-      const result = await link.request<T>(method, params, slow);
+      const result = (await link.request(method, params, slow)) as Result<M>;
       if (stopped) return undefined;
       status.textContent = "";
       return result;
@@ -63,15 +67,14 @@ export function mount(card: HTMLElement & { [MOUNTED]?: Mounted }, link: Link): 
 
   const child = (element: HTMLElement, key: string) => {
     const mounted = mount(element, {
-      request: (method, params = {}, onSlow) =>
-        link.request("child", { key, method, params }, onSlow),
+      request: (method, params, onSlow) => link.request("child", { key, method, params }, onSlow),
     });
     build?.signal.addEventListener("abort", () => mounted.stop());
     return mounted;
   };
 
-  const reopen = async (method = "open", params?: object) => {
-    const info = await ask<Info>(method, params);
+  const reopen: Session["reopen"] = async (method, params) => {
+    const info: Info | undefined = await ask(method, params);
     if (!info) return;
     if (info.card) html = inside(info.card);
     if (build || info.card) card.innerHTML = html;
@@ -85,8 +88,9 @@ export function mount(card: HTMLElement & { [MOUNTED]?: Mounted }, link: Link): 
     if (!stopped) card.classList.add("nbt-live");
   };
 
-  const opened = reopen();
-  link.state?.onChange("_opening", latest(reopen), ended.signal);
+  const open = () => reopen("open", {});
+  const opened = open();
+  link.state?.onChange("_opening", latest(open), ended.signal);
   card[MOUNTED] = { stop };
   return { stop, goTo: (place) => void opened.then(() => goTo?.(place)) };
 }

@@ -1,10 +1,8 @@
-import type { Link, Mounted } from "../link.ts";
+import type { Link, Method, Mounted, Params, Result } from "../link.ts";
+import type { Place } from "../messages.ts";
 
-/** An index, in the view that these children lead to. */
-export interface Place {
-  children: string[];
-  index: number[];
-}
+/** The methods that answer with a whole view. */
+export type Opening = "open" | "choose" | "refresh" | "release" | "act";
 
 export interface Child extends Mounted {
   goTo(place: Place): void;
@@ -19,9 +17,9 @@ export interface Session {
   /** Choices that last when the view is built anew. */
   choices: Map<string, unknown>;
   /** Resolves to undefined on failure, which has then been said in the card. */
-  ask<T>(method: string, params?: object): Promise<T | undefined>;
+  ask<M extends Method>(method: M, params: Params<M>): Promise<Result<M> | undefined>;
   /** Shows in `element` a view that the kernel makes for part of this one. */
   child(element: HTMLElement, key: string): Child;
   /** Builds the view anew from the kernel's answer to `method`. */
-  reopen(method?: string, params?: object): Promise<void>;
+  reopen<M extends Opening>(method: M, params: Params<M>): Promise<void>;
 }

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbtensor.comparison import hints
-from nbtensor.containers.leaves import by_path, flatten, is_collection, is_numbers
-from nbtensor.containers.safe_text import brief_text
+from nbtensor.containers.leaves import by_path, flatten, is_collection
 from nbtensor.core import progress
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import format_exact, format_index
@@ -21,8 +20,9 @@ from nbtensor.core.tolerance import Tolerance
 from nbtensor.scan.queries.differences import Differences, differences, subtract
 from nbtensor.scan.queries.lookup import read_value
 from nbtensor.scan.reducers.closeness import ToleranceCheck
-from nbtensor.sources import describe, is_a
+from nbtensor.sources import describe
 from nbtensor.sources.base import Source
+from nbtensor.sources.safe_repr import brief_repr
 from nbtensor.sources.values import Array, Values
 
 MOST_SPARSE_CELLS = 2**32
@@ -230,12 +230,12 @@ class CollectionResult:
 
 def items_of(x: Any) -> dict[str, Any]:
     """Each leaf of a collection by its path: a `Source`, or any other value."""
-    items = {}
-    for path, leaf in by_path(flatten(x, plain_too=True)[0]).items():
-        if not leaf.same_as:
-            numeric = leaf.is_array or is_numbers(leaf.value) or is_a(leaf.value, "numpy", "number")
-            items[path] = describe(leaf.value) if numeric else leaf.value
-    return items
+    leaves = by_path(flatten(x, plain_too=True)[0]).items()
+    return {
+        path: describe(leaf.value) if leaf.is_numeric else leaf.value
+        for path, leaf in leaves
+        if not leaf.same_as
+    }
 
 
 def compare_items(
@@ -260,7 +260,7 @@ def _compare_others(a: Any, b: Any, tolerance: Tolerance) -> PairResult | None:
     known = [isinstance(x, Source) or type(x) in (str, bytes, complex, type(None)) for x in (a, b)]
     if type(a) is type(b) and all(known) and a == b:
         return None
-    texts = ["an array" if isinstance(x, Source) else brief_text(x) for x in (a, b)]
+    texts = ["an array" if isinstance(x, Source) else brief_repr(x) for x in (a, b)]
     finding = Finding("item", "error", "actual {}, expected {}".format(*texts))
     if not any(known):
         finding = Finding("skipped", "info", f"not compared: {type(a).__name__}")

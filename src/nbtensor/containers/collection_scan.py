@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from nbtensor.containers.leaves import Leaf, Path, flatten
-from nbtensor.containers.safe_text import brief_text
 from nbtensor.core import mosaic, progress
 from nbtensor.core.errors import DataGoneError
 from nbtensor.core.options import options
@@ -20,6 +19,7 @@ from nbtensor.scan.summaries.summarizer import Summarizer
 from nbtensor.sources import describe
 from nbtensor.sources.base import Source, unreadable
 from nbtensor.sources.foreign import weakly
+from nbtensor.sources.safe_repr import ATOMS, brief_repr
 
 _FREED = "it has been freed"
 
@@ -174,4 +174,6 @@ def _entry(leaf: Leaf, deadline: float) -> Entry:
         return Entry(leaf.path, waiting=leaf.value)
     if leaf.same_as:
         return Entry(leaf.path, f"(the same as {leaf.same_as})")
-    return Entry(leaf.path, brief_text(leaf.value, hurried=time.monotonic() > deadline))
+    if time.monotonic() > deadline and type(leaf.value) not in ATOMS:
+        return Entry(leaf.path, f"<{type(leaf.value).__name__}>")
+    return Entry(leaf.path, brief_repr(leaf.value))

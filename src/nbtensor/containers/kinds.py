@@ -1,41 +1,65 @@
-"""What counts as a container, and what is in one. No property or hook of the user's is run."""
+"""The one table of container kinds. Reading one runs no property or hook of the user's."""
 
 from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections import UserDict, UserList, deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from types import MappingProxyType, SimpleNamespace
-from typing import Any, NamedTuple
+from inspect import ismodule
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
 
 from nbtensor.sources import is_array, is_automatic, is_subclass
+from nbtensor.sources.safe_repr import ATOMS, FIRST_ITEMS
 
-ATOMS = frozenset({int, float, str, bool, bytes, complex, type(None)})
-# Twice what IPython prints of a list, so looking costs far less than printing.
-GLANCE = 2000
-_STANDARD = ("builtins", "collections")
-
-
-class Form(NamedTuple):
-    """How to read one kind of container."""
-
-    items: Callable[[Any], Iterable[tuple[Any, Any]]]
-    # The Python that leads from the container to one item.
-    step: Callable[[Any], str]
+Role = Literal["data", "layer", "cache", "other"]
+Items = Iterable[tuple[Any, Any]]
+# From the Python for a container and an item's key, the Python for that item.
+Access = Callable[[str, Any], str]
 
 
-def _subscript(key: Any) -> str:
-    return f"[{key!r}]" if type(key) in ATOMS or type(key) is tuple else "[...]"
+def _subscript(code: str, key: Any) -> str:
+    return f"{code}[{key!r}]" if type(key) in ATOMS or type(key) is tuple else f"{code}[...]"
 
 
-def _attribute(key: str) -> str:
-    return f".{key}"
+def _attribute(code: str, key: str) -> str:
+    return f"{code}.{key}"
 
 
-def _member(key: str) -> str:
-    return f".{key}" if key.isidentifier() else f"[{key if key.isdecimal() else repr(key)}]"
+def _member(code: str, key: str) -> str:
+    if key.isidentifier():
+        return f"{code}.{key}"
+    return f"{code}[{key if key.isdecimal() else repr(key)}]"
+
+
+def _position(code: str, key: int) -> str:
+    return f"list({code})[{key}]"
+
+
+class ContainerKind(NamedTuple):
+    """A class, by the names that it gives itself, and how to read it."""
+
+    module: str
+    name: str
+    items: Callable[[Any], Items]
+    access: Access = _subscript
+    # A "layer" without arrays is left out, and an "other" is then one item even for its numbers.
+    role: Role = "data"
+    # Whether it is shown without being asked for.
+    automatic: bool = True
+
+
+class Step(str):
+    """A key that knows its own Python."""
+
+    code: str
+
+    def __new__(cls, text: str, code: str) -> Step:
+        step = super().__new__(cls, text)
+        step.code = code
+        return step
 
 
 def _fields(x: Any) -> Iterator[tuple[str, Any]]:
@@ -70,86 +94,111 @@ def _optimizer_parts(optimizer: Any) -> Iterator[tuple[str, Any]]:
     yield from states
 
 
-class Step(str):
-    """A key that knows its own Python."""
-
-    code: str
-
-    def __new__(cls, text: str, code: str) -> Step:
-        step = super().__new__(cls, text)
-        step.code = code
-        return step
+def _attributes(x: Any) -> Items:
+    return dict(vars(x)).items()
 
 
-def is_module(kind: type) -> bool:
-    return is_subclass(kind, "torch.nn", "Module") or is_subclass(kind, "paddle.nn", "Layer")
-
-
-def is_cache(kind: type) -> bool:
-    """Hugging Face's cache of keys and values, or one layer of it."""
-    names = ("Cache", "CacheLayerMixin")
-    return any(is_subclass(kind, "transformers.cache_utils", name) for name in names)
-
-
-def _cache_parts(cache: Any) -> Iterator[tuple[str, Any]]:
+def _cache_parts(cache: Any) -> Items:
     for name, part in vars(cache).items():
-        if is_array(type(part)) or type(part) is list or is_cache(type(part)):
+        kind = kind_of(part)
+        if is_array(type(part)) or type(part) is list or (kind and kind.role == "cache"):
             yield name, part
 
 
+def _chained(chain: Any) -> Items:
+    """The first map that has a key wins."""
+    kinds = ((each, kind_of(each)) for each in reversed(vars(chain)["maps"]))
+    return {key: value for each, kind in kinds if kind for key, value in kind.items(each)}.items()
+
+
+def _in_order(base: Any, access: Access = _subscript, role: Role = "data") -> ContainerKind:
+    return ContainerKind(
+        base.__module__, base.__name__, lambda x: enumerate(base.__iter__(x)), access, role
+    )
+
+
+_UNORDERED: Any = (set, frozenset, type({}.keys()), type({}.values()), type({}.items()))
+# The first that fits is used. By name, so that none of these libraries is imported.
+KINDS = (
+    ContainerKind("torch.nn.modules.module", "Module", _members, _member, "layer"),
+    ContainerKind("paddle.nn.layer.layers", "Layer", _members, _member, "layer"),
+    ContainerKind(
+        "torch.optim", "Optimizer", _optimizer_parts, lambda x, key: x + key.code, automatic=False
+    ),
+    *(
+        ContainerKind("transformers.cache_utils", name, _cache_parts, _attribute, "cache", False)
+        for name in ("Cache", "CacheLayerMixin")
+    ),
+    ContainerKind("xarray", "Dataset", lambda x: x.data_vars.items(), automatic=False),
+    ContainerKind("tensordict.base", "TensorDictBase", lambda x: x.items()),
+    ContainerKind("torch_geometric.data.data", "BaseData", lambda x: x.to_dict().items()),
+    ContainerKind("collections", "OrderedDict", OrderedDict.items),
+    ContainerKind("builtins", "dict", dict.items),
+    *map(_in_order, (list, tuple, deque)),
+    ContainerKind("collections", "UserDict", lambda x: vars(x).get("data", {}).items()),
+    ContainerKind("collections", "UserList", lambda x: enumerate(vars(x).get("data", ()))),
+    ContainerKind("builtins", "mappingproxy", MappingProxyType.items),
+    ContainerKind("types", "SimpleNamespace", _attributes, _attribute),
+    ContainerKind("collections", "ChainMap", _chained, role="other"),
+    ContainerKind("argparse", "Namespace", _attributes, _attribute, "other"),
+    *(_in_order(base, _position, "other") for base in _UNORDERED),
+)
+_DATACLASS = ContainerKind("", "", _fields, _attribute)
+# Guards must miss nothing, so they also open what is elsewhere one item.
+_ANY_OBJECT = ContainerKind("", "", _attributes, _attribute, "other")
+_OBJECT_ARRAY = ContainerKind("", "", lambda x: enumerate(x.flat), role="other")
+
+
+def _is_of(cls: type, kind: ContainerKind) -> bool:
+    # Some built-in types are in no module's namespace.
+    named = any((base.__module__, base.__name__) == kind[:2] for base in cls.__mro__)
+    return named or is_subclass(cls, kind.module, kind.name)
+
+
+def kind_of(x: Any) -> ContainerKind | None:
+    """How to read ``x``; None for an array, and for what is no container."""
+    cls: Any = type(x)
+    return _kind_of_class(cls)
+
+
 @lru_cache(maxsize=512)
-def form_of(kind: type) -> Form | None:
-    if is_array(kind):
+def _kind_of_class(cls: Any) -> ContainerKind | None:
+    if is_array(cls):
         return None
-    if is_module(kind):
-        return Form(_members, _member)
-    if is_subclass(kind, "xarray", "Dataset"):
-        return Form(lambda x: x.data_vars.items(), _subscript)
-    if is_subclass(kind, "torch.optim", "Optimizer"):
-        return Form(_optimizer_parts, lambda step: str(step.code))
-    if is_cache(kind):
-        return Form(_cache_parts, _attribute)
-    if issubclass(kind, dict):
-        # An OrderedDict keeps an order of its own.
-        owner: Any = next(base for base in kind.__mro__ if base.__module__ in _STANDARD)
-        return Form(owner.items, _attribute if dataclasses.is_dataclass(kind) else _subscript)
-    if issubclass(kind, tuple):
-        names = getattr(kind, "_fields", None) or getattr(kind, "__match_args__", None)
-        if names:
-            return Form(lambda x: zip(names, tuple.__iter__(x), strict=False), _attribute)
-    for base in (list, tuple, deque):
-        if issubclass(kind, base):
-            return Form(lambda x, base=base: enumerate(base.__iter__(x)), _subscript)  # type: ignore[misc]
-    if issubclass(kind, UserDict):
-        return Form(lambda x: vars(x).get("data", {}).items(), _subscript)
-    if issubclass(kind, UserList):
-        return Form(lambda x: enumerate(vars(x).get("data", ())), _subscript)
-    if kind is MappingProxyType:
-        return Form(MappingProxyType.items, _subscript)
-    if issubclass(kind, SimpleNamespace):
-        return Form(lambda x: vars(x).items(), _attribute)
-    return Form(_fields, _attribute) if dataclasses.is_dataclass(kind) else None
+    kind = next((each for each in KINDS if _is_of(cls, each)), None)
+    if hasattr(cls, "__dataclass_fields__"):
+        # A Hugging Face output is a dict too.
+        return kind._replace(access=_attribute) if kind else _DATACLASS
+    names = getattr(cls, "_fields", None) or getattr(cls, "__match_args__", None)
+    if issubclass(cls, tuple) and names:
+        return ContainerKind(
+            "", "", lambda x: zip(names, tuple.__iter__(x), strict=False), _attribute
+        )
+    return kind
 
 
-def form(x: Any) -> Form | None:
-    kind: Any = type(x)
-    return form_of(kind)
+def hidden_kind_of(x: Any) -> ContainerKind | None:
+    """How to read an object array, or an object of any class, that has arrays in it."""
+    if is_subclass(type(x), "numpy", "ndarray"):
+        return _OBJECT_ARRAY if x.dtype == object else None
+    is_plain = type(x).__dictoffset__ and not (is_array(type(x)) or callable(x) or ismodule(x))
+    return _ANY_OBJECT if is_plain and holds_tensors(vars(x)) else None
 
 
-def glance(x: Any) -> list[Any]:
+def _first_items(x: Any) -> list[Any]:
     """The first values in a container, and the last of a long list."""
     if type(x) in (list, tuple):
-        return [*x[:GLANCE], *x[-1:]]
-    reader = form(x)
-    return [value for _, value in itertools.islice(reader.items(x), GLANCE)] if reader else []
+        return [*x[:FIRST_ITEMS], *x[-1:]]
+    kind = kind_of(x)
+    return [value for _, value in itertools.islice(kind.items(x), FIRST_ITEMS)] if kind else []
 
 
 def holds_tensors(root: Any) -> bool:
-    """Whether automatic display should take this container."""
+    """Whether a container has, among its first items at any depth, an array of numbers."""
     # Values are kept so that the id of a temporary is not reused.
     seen, waiting = {id(root): root}, deque([root])
     while waiting:
-        values = glance(waiting.popleft())
+        values = _first_items(waiting.popleft())
         if ATOMS.issuperset(map(type, values)):
             continue
         for value in values:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from nbtensor.containers.kinds import ATOMS, form, holds_tensors, is_cache, is_module
-from nbtensor.sources import is_array, is_list_or_number
+from nbtensor.containers.kinds import Access, ContainerKind, hidden_kind_of, holds_tensors, kind_of
+from nbtensor.sources import is_a, is_array, is_list_or_number
+from nbtensor.sources.safe_repr import ATOMS, is_safe_to_print
 
 _LONGEST_LABEL = 160
 # A container that appears again is listed again, as a state dict would, up to this many items.
@@ -18,10 +19,10 @@ _MOST_REPEATED = 20_000
 class Path:
     """Linked to its parent, so deep nesting costs no more than wide."""
 
-    __slots__ = ("_key", "_parent", "_step", "label")
+    __slots__ = ("_access", "_key", "_parent", "label")
 
-    def __init__(self, parent: Path | None, key: Any, step: Callable[[Any], str]) -> None:
-        self._parent, self._step = parent, step
+    def __init__(self, parent: Path | None, key: Any, access: Access) -> None:
+        self._parent, self._access = parent, access
         # A key may be a tensor, or hold one, and a path outlives its collection.
         plain = isinstance(key, str) or type(key) in ATOMS
         plain |= type(key) is tuple and ATOMS.issuperset(map(type, key))
@@ -41,12 +42,16 @@ class Path:
         return ".".join(str(link._key) for link in self._chain())
 
     def code(self, root: str) -> str:
-        return root + "".join(link._step(link._key) for link in self._chain())
+        """The Python that leads here from the variable ``root``."""
+        for link in self._chain():
+            root = link._access(root, link._key)
+        return root
 
 
 class _Unwritable:
     def __init__(self, key: Any) -> None:
-        self._text = f"<{type(key).__name__}>" if is_array(type(key)) or form(key) else str(key)
+        is_plain = not (is_array(type(key)) or kind_of(key)) and is_safe_to_print(key)
+        self._text = str(key) if is_plain else f"<{type(key).__name__}>"
 
     def __str__(self) -> str:
         return self._text
@@ -59,12 +64,16 @@ class Leaf(NamedTuple):
     # For a cycle, or a container met too often: where it was first met.
     same_as: str | None = None
 
+    @property
+    def is_numeric(self) -> bool:
+        return self.is_array or is_numbers(self.value) or is_a(self.value, "numpy", "number")
+
 
 class _Open(NamedTuple):
     container: Any
     path: Path | None
     items: Iterator[tuple[Any, Any]]
-    step: Callable[[Any], str]
+    kind: ContainerKind
     # How many leaves and arrays there were before it.
     leaves: int
     arrays: int
@@ -85,16 +94,23 @@ def is_numbers(x: Any) -> bool:
 def is_collection(x: Any) -> bool:
     """A plain list counts only if it holds an array, or else it is taken for numbers."""
     if type(x) not in (list, tuple):
-        return form(x) is not None
+        kind = kind_of(x)
+        return kind is not None and (kind.role != "other" or holds_tensors(x))
     return not is_numbers(x) and (holds_tensors(x) or bool(arrays_by_path(x)))
 
 
 def flatten(
-    root: Any, seconds: float | None = None, *, plain_too: bool = False, caches: bool = True
+    root: Any,
+    seconds: float | None = None,
+    *,
+    plain_too: bool = False,
+    caches: bool = True,
+    hidden: bool = False,
 ) -> tuple[list[Leaf], bool]:
     """The leaves in order, and whether there was time for all.
 
-    A container without arrays is one leaf, unless ``plain_too``.
+    A container without arrays is one leaf, unless ``plain_too``. Without ``caches``, those of
+    Hugging Face are left out. With ``hidden``, object arrays and any object's attributes count.
     """
     deadline = math.inf if seconds is None else time.monotonic() + seconds
     leaves: list[Leaf] = []
@@ -104,13 +120,15 @@ def flatten(
     plain: set[int] = set()
     arrays = repeats = steps = 0
 
+    def kind_for(x: Any) -> ContainerKind | None:
+        return kind_of(x) or (hidden_kind_of(x) if hidden else None)
+
     def enter(x: Any, path: Path | None, repeated: bool) -> None:
-        reader = form(x)
-        assert reader
+        kind = kind_for(x)
+        assert kind
         met.setdefault(id(x), (x, path.label if path else "the whole collection"))
         ancestors.add(id(x))
-        items = iter(reader.items(x))
-        stack.append(_Open(x, path, items, reader.step, len(leaves), arrays, repeated))
+        stack.append(_Open(x, path, iter(kind.items(x)), kind, len(leaves), arrays, repeated))
 
     enter(root, None, False)
     while stack:
@@ -120,18 +138,19 @@ def flatten(
         item = next(top.items, None)
         if item is None:
             ancestors.remove(id(stack.pop().container))
-            if top.path and arrays == top.arrays and not plain_too:
+            if top.path and arrays == top.arrays and (top.kind.role == "other" or not plain_too):
                 plain.add(id(top.container))
                 leaves[top.leaves :] = _as_one_leaf(top.path, top.container)
             continue
-        path, x = Path(top.path, item[0], top.step), item[1]
+        path, x = Path(top.path, item[0], top.kind.access), item[1]
         repeats += top.repeated
-        if is_array(type(x)):
+        kind = None if type(x) in ATOMS else kind_for(x)
+        if kind is None and is_array(type(x)):
             arrays += 1
             leaves.append(Leaf(path, x, True))
-        elif not caches and is_cache(type(x)):
+        elif kind and kind.role == "cache" and not caches:
             continue
-        elif form(x) is None or id(x) in plain or _is_flat(x, plain_too):
+        elif kind is None or id(x) in plain or _is_flat(x, plain_too):
             leaves += _as_one_leaf(path, x)
         elif id(x) in ancestors or (id(x) in met and repeats > _MOST_REPEATED):
             # It counts as an array, so that nothing around it is handed to repr.
@@ -150,7 +169,8 @@ def _is_flat(x: Any, plain_too: bool) -> bool:
 
 def _as_one_leaf(path: Path, x: Any) -> list[Leaf]:
     """A module without tensors, such as an activation, is structure and not an item."""
-    return [] if is_module(type(x)) else [Leaf(path, x)]
+    kind = kind_of(x)
+    return [] if kind and kind.role == "layer" else [Leaf(path, x)]
 
 
 def by_path(leaves: list[Leaf]) -> dict[str, Leaf]:
@@ -170,5 +190,5 @@ def arrays_by_path(x: Any, *, caches: bool = True) -> dict[str, Any]:
     """The arrays in a collection; or ``x`` itself, under an empty path."""
     if is_array(type(x)):
         return {"": x}
-    leaves = by_path(flatten(x, caches=caches)[0]) if form(x) else {}
+    leaves = by_path(flatten(x, caches=caches)[0]) if kind_of(x) else {}
     return {path: leaf.value for path, leaf in leaves.items() if leaf.is_array}

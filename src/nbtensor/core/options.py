@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, NamedTuple
 
+from nbtensor.core import providers
+
 
 class Rule(NamedTuple):
     default: object
@@ -63,12 +65,10 @@ def check(name: str, value: object) -> None:
         raise _unknown(name)
     if not RULES[name].accepts(value):
         raise ValueError(f"{name} must be {RULES[name].allowed}, not {value!r}")
-    if name in value_checks:
-        value_checks[name](value)
+    if name == "colormap" and value != "auto":
+        providers.check_colormap(str(value))
 
 
-# Outer layers fill these in for what the core can't know, such as matplotlib's colour maps.
-value_checks: dict[str, Callable[[Any], object]] = {}
 listeners: list[Callable[[], None]] = []
 
 

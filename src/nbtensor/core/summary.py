@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from nbtensor.core import providers
 from nbtensor.core.layout import Placement
 from nbtensor.core.lod import Lod
 
@@ -81,14 +82,10 @@ class Summary(Metadata):
     time_range: tuple[str, ...] | None = None
 
     def __str__(self) -> str:
-        from nbtensor.render.text import summary_line
-
-        return summary_line(self)
+        return providers.summary_text(self)
 
     def _repr_html_(self) -> str:
-        from nbtensor.render.card import Card, CardText, card_html
-
-        return card_html(Card(CardText(self)))
+        return providers.summary_html(self)
 
 
 def with_lod(summary: Summary, lod: Lod | None) -> Summary:

@@ -11,27 +11,17 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from nbtensor.containers.kinds import holds_tensors
-from nbtensor.containers.safe_text import safe_text
+from nbtensor.containers.kinds import KINDS, holds_tensors
 from nbtensor.core.log import logger
 from nbtensor.core.options import options
 from nbtensor.live import host
-from nbtensor.sources import LIBRARIES
-from nbtensor.views.collection.view import CollectionView
-from nbtensor.views.output import Bundle, for_ipython
-from nbtensor.views.tensor.view import View
+from nbtensor.live.delivery import Bundle
+from nbtensor.sources import LIBRARIES, is_array
+from nbtensor.sources.safe_repr import is_safe_to_print
 
 # By name, so that loading the extension imports none of these libraries.
 _ARRAYS = tuple((each.module, each.name) for each in LIBRARIES if each.automatic)
-_CONTAINERS = (
-    *(("builtins", name) for name in ("list", "tuple", "dict", "set", "frozenset")),
-    *(("builtins", name) for name in ("dict_values", "dict_items")),
-    *(("collections", name) for name in ("deque", "UserDict", "UserList")),
-    ("types", "SimpleNamespace"),
-    ("builtins", "mappingproxy"),
-    ("torch.nn.modules.module", "Module"),
-    ("paddle.nn.layer.layers", "Layer"),
-)
+_CONTAINERS = tuple((each.module, each.name) for each in KINDS if each.automatic)
 _RICH_METHODS = tuple(
     f"_repr_{kind}_" for kind in ("mimebundle", "html", "markdown", "latex", "svg", "png", "jpeg")
 )
@@ -52,28 +42,33 @@ class _WithDataclasses(dict[type, Printer]):
 
 
 def _is_plain_dataclass(kind: Any) -> bool:
-    own = any(hasattr(kind, method) for method in _RICH_METHODS)
-    return "__dataclass_fields__" in vars(kind) and not own
+    return "__dataclass_fields__" in vars(kind) and not _draws_itself(kind)
+
+
+def _draws_itself(kind: type) -> bool:
+    """A container library's own HTML shows no values, so ours goes before it."""
+    methods = filter(None, (getattr(kind, name, None) for name in _RICH_METHODS))
+    homes = {str(getattr(method, "__module__", "")).partition(".")[0] for method in methods}
+    return bool(homes - {module.partition(".")[0] for module, _ in _CONTAINERS})
 
 
 def install(shell: Any, undo: ExitStack) -> None:
     formatter = shell.display_formatter.mimebundle_formatter
-    for types, kind in ((_ARRAYS, View), (_CONTAINERS, CollectionView)):
-        for module, name in types:
-            path = f"{module}.{name}"
-            earlier = formatter.pop(path, None)
-            formatter.for_type(path, partial(_display, shell, kind, earlier))
-            if earlier:
-                undo.callback(formatter.for_type, path, earlier)
-            undo.callback(formatter.pop, path, None)
+    for module, name in (*_ARRAYS, *_CONTAINERS):
+        path = f"{module}.{name}"
+        earlier = formatter.pop(path, None)
+        formatter.for_type(path, partial(_display, shell, earlier))
+        if earlier:
+            undo.callback(formatter.for_type, path, earlier)
+        undo.callback(formatter.pop, path, None)
     formatter.type_printers = printers = _WithDataclasses(formatter.type_printers)
-    printers.printer = partial(_display, shell, CollectionView, None)
+    printers.printer = partial(_display, shell, None)
     undo.callback(lambda: setattr(formatter, "type_printers", dict(formatter.type_printers)))
 
 
 def _has_own_display(shell: Any, x: Any) -> bool:
     """Whether a subclass draws itself, or the user has registered a printer for it."""
-    if any(getattr(type(x), method, None) for method in _RICH_METHODS):
+    if _draws_itself(type(x)):
         return True
     subclasses = [kind for kind in type(x).__mro__[:-1] if _key(kind) not in _ARRAYS]
     return any(
@@ -88,17 +83,17 @@ def _key(kind: type) -> tuple[str, str]:
     return kind.__module__, kind.__name__
 
 
-def _display(shell: Any, kind: type[View], earlier: Printer | None, x: Any) -> Any:
+def _display(shell: Any, earlier: Printer | None, x: Any) -> Any:
     plain = shell.display_formatter.formatters["text/plain"]
-    bundle = _our_bundle(shell, kind, x)
+    bundle = _our_bundle(shell, x)
     if bundle is None:
         if earlier:
             return earlier(x)
         own = getattr(type(x), "_repr_mimebundle_", None)
         return own and x._repr_mimebundle_(include=None, exclude=None)
-    if kind is CollectionView:
-        _outrank_pretty_printer(shell, plain, id(x), bundle["text/plain"])
-    return for_ipython(bundle)
+    if not is_array(type(x)):
+        _outrank_pretty_printer(shell, plain, id(x), bundle.data["text/plain"])
+    return bundle.data, bundle.metadata
 
 
 def _outrank_pretty_printer(shell: Any, plain: Any, key: int, text: str) -> None:
@@ -116,15 +111,21 @@ def _outrank_pretty_printer(shell: Any, plain: Any, key: int, text: str) -> None
     shell.events.register("post_execute", forget)
 
 
-def _our_bundle(shell: Any, kind: type[View], x: Any) -> Bundle | None:
-    if options.enabled:
-        try:
-            if (kind is View or holds_tensors(x)) and not _has_own_display(shell, x):
-                return kind(x)._bundle(
-                    html=host.shows_html(), transport=host.transport(), seconds=options.time_budget
-                )
-        except Exception:
-            logger.warning("could not show a %s", type(x).__name__, exc_info=True)
+def _our_bundle(shell: Any, x: Any) -> Bundle | None:
+    """Views are imported at the first tensor, so that loading the extension is quick."""
+    try:
+        wanted = options.enabled and (is_array(type(x)) or holds_tensors(x))
+        if wanted and not _has_own_display(shell, x):
+            from nbtensor.views.collection.view import CollectionView
+            from nbtensor.views.tensor.view import View
+
+            view = (View if is_array(type(x)) else CollectionView)(x)
+            return view._bundle(host.transport(), options.time_budget, html=host.shows_html())
+    except Exception:
+        logger.warning("could not show a %s", type(x).__name__, exc_info=True)
     # Whatever IPython would do without us, unless that would crash the kernel.
-    text = safe_text(x)
-    return {"text/plain": text} if text else None
+    if is_safe_to_print(x) is not False:
+        return None
+    from nbtensor.containers.safe_text import safe_text
+
+    return Bundle({"text/plain": safe_text(x)}, {})

@@ -13,6 +13,7 @@ from IPython.display import display
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import natural_order
 from nbtensor.live import host
+from nbtensor.memory.devices import is_device_name
 
 
 def _paths(word: str) -> list[str]:
@@ -29,7 +30,6 @@ def memory_magic(line: str) -> None:
     %memory cuda:1            one device
     %memory oom.pickle        a snapshot; several paths, or a pattern, are ranks
     """
-    from nbtensor.memory.devices import is_device_name
     from nbtensor.views.memory.report import load_snapshot, memory_summary
 
     # No escapes, so that a Windows path keeps its backslashes.

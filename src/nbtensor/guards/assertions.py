@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from nbtensor.containers.kinds import hidden_kind_of
 from nbtensor.containers.leaves import by_path, flatten, is_collection, is_numbers
 from nbtensor.core.numbers import clip, format_index, plural
-from nbtensor.core.options import options
-from nbtensor.core.tolerance import Tolerance
 from nbtensor.render.text import type_text
-from nbtensor.sources import describe, is_a
-
-if TYPE_CHECKING:
-    from nbtensor.sources.base import Source
+from nbtensor.scan.summaries.summarizer import scan_statistics
+from nbtensor.sources import describe
+from nbtensor.sources.base import Source
 
 _MOST_LINES = 10
 
 
-def _failure(lines: list[str]) -> AssertionError:
+def failure(lines: list[str]) -> AssertionError:
+    """The error for the guard that calls this, naming the guard's own caller."""
     guard = sys._getframe(1)
     caller = guard.f_back or guard
     code = caller.f_code
@@ -36,46 +35,23 @@ def _sources(
     for name, x in [*((f"argument {at}", x) for at, x in enumerate(xs)), *named.items()]:
         # As model.parameters() is.
         x = list(x) if isinstance(x, Iterator) else x
-        if not is_collection(x):
+        if not (is_collection(x) or hidden_kind_of(x)):
             if x is not None and (numbers or not is_numbers(x)):
                 yield name, describe(x)
             continue
-        for path, leaf in by_path(flatten(x, plain_too=numbers)[0]).items():
-            plain = is_numbers(leaf.value) or is_a(leaf.value, "numpy", "number")
-            if leaf.is_array or (numbers and plain):
-                yield (
-                    f"{name}.{path}" if name in named else f"{path} in {name}",
-                    describe(leaf.value),
-                )
-
-
-def assert_close(
-    actual: Any,
-    expected: Any,
-    *,
-    rtol: float | None = None,
-    atol: float | None = None,
-    maxerr: float | None = None,
-    equal_nan: bool = False,
-    check_dtype: bool = False,
-    check_device: bool = False,
-) -> None:
-    """Raise ``AssertionError`` unless ``compare`` with the same arguments is ok."""
-    __tracebackhide__ = True
-    from nbtensor.comparison.pairs import PairResult, compare_any
-    from nbtensor.comparison.text import collection_lines, pair_lines
-
-    tolerance = Tolerance(rtol, atol, maxerr, equal_nan, check_dtype, check_device)
-    result = compare_any(actual, expected, tolerance)
-    if result.ok:
-        return
-    if isinstance(result, PairResult):
-        raise _failure(pair_lines(result, options.precision))
-    raise _failure(collection_lines(result, options.precision))
+        for path, leaf in by_path(flatten(x, plain_too=numbers, hidden=True)[0]).items():
+            if leaf.is_numeric if numbers else leaf.is_array:
+                label = f"{name}.{path}" if name in named else f"{path} in {name}"
+                yield label, describe(leaf.value)
 
 
 def assert_finite(*xs: Any, **named: Any) -> None:
-    """Raise ``AssertionError`` if a tensor or a collection holds NaN or an infinity."""
+    """Raise ``AssertionError`` if a tensor or a collection holds NaN or an infinity.
+
+    The message names each such tensor, by its keyword if it has one, and its first bad index.
+
+    >>> nbtensor.assert_finite(loss, weights=model)
+    """
     __tracebackhide__ = True
     lines = [
         f"{name}: {fault}"
@@ -84,11 +60,10 @@ def assert_finite(*xs: Any, **named: Any) -> None:
     ]
     if lines:
         rest = [f"and {len(lines) - _MOST_LINES:,} more"] if len(lines) > _MOST_LINES else []
-        raise _failure(lines[:_MOST_LINES] + rest)
+        raise failure(lines[:_MOST_LINES] + rest)
 
 
 def _nonfinite_words(source: Source) -> str | None:
-    from nbtensor.scan.summaries.summarizer import scan_statistics
 
     summary = scan_statistics(source).summary
     stats = summary.stats
@@ -103,13 +78,16 @@ def _nonfinite_words(source: Source) -> str | None:
 
 
 def assert_same_device(*xs: Any, **named: Any) -> None:
-    """Raise ``AssertionError`` unless all the tensors, also in collections, share one device."""
+    """Raise ``AssertionError`` unless all the tensors, also in collections, share one device.
+
+    >>> nbtensor.assert_same_device(model, batch=x)
+    """
     __tracebackhide__ = True
     devices: dict[str, list[str]] = {}
     for name, source in _sources(xs, named, numbers=False):
         devices.setdefault(source.metadata.device, []).append(name)
     if len(devices) > 1:
-        raise _failure(
+        raise failure(
             [
                 f"{plural(len(names), 'tensor')} on {device}: {clip(', '.join(names[:100]), 300)}"
                 for device, names in devices.items()

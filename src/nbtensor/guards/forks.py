@@ -56,7 +56,11 @@ def _scope(mode: str) -> Iterator[None]:
 
 
 def fork_guard(mode: str = "warn") -> AbstractContextManager[None]:
-    """A scope in which a fork after CUDA has started warns, raises or is let be. Scopes nest."""
+    """A scope in which a fork after CUDA has started warns, raises or is let be. Scopes nest.
+
+    >>> with nbtensor.fork_guard("raise"):
+    ...     model(x)
+    """
     if mode not in _MODES:
         raise ValueError(f"mode must be one of {', '.join(_MODES)}, not {mode!r}")
     return _scope(mode)

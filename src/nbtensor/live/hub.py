@@ -12,7 +12,8 @@ import time
 from typing import TYPE_CHECKING
 
 from nbtensor.core.log import logger
-from nbtensor.live.protocol import Json, answer
+from nbtensor.live.messages import Json
+from nbtensor.live.protocol import answer
 from nbtensor.live.registry import registry
 
 if TYPE_CHECKING:

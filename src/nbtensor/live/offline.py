@@ -5,13 +5,11 @@ from __future__ import annotations
 import html
 import json
 import secrets
-from collections.abc import Callable
 from functools import cache
 from importlib import resources
 
-from nbtensor.live.protocol import Json
-
-Answer = tuple[str, Json, Json]
+from nbtensor.live.protocol import Answer
+from nbtensor.render.markup import frame
 
 
 @cache
@@ -24,10 +22,10 @@ def _script_literal(value: object) -> str:
     return json.dumps(value).replace("<", "\\u003c")
 
 
-def embedded(render: Callable[[str], str], answers: list[Answer]) -> str:
-    """A card, which ``render`` makes from its classes, and the script that brings it to life."""
+def embedded(content: str, answers: list[Answer]) -> str:
+    """A card, and the script that brings it to life."""
     marker = f"nbt-saved-{secrets.token_hex(6)}"
-    return f"""{render(marker)}
+    return f"""{frame(content, marker)}
 <script type="module">
 const code = new Blob([{_script_literal(bundle())}], {{ type: "text/javascript" }});
 const {{ embed }} = await import(URL.createObjectURL(code));

@@ -1,40 +1,74 @@
-"""Requests and replies. Both are plain JSON, which every host carries."""
+"""The one dispatcher: it checks a request against `messages`, and replies in plain JSON."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, Protocol
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, get_args, get_origin
 
 from nbtensor.core.errors import BadRequestError, DataGoneError
 from nbtensor.core.log import logger
+from nbtensor.live.messages import ChildRequest, Json, Methods
 
-Json = dict[str, Any]
+# A method, its parameters and its result.
+Answer = tuple[str, Json, Any]
 _MOST_CHILDREN = 4
 
 
-class Responder(Protocol):
-    """The kernel's half of a live view."""
+class Responder(ABC):
+    """The kernel's half of a live view. Requests may come on another thread while a cell runs."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._children: dict[str, Responder] = {}
 
     @property
     def nbytes(self) -> int:
         """The memory that it holds."""
+        return 0
 
-    def respond(self, method: str, params: Json) -> Json: ...
+    @abstractmethod
+    def methods(self) -> Methods: ...
+
+    def child(self, key: str) -> Responder:
+        """A view inside this one."""
+        raise BadRequestError(f"this view has no part {key!r}")
+
+    def saved_answers(self) -> list[Answer]:
+        """What a page needs to be live with no kernel. With none, it gets the card alone."""
+        return []
+
+    def respond(self, method: str, params: Json) -> Any:
+        with self._lock:
+            methods: Mapping[str, Any] = {"child": self._ask_child, **self.methods()}
+            if method not in methods:
+                raise BadRequestError(f"this view has no method {method!r}")
+            (expected,), _ = get_args(Methods.__annotations__[method])
+            for name, hint in expected.__annotations__.items():
+                if name not in params or not _is_of_type(params[name], hint):
+                    raise BadRequestError(f"{name} is missing, or of the wrong type")
+            return methods[method](params)
+
+    def _ask_child(self, request: ChildRequest) -> Any:
+        key = request["key"]
+        child = self._children.pop(key, None) or self.child(key)
+        self._children = dict([*self._children.items(), (key, child)][-_MOST_CHILDREN:])
+        return child.respond(request["method"], request["params"])
 
 
-class Children:
-    """Views inside a view. The last few that were asked for are kept."""
-
-    def __init__(self) -> None:
-        self._kept: dict[str, Responder] = {}
-
-    def respond(self, make: Callable[[str], Responder], params: Json) -> Json:
-        key, inner = str(params.get("key")), params.get("params")
-        if not isinstance(inner, dict):
-            raise BadRequestError("params must be an object")
-        child = self._kept.pop(key, None) or make(key)
-        self._kept = dict([*self._kept.items(), (key, child)][-_MOST_CHILDREN:])
-        return child.respond(str(params.get("method")), inner)
+def _is_of_type(value: Any, hint: Any) -> bool:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is None:
+        return type(value) is hint or (hint is float and type(value) is int)
+    if origin is Literal:
+        return value in arguments
+    if origin is Mapping:
+        return type(value) is dict
+    if origin in (Sequence, tuple):
+        is_list = type(value) is list and (origin is Sequence or len(value) == len(arguments))
+        return is_list and all(_is_of_type(item, arguments[0]) for item in value)
+    return any(_is_of_type(value, each) for each in arguments)
 
 
 def answer(request: Json, find: Callable[[Any], Responder | None]) -> Json:
@@ -61,11 +95,3 @@ def answer(request: Json, find: Callable[[Any], Responder | None]) -> Json:
 
 def _error(kind: str, message: str) -> Json:
     return {"error": {"kind": kind, "message": message}}
-
-
-def whole_numbers(params: Json, key: str, count: int) -> tuple[int, ...]:
-    """A parameter that must be a list of ``count`` integers."""
-    value = params.get(key)
-    if not isinstance(value, list) or len(value) != count or {*map(type, value)} - {int}:
-        raise BadRequestError(f"{key} must be a list of {count} integers")
-    return tuple(value)

@@ -34,7 +34,7 @@ class Registry:
         self._light_bytes = self.copy_bytes = self.nbytes = 0
 
     @staticmethod
-    def has_room_for_copy(nbytes: int) -> bool:
+    def has_room_for_copy(nbytes: float) -> bool:
         # Half, so that the copy and its overview are not evicted as they come in.
         return options.cache_bytes > 0 and nbytes <= min(LARGEST_COPY, options.cache_bytes // 2)
 

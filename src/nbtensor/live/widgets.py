@@ -8,8 +8,9 @@ from typing import Any
 import anywidget
 import traitlets
 
+from nbtensor.live.messages import Json
 from nbtensor.live.offline import bundle
-from nbtensor.live.protocol import Json, Responder, answer
+from nbtensor.live.protocol import Responder, answer
 
 
 class Channel(anywidget.AnyWidget):
@@ -35,7 +36,7 @@ class Channel(anywidget.AnyWidget):
     def __repr__(self) -> str:
         return self.text
 
-    def _repr_mimebundle_(self, **_: Any) -> tuple[Json, Json]:
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         """The card goes along, for wherever the widget can't be shown."""
         data, metadata = super()._repr_mimebundle_() or ({}, {})
         return {**data, "text/html": self._card}, metadata

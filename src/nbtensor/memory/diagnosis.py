@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from nbtensor.core.numbers import format_bytes, format_share
-from nbtensor.core.summary import Severity
+from nbtensor.core.summary import Finding
 from nbtensor.memory.segments import ROUNDING, SMALL_REQUEST, Block, Segment, fragmentation, rewind
 from nbtensor.memory.stacks import site_of
 from nbtensor.memory.trace import Oom, Trace
@@ -18,12 +18,10 @@ MOST_OOMS, _MOST_GROWING = 3, 3
 _FEWEST_STEPS, _MOST_STEPS = 4, 200
 
 
-class Remark(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class TraceFinding(Finding):
     """``kind`` is fragmentation, exhausted, oversized, capped, oom (cause unknown), or growth."""
 
-    kind: str
-    severity: Severity
-    headline: str
     explanation: str
     moment: int
     site: int | None = None
@@ -43,13 +41,13 @@ def segments_at(trace: Trace, moment: int) -> list[Segment]:
     return rewind(trace.segments, [each for each in trace.changes if each.moment > moment], blocks)
 
 
-def diagnose(trace: Trace) -> list[Remark]:
+def diagnose(trace: Trace) -> list[TraceFinding]:
     return [*(_explain(trace, oom) for oom in trace.ooms[-MOST_OOMS:]), *_growing(trace)]
 
 
-def _explain(trace: Trace, oom: Oom) -> Remark:
+def _explain(trace: Trace, oom: Oom) -> TraceFinding:
     asked, live = oom.requested, int(trace.live[oom.moment])
-    headline = f"out of memory: {format_bytes(asked)} asked for at {site_of(oom.frames).place}"
+    message = f"out of memory: {format_bytes(asked)} asked for at {site_of(oom.frames).place}"
     segments = segments_at(trace, oom.moment) if trace.has_segments else []
     reserved, cached, _, _ = fragmentation(segments)
     small = asked <= SMALL_REQUEST
@@ -66,7 +64,7 @@ def _explain(trace: Trace, oom: Oom) -> Remark:
         site, held, _ = sites[0]
         verdict += f" The most, {format_share(held, live)}, is from {trace.sites[site].place}."
     explanation = f"{', '.join(facts[:-1])} and {facts[-1]}. {verdict} {_advice(kind, segments)}"
-    return Remark(kind, "error", headline, explanation.strip(), oom.moment)
+    return TraceFinding(kind, "error", message, explanation=explanation.strip(), moment=oom.moment)
 
 
 def _verdict(oom: Oom, reserved: int, cached: int, segments: list[Segment]) -> tuple[str, str]:
@@ -121,7 +119,7 @@ def _steps(trace: Trace) -> Array:
     return np.empty(0, np.int64)
 
 
-def _growing(trace: Trace) -> list[Remark]:
+def _growing(trace: Trace) -> list[TraceFinding]:
     # The first step is left out: it makes gradients, optimizer state and workspaces.
     every = _steps(trace)[1:]
     if len(every) < _FEWEST_STEPS - 1:
@@ -138,17 +136,26 @@ def _growing(trace: Trace) -> list[Remark]:
     steady &= rises[:, :third].any(1) & rises[:, -third:].any(1) & (total >= 1024 * len(moments))
     steady &= total * 100 >= total[steady].max(initial=0)
     steps = int(np.searchsorted(every, moments[-1]))
-    remarks: list[Remark] = []
+    findings: list[TraceFinding] = []
     for site in sorted(np.flatnonzero(steady).tolist(), key=lambda site: -total[site]):
-        headline = f"{trace.sites[site].place} grows by {format_bytes(total[site] // steps)} a step"
+        message = f"{trace.sites[site].place} grows by {format_bytes(total[site] // steps)} a step"
         explanation = (
             f"It went from {format_bytes(held[site, 0])} to {format_bytes(held[site, -1])} "
             f"in {steps:,} steps."
         )
-        if not remarks:
+        if not findings:
             explanation += (
                 " Something keeps these tensors, such as a list, or a loss with its graph (keep"
                 " loss.item() instead). %memory names the variable."
             )
-        remarks.append(Remark("growth", "warning", headline, explanation, int(moments[-1]), site))
-    return remarks[:_MOST_GROWING]
+        findings.append(
+            TraceFinding(
+                "growth",
+                "warning",
+                message,
+                explanation=explanation,
+                moment=int(moments[-1]),
+                site=site,
+            )
+        )
+    return findings[:_MOST_GROWING]

@@ -15,7 +15,7 @@ from bisect import bisect_right
 from types import CodeType, FrameType
 from typing import Any
 
-from nbtensor.memory.stacks import is_users_file
+from nbtensor.tracing.users_code import is_users_file
 
 MOST_LINES = 5_000_000
 _PLUMBING = ("nbtensor", "IPython", "ipykernel", "contextlib", "_pytest", "pluggy")

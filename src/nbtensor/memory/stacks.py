@@ -6,11 +6,8 @@ import re
 from typing import Any, NamedTuple
 
 from nbtensor.core.numbers import clip
+from nbtensor.tracing.users_code import is_users_file
 
-_LIBRARY = re.compile(
-    r"[\\/](site|dist)-packages[\\/]|[\\/]lib[\\/]python\d|[\\/][Ll]ib[\\/][\w\\/]+\.py$|^<frozen"
-    r"|(^|[\\/])(torch|nbtensor)[\\/].*\.py$"
-)
 _PYTHON = re.compile(r"\.pyx?$|^<.+>$")
 _NOTEBOOK = re.compile(r"ipykernel_\d+[\\/]\d+\.py$|^<ipython-input")
 _BACKWARD = re.compile(r"(\w+Backward\d*|AccumulateGrad)(::apply|$)")
@@ -42,10 +39,6 @@ class Frame(NamedTuple):
         )
         function = "" if self.name == "<module>" else f" {self.name}"
         return clip(f"{self.cell or file}:{self.line}{function}", 90)
-
-
-def is_users_file(filename: str) -> bool:
-    return not _LIBRARY.search(filename)
 
 
 Stack = tuple[Frame, ...]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -37,8 +38,8 @@ _TRIMMED = {
     "pattern": ("Blues", 0.45, 1.0),
     "pattern_r": ("Blues", 1.0, 0.45),
 }
-MARKS = {"nan": NAN, "posinf": POSINF, "neginf": NEGINF, "masked": MASKED, "unstored": UNSTORED}
-MARKS |= {"outlier": OUTLIER, "ink": INK}
+MARKS: dict[Any, int] = {"nan": NAN, "posinf": POSINF, "neginf": NEGINF, "masked": MASKED}
+MARKS |= {"unstored": UNSTORED, "outlier": OUTLIER, "ink": INK}
 # A pale first colour, and then Paul Tol's muted scheme, which colour-blind readers can tell apart.
 CATEGORIES = ["#edf4fc", "#332288", "#88ccee", "#44aa99", "#117733", "#999933", "#ddcc77"]
 CATEGORIES += ["#cc6677", "#882255", "#aa4499", "#555555"]

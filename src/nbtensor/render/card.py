@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from nbtensor.core.excerpt import Excerpt, Shown, values_text
 from nbtensor.core.numbers import plural
+from nbtensor.core.summary import Summary
 from nbtensor.render import markup
-from nbtensor.render.element_grid import table_html
+from nbtensor.render.element_grid import elements_html
 from nbtensor.render.figure import Figure, figure_html
 from nbtensor.render.layout_card import layout_html, layout_title
 from nbtensor.render.markup import Image, escape, mono, muted, row, tag
@@ -22,9 +23,6 @@ from nbtensor.render.text import (
     type_text,
     value_writer,
 )
-
-if TYPE_CHECKING:
-    from nbtensor.core.summary import Summary
 
 
 class Section(NamedTuple):
@@ -99,12 +97,17 @@ class Card:
         return self.words.summary
 
 
-def card_html(card: Card, classes: str = "") -> str:
+def summary_html(summary: Summary) -> str:
+    return card_html(Card(CardText(summary)))
+
+
+def card_html(card: Card) -> str:
+    return markup.frame(card_content(card))
+
+
+def card_content(card: Card) -> str:
     summary, words = card.summary, card.words
-    findings = [
-        markup.pill(finding.message, finding.severity, "nbt-finding")
-        for finding in summary.findings
-    ]
+    findings = markup.pills(summary.findings, "nbt-finding")
     message = words.message and tag("div", escape(words.message), "white-space:pre-wrap")
     reason = summary.unreadable and tag("div", muted(summary.unreadable))
     details = row(map(muted, summary.details), style="font-size:12px;line-height:18px")
@@ -126,7 +129,7 @@ def card_html(card: Card, classes: str = "") -> str:
             figure_html(card.figure, _coverage(card)) if card.figure else card.tree or table,
             _sections(card, values=not table),
         ]
-    return markup.frame("".join(part for part in parts if part), classes)
+    return "".join(part for part in parts if part)
 
 
 def labelled_stats(summary: Summary, precision: int) -> list[str]:
@@ -161,7 +164,7 @@ def _table(card: Card) -> str:
     excerpt = card.words.excerpt
     if not isinstance(excerpt, Excerpt) or (card.summary.stats and not card.summary.time_range):
         return ""
-    return table_html(excerpt, card.summary.fields)
+    return elements_html(excerpt, card.summary.fields)
 
 
 def _coverage(card: Card) -> str:

@@ -17,7 +17,7 @@ def _indices(end: Ends) -> list[int]:
     return [at for run in end.runs for at in range(run.start, run.stop)]
 
 
-def table_html(excerpt: Excerpt, fields: Sequence[str]) -> str:
+def elements_html(excerpt: Excerpt, fields: Sequence[str]) -> str:
     """A row for each index of the leading axes, and a column for each field or last index."""
     ends, values = excerpt.ends, ["--" if value is None else value for value in excerpt.values]
     if not values:

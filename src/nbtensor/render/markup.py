@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from nbtensor.core.summary import Severity
+    from nbtensor.core.summary import Finding, Severity
 
 MONO = "font-family:Menlo,Consolas,monospace;font-size:12px"
 SMALL = "font-size:11px;opacity:.7"
@@ -75,6 +75,10 @@ def minus(number: str) -> str:
 def pill(text: str, severity: Severity, classes: str = "") -> str:
     style = f"{_PILLS[severity]};border-radius:9px;padding:0 8px;font-size:12px;line-height:18px"
     return tag("span", escape(text), style, classes)
+
+
+def pills(findings: Iterable[Finding], classes: str = "") -> list[str]:
+    return [pill(finding.message, finding.severity, classes) for finding in findings]
 
 
 def row(

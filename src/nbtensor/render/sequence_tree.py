@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 
 from nbtensor.core.lod import Lod
 from nbtensor.core.numbers import plural
+from nbtensor.render.grid import gap
 from nbtensor.render.markup import muted, tag
 
 _DEEPEST_OPEN = 4
@@ -74,7 +75,4 @@ class Tree:
 
 
 def _gap(level: int, numbers: range) -> str:
-    if not numbers:
-        return ""
-    classes = f"nbt-gap nbt-gap-{level}-{numbers.start}-{numbers.stop}"
-    return tag("div", f"… {len(numbers):,} more", "opacity:.65;width:fit-content", classes)
+    return gap(f"{len(numbers):,} more", (level, numbers.start, numbers.stop)) if numbers else ""

@@ -140,25 +140,25 @@ def _split(items: Sequence[Item], numbers: list[int]) -> list[int | Group]:
     return level
 
 
-def heading_text(listing: Table) -> str:
-    words = [finding.message for finding in listing.findings]
-    return " | ".join([f"{listing.title}  {', '.join(listing.facts)}", *words])
+def heading_text(table: Table) -> str:
+    words = [finding.message for finding in table.findings]
+    return " | ".join([f"{table.title}  {', '.join(table.facts)}", *words])
 
 
-def table_text_rows(listing: Table, most_rows: int | None) -> str:
-    numbers = list(itertools.chain(*listing.in_order()))
-    items = [listing.items[number] for number in numbers[:most_rows]]
-    columns = [column for column in listing.columns if column.kind != "picture"]
-    table = [["name", *(column.title for column in columns)]]
+def table_text(table: Table, most_rows: int | None) -> str:
+    numbers = list(itertools.chain(*table.in_order()))
+    items = [table.items[number] for number in numbers[:most_rows]]
+    columns = [column for column in table.columns if column.kind != "picture"]
+    grid = [["name", *(column.title for column in columns)]]
     for item in items:
         cells = [] if item.text else [column.text(item) for column in columns]
-        table.append([clip_start(" ".join(item.path.splitlines()), 60), *cells])
-    widths = [max(len(row[at]) for row in table if at < len(row)) for at in range(len(table[0]))]
+        grid.append([clip_start(" ".join(item.path.splitlines()), 60), *cells])
+    widths = [max(len(row[at]) for row in grid if at < len(row)) for at in range(len(grid[0]))]
     flush = ["<", *("<" if column.kind == "code" else ">" for column in columns)]
     tails = [[item.text or "", *(each.message for each in item.findings)] for item in items]
     lines = []
-    for cells, tail in zip(table, [[], *tails], strict=True):
+    for cells, tail in zip(grid, [[], *tails], strict=True):
         padded = [f"{cell:{side}{n}}" for cell, side, n in zip(cells, flush, widths, strict=False)]
         lines.append("  ".join([*padded, clip(" | ".join(filter(None, tail)), 200)]).rstrip())
     rest = [f"… {len(numbers) - len(items):,} more"] if len(items) < len(numbers) else []
-    return "\n".join([heading_text(listing), *listing.remarks, *(lines if items else ()), *rest])
+    return "\n".join([heading_text(table), *table.remarks, *(lines if items else ()), *rest])

@@ -1,4 +1,4 @@
-"""A listing as HTML. What has no room in the card is left as a gap, which the live view fills."""
+"""A table as HTML. What has no room in the card is left as a gap, which the live view fills."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from nbtensor.core.numbers import clip, clip_start
 from nbtensor.render import markup
+from nbtensor.render.grid import MUTED, Grid, Heading, code_cell, gap, number_cell, text_cell
 from nbtensor.render.markup import escape, muted, pill, row, stored_bytes, tag
 from nbtensor.render.table import PAGE, Group, Item, Table, arrange, hidden_in
 
@@ -15,29 +16,33 @@ _MOST_RISEN = 6
 _LONGEST_NAME = 42
 _CODE_PIXELS, _DIGIT_PIXELS, _GAP, PICTURE_PIXELS = 7.3, 7.8, 12, 64
 _PAGE_ROWS = 40
-_MUTED = "opacity:.65"
 
 Level = Sequence[int | Group]
 
 
 class TableCard:
-    def __init__(self, listing: Table) -> None:
-        self.listing = listing
-        risen, others = listing.in_order()
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        risen, others = table.in_order()
         # Gaps name a level by its place here. The first is kept for the latest search.
         self._levels: list[Level | Group] = [[], risen, Group("", others)]
         self._places: dict[int, int] = {}
         self._room = 0.0
         # Widths come from a sample, since there may be too many rows to write them all.
         numbers = [*risen[:100], *others[:100], *others[:: max(1, len(others) // 200)]]
-        self._widths = self._measure([listing.items[number] for number in numbers])
-        template = " ".join(f"{width}px" for width in self._widths)
-        self._grid = f"display:grid;grid-template-columns:{template};gap:0 {_GAP}px"
+        self._widths = self._measure([table.items[number] for number in numbers])
+        headings = [Heading("name", f"{self._widths[0]}px", is_number=False, sortable=True)]
+        for column, width in zip(table.columns, self._widths[1:], strict=True):
+            kind = column.kind
+            headings.append(
+                Heading(column.title, f"{width}px", kind == "number", kind != "picture")
+            )
+        self._grid = Grid(*headings)
 
     def _measure(self, items: list[Item]) -> list[int]:
         longest = max((len(item.path) for item in items), default=0)
         widths = [_CODE_PIXELS * (max(6, min(_LONGEST_NAME, longest)) + 2)]
-        for column in self.listing.columns:
+        for column in self.table.columns:
             if column.kind == "picture":
                 widths.append(PICTURE_PIXELS)
                 continue
@@ -47,18 +52,16 @@ class TableCard:
             widths.append(pixels * max([least, *map(len, texts)]))
         return [round(width) for width in widths]
 
-    def html(self, classes: str, most_bytes: float) -> str:
-        listing = self.listing
-        pills = [pill(each.message, each.severity) for each in listing.findings]
-        heading = row([tag("b", escape(listing.title)), muted(" · ".join(listing.facts)), *pills])
-        remarks = "".join(tag("div", escape(line)) for line in listing.remarks)
-        top = heading + remarks + listing.above
-        self._room = most_bytes - stored_bytes(top + listing.below) - 3000
-        table = ""
-        if listing.items:
-            body = tag("div", self.usual_rows(), "", "nbt-rows")
-            table = tag("div", self._titles() + body, "overflow-x:auto", "nbt-listing")
-        return markup.frame(top + table + listing.below, classes)
+    def content(self, most_bytes: float) -> str:
+        table = self.table
+        title, facts = tag("b", escape(table.title)), muted(" · ".join(table.facts))
+        remarks = "".join(tag("div", escape(line)) for line in table.remarks)
+        top = row([title, facts, *markup.pills(table.findings)]) + remarks + table.above
+        self._room = most_bytes - stored_bytes(top + table.below) - 3000
+        if not table.items:
+            return top + table.below
+        rows = self._grid.titles() + tag("div", self.usual_rows(), "", "nbt-rows")
+        return top + tag("div", rows, "overflow-x:auto", "nbt-listing") + table.below
 
     def usual_rows(self, most_bytes: float | None = None) -> str:
         self._room = self._room if most_bytes is None else most_bytes
@@ -87,7 +90,7 @@ class TableCard:
     def _level(self, place: int) -> Level:
         level = self._levels[place]
         if isinstance(level, Group):
-            folds, items = self.listing.folds, self.listing.items
+            folds, items = self.table.folds, self.table.items
             level = self._levels[place] = arrange(items, level.numbers) if folds else level.numbers
         return level
 
@@ -98,7 +101,7 @@ class TableCard:
         if len(level) == len(lines):
             return "".join(rows)
         more = tag(
-            "div", f"▸ {self._count(level[len(lines) :]):,} more{noun}", f"{_MUTED};font-size:12px"
+            "div", f"▸ {self._count(level[len(lines) :]):,} more{noun}", f"{MUTED};font-size:12px"
         )
         return "".join(rows) + markup.fold(more, self._while_room(place, len(lines)))
 
@@ -126,21 +129,7 @@ class TableCard:
 
     def _gap(self, place: int, start: int) -> str:
         rest = self._count(self._level(place)[start:])
-        style = f"{_MUTED};font-size:12px;width:fit-content"
-        return (
-            tag("div", f"… {rest:,} more", style, f"nbt-gap nbt-gap-{place}-{start}-0")
-            if rest
-            else ""
-        )
-
-    def _titles(self) -> str:
-        cells = [tag("span", "name", "text-align:left", "nbt-sort-0")]
-        for number, column in enumerate(self.listing.columns, 1):
-            side = "" if column.kind == "number" else "text-align:left"
-            classes = "" if column.kind == "picture" else f"nbt-sort-{number}"
-            cells.append(tag("span", escape(column.title), side, classes))
-        style = f"{self._grid};text-align:right;white-space:nowrap;font-size:12px;{_MUTED}"
-        return tag("div", " ".join(cells), f"{style};border-bottom:1px solid {markup.TRACK}")
+        return gap(f"{rest:,} more", (place, start, 0)) if rest else ""
 
     def _line(self, each: int | Group) -> str:
         line = self._group_line(each) if isinstance(each, Group) else self._item_line(each)
@@ -148,20 +137,19 @@ class TableCard:
         return line
 
     def _group_line(self, group: Group) -> str:
-        items = [self.listing.items[number] for number in group.numbers]
-        cells = [_code("▸ " + escape(clip_start(group.label, _LONGEST_NAME)))]
-        for at, column in enumerate(self.listing.columns):
+        items = [self.table.items[number] for number in group.numbers]
+        cells = [code_cell("▸ " + escape(clip_start(group.label, _LONGEST_NAME)))]
+        for at, column in enumerate(self.table.columns):
             values = (column.value(item) for item in items if not item.text) if column.merge else ()
             known = [value for value in values if value is not None]
             text = column.write(column.merge(known)) if known and column.merge else ""
-            count = tag("span", f"{len(items):,} items", f"text-align:left;{_MUTED}")
-            cells.append(tag("span", escape(text)) if at else count)
-        line = tag("div", " ".join(cells), f"{self._grid};text-align:right;white-space:nowrap")
+            cells.append(number_cell(text) if at else text_cell(f"{len(items):,} items", MUTED))
+        line = self._grid.row(cells)
         pills = [pill(words, "info") for words in hidden_in(items)]
         return row([line, *pills], "", "center") if pills else line
 
     def _item_line(self, number: int) -> str:
-        item = self.listing.items[number]
+        item = self.table.items[number]
         name = _name(item.path)
         pills = [pill(clip(each.message, 90), each.severity) for each in item.findings[:3]]
         if item.text:
@@ -169,28 +157,20 @@ class TableCard:
             columns = f"display:grid;grid-template-columns:{self._widths[0]}px auto;gap:0 {_GAP}px"
             return tag("div", f"{name} {tag('span', ' '.join([text, *pills]))}", columns)
         cells = [name]
-        for column in self.listing.columns:
+        for column in self.table.columns:
             text = column.text(item)
             text = text if column.kind == "picture" else escape(markup.minus(text))
-            cells.append(_code(text) if column.kind == "code" else tag("span", text))
-        style, classes = f"{self._grid};text-align:right;white-space:nowrap", f"nbt-leaf-{number}"
+            cells.append(code_cell(text) if column.kind == "code" else tag("span", text))
         if not pills:
-            return tag("div", " ".join(cells), style, classes)
-        return row([tag("div", " ".join(cells), style), *pills], classes, "center")
-
-
-def _code(content: str) -> str:
-    return tag("span", content, f"{markup.MONO};text-align:left;overflow:hidden")
+            return self._grid.row(cells, f"nbt-leaf-{number}")
+        return row([self._grid.row(cells), *pills], f"nbt-leaf-{number}", "center")
 
 
 def _name(path: str) -> str:
     shown = clip_start(path, _LONGEST_NAME)
-    stem = (
-        shown[: max(0, shown.rfind(".", 0, max(0, shown.rfind(".")))) + 1]
-        if shown.count(".") > 2
-        else ""
-    )
-    cell = _code((muted(stem) if stem else "") + escape(shown[len(stem) :]))
+    # All but the last two parts of a long path are dimmed.
+    stem = shown.rsplit(".", 2)[0] + "." if shown.count(".") > 2 else ""
+    cell = code_cell((muted(stem) if stem else "") + escape(shown[len(stem) :]))
     if shown == path:
         return cell
     title = html.escape(path.encode(errors="backslashreplace").decode())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nbtensor.core.excerpt import Excerpt, Shown, excerpt_line
 from nbtensor.core.numbers import (
@@ -17,10 +17,8 @@ from nbtensor.core.numbers import (
     format_value,
 )
 from nbtensor.core.options import options
+from nbtensor.core.summary import Summary
 from nbtensor.render.layout_text import keeps_alive
-
-if TYPE_CHECKING:
-    from nbtensor.core.summary import Summary
 
 TINY_VALUES = 8
 _TINY_WIDTH = 100

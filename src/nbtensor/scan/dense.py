@@ -1,22 +1,19 @@
-"""The scan: one pass over the blocks, in threads, that can stop and go on."""
+"""The scan of dense values: one pass that pools a tile and takes statistics."""
 
 from __future__ import annotations
 
 import math
-import threading
-import time
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nbtensor.core import progress
 from nbtensor.core.axes import box_shape, ceil_div
 from nbtensor.core.moments import Moments, Sums
 from nbtensor.core.summary import Index
 from nbtensor.core.tally import Count, Extreme, Tally
 from nbtensor.scan.blocks import Blocks
-from nbtensor.scan.driver import in_threads
+from nbtensor.scan.driver import Driver
 from nbtensor.scan.reducers.base import BlockResult, BlockStats, Reducer
 from nbtensor.scan.reducers.cpu import CpuReducer
 from nbtensor.scan.tile import UNREAD, Tile, reduced_dtype
@@ -83,44 +80,44 @@ class Scan:
         sample_size: int | None = None,
         single_thread: bool = False,
     ) -> None:
-        """``single_thread`` keeps it to the calling thread."""
         self._cells = tuple(map(ceil_div, values.shape, pool))
         # A broadcast axis is read once and counted many times.
         self._distinct = math.prod(values.distinct_shape)
         self._repeats = values.size // self._distinct
         # A device takes one stream of work.
-        self._alone, self._values, self._pool = single_thread or values.on_device, values, pool
+        self._single_thread = single_thread or values.on_device
+        self._values, self._pool = values, pool
         # With one cell there is no picture to colour, only a histogram.
         usual = SAMPLE_SIZE if max(self._cells) > 1 else BRIEF_SAMPLE_SIZE
         self._sample_size = sample_size or usual
         self._sample_share = self._sample_size / self._distinct if stats else None
-        self._lock = threading.Lock()
         self._begin(_reducer_for(values))
 
     def _begin(self, reducer: Reducer) -> None:
         values, pool, shape = self._values, self._pool, self._values.distinct_shape
-        self._reducer, self._totals, self._next = reducer, _Totals(), 0
+        self._reducer, self._totals = reducer, _Totals()
         self._blocks = Blocks(shape, values.strides, pool, reducer.block_values)
-        self._batch = ceil_div(self._blocks.count, reducer.batches) if reducer.batches else 1
+        batch = ceil_div(self._blocks.count, reducer.batches) if reducer.batches else 1
+        self._driver = Driver(self._blocks.count, batch=batch, single_thread=self._single_thread)
         self._tile = Tile.blank(tuple(map(ceil_div, shape, pool)), reduced_dtype(values.dtype))
 
     @property
     def done(self) -> bool:
-        return self._next >= self._blocks.count
+        return self._driver.done
 
     @property
     def unread(self) -> int:
-        boxes = self._blocks.boxes_from(self._next)
+        boxes = self._blocks.boxes_from(self._driver.position)
         return self._repeats * sum(math.prod(box_shape(box)) for box in boxes)
 
     @property
     def share_read(self) -> float:
-        return self._next / self._blocks.count
+        return self._driver.position / self._blocks.count
 
     @property
     def progress(self) -> int:
         """How far it has come, for another scan of the same shape to run ``until``."""
-        return self._next
+        return self._driver.position
 
     @property
     def sampled(self) -> bool:
@@ -128,46 +125,28 @@ class Scan:
 
     def run(self, seconds: float | None = None, *, until: int | None = None) -> Scan:
         """Read on for about ``seconds``, and always a little. After an error, discard the scan."""
-        deadline = math.inf if seconds is None else time.monotonic() + seconds
         while True:
-            last = self._blocks.count if until is None else until
-            work = partial(self._work, deadline, last)
+            reduce = partial(self._reducer.reduce, self._blocks, sample_share=self._sample_share)
             try:
-                in_threads(work, 1 if self._alone else last - self._next)
+                self._driver.run(reduce, self._absorb, seconds, until)
                 return self
             except RuntimeError as error:
-                smaller = self._reducer.after(error)
+                smaller = self._reducer.with_less_memory(error)
                 if smaller is None:
                     raise
             # Outside the handler, whose traceback holds the scratch of the attempt that failed.
             self._begin(smaller)
 
-    def _work(self, deadline: float, last: int, stop: threading.Event) -> None:
-        with np.errstate(all="ignore"):
-            while not stop.is_set():
-                with self._lock:
-                    end = min(self._next + self._batch, last)
-                    numbers, self._next = range(self._next, end), end
-                if not numbers:
-                    return
-                results = self._reducer.reduce(self._blocks, numbers, self._sample_share)
-                for number, result in zip(numbers, results, strict=True):
-                    self._absorb(number, result)
-                progress.report(self.share_read)
-                if time.monotonic() >= deadline:
-                    return
-
     def _absorb(self, number: int, result: BlockResult) -> None:
         cells, axes = self._blocks.cells(self._blocks.box(number)), self._blocks.inverse
         flags = None if result.flags is None else result.flags.transpose(axes)
-        with self._lock:
-            self._tile.merge(cells, result.low.transpose(axes), result.high.transpose(axes), flags)
-            if result.stats:
-                self._totals.add(number, result.stats)
+        self._tile.merge(cells, result.low.transpose(axes), result.high.transpose(axes), flags)
+        if result.stats:
+            self._totals.add(number, result.stats)
 
     def tile(self) -> Tile:
         flags = self._tile.flags.copy()
-        for box in self._blocks.boxes_from(self._next):
+        for box in self._blocks.boxes_from(self._driver.position):
             flags[self._blocks.cells(box)] |= UNREAD
         tile = Tile(self._tile.low, self._tile.high, flags)
         if flags.shape == self._cells:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
+from nbtensor.core.tally import Tally
 from nbtensor.scan.dense import Scan
 from nbtensor.scan.sparse import SparseScan
+from nbtensor.scan.tile import Tile
 from nbtensor.sources import is_a
 from nbtensor.sources.sparse import SparseValues
-
-if TYPE_CHECKING:
-    from nbtensor.core.tally import Tally
-    from nbtensor.scan.tile import Tile
-    from nbtensor.sources.values import Array, Values
+from nbtensor.sources.values import Array, Values
 
 
 class AnyScan(Protocol):

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from nbtensor.core.axes import Axes, Box
+from nbtensor.core.axes import Axes, Box, box_shape
 from nbtensor.core.errors import DataGoneError
 from nbtensor.core.layout import Placement
+from nbtensor.sources.spans import read_strided
 from nbtensor.sources.values import Array, Memory, Values
+from nbtensor.sources.vanishing import copy_from
 
 # The address and size of the memory that an object owns.
 Locate = Callable[[Any], tuple[int, int]]
@@ -52,18 +54,32 @@ class CpuStorage(Strided):
     """Reads by address, since ``Tensor.numpy()`` would make the storage non-resizable for good."""
 
     def __init__(
-        self, owner: Any, locate: Locate, placement: Placement, dtype: np.dtype[Any]
+        self,
+        owner: Any,
+        locate: Locate,
+        placement: Placement,
+        dtype: np.dtype[Any],
+        may_vanish: Callable[[], bool] = lambda: False,
     ) -> None:
+        """While the memory ``may_vanish`` in the middle of a read, each block is copied out."""
         super().__init__(owner, placement, dtype)
-        self._locate = locate
+        self._locate, self._may_vanish = locate, may_vanish
 
     def read(self, box: Box) -> Array:
         if not self.size:
             return np.empty(self.shape, self.dtype)[box]
         owner = self.owner(lambda owner: self._locate(owner)[1])
+        extent = self._locate(owner)
+        address = extent[0] + self.placement.offset
+        if self._may_vanish():
+            corner = address + self.offset_of(box)
+            block = read_strided(copy_from, corner, box_shape(box), self.strides, self.dtype)
+            if self._locate(owner) != extent or extent[1] < self._end:
+                raise DataGoneError("the tensor's memory has been freed")
+            return block
         interface = {
             "version": 3,
-            "data": (self._locate(owner)[0] + self.placement.offset, True),
+            "data": (address, True),
             "shape": self.shape,
             "strides": self.strides,
             "typestr": f"|V{self.dtype.itemsize}",

@@ -11,7 +11,6 @@ from nbtensor.core.axes import Box, box_shape
 from nbtensor.core.summary import Index
 from nbtensor.sources.values import Array, Derived, Values
 
-REDUCTIONS = ("mean", "max", "rms")
 _CHUNK_VALUES = 2**21
 
 

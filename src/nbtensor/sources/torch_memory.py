@@ -13,8 +13,11 @@ import torch
 
 from nbtensor.core.axes import Box, box_shape
 from nbtensor.core.layout import Placement
+from nbtensor.core.numbers import format_bytes
+from nbtensor.sources import is_a
 from nbtensor.sources.cpu_storage import CpuStorage, Strided
 from nbtensor.sources.values import Array, Values
+from nbtensor.sources.vanishing import other_threads_run
 
 # Device types whose memory the CPU can address.
 CPU_DEVICES = {"cpu"}
@@ -113,11 +116,10 @@ class DeviceStorage(Strided):
     def read_on_device(self, box: Box) -> torch.Tensor:
         storage = self.owner(torch.UntypedStorage.nbytes)
         width = self.placement.itemsize
-        skipped = sum(part.start * stride for part, stride in zip(box, self.strides, strict=True))
         with unobserved():
             return torch.empty(0, dtype=self._torch_dtype, device=self._device).set_(
                 storage,
-                (self.placement.offset + skipped) // width,
+                (self.placement.offset + self.offset_of(box)) // width,
                 box_shape(box),
                 [stride // width for stride in self.strides],
             )
@@ -142,5 +144,28 @@ def stored_values(x: torch.Tensor, placement: Placement | None = None) -> Values
     """The elements of a strided tensor, as they lie in its storage."""
     placement = placement or placement_of(x)
     if x.device.type in CPU_DEVICES:
-        return CpuStorage(x.untyped_storage(), _locate, placement, numpy_dtype(x.dtype))
+        dtype = numpy_dtype(x.dtype)
+        return CpuStorage(x.untyped_storage(), _locate, placement, dtype, other_threads_run)
     return DeviceStorage(x, placement)
+
+
+def storage_fault(x: torch.Tensor, depth: int = 3) -> str | None:
+    """Why reading ``x``, even by torch's own repr, would run outside its memory."""
+    with unobserved():
+        storage = own_storage(x)
+        if storage is None or x.layout != torch.strided:
+            # A wrapper or a sparse tensor is as safe as the tensors that it is made of.
+            inner = [*sparse_parts(x), *vars(x).values()] if depth else []
+            faults = (storage_fault(t, depth - 1) for t in inner if is_a(t, "torch", "Tensor"))
+            return next(filter(None, faults), None)
+        bits = PACKED_BITS.get(dtype_name(x.dtype))
+        if x.is_nested or bits:
+            needed = x.numel() * (bits or 8 * x.element_size()) // 8
+        else:
+            needed = placement_of(x).span[1] if x.numel() else 0
+    if storage.nbytes() >= needed:
+        return None
+    if not storage.nbytes():
+        return "its storage has been freed"
+    has = format_bytes(storage.nbytes())
+    return f"its storage has {has}, and its shape needs {format_bytes(needed)}"

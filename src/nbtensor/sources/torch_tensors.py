@@ -9,43 +9,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from nbtensor.core.numbers import format_bytes
 from nbtensor.core.summary import Metadata
 from nbtensor.sources import is_a, torch_kinds, torch_ragged
 from nbtensor.sources.base import Source, unreadable, with_details
 from nbtensor.sources.derived import Masked
 from nbtensor.sources.torch_memory import (
-    PACKED_BITS,
     dtype_name,
     own_storage,
     placement_of,
     sparse_parts,
+    storage_fault,
     stored_values,
     unobserved,
 )
 from nbtensor.sources.torch_shards import shard_words
-
-
-def storage_fault(x: torch.Tensor, depth: int = 3) -> str | None:
-    """Why reading ``x``, even by torch's own repr, would run outside its memory."""
-    with unobserved():
-        storage = own_storage(x)
-        if storage is None or x.layout != torch.strided:
-            # A wrapper or a sparse tensor is as safe as the tensors that it is made of.
-            inner = [*sparse_parts(x), *vars(x).values()] if depth else []
-            faults = (storage_fault(t, depth - 1) for t in inner if is_a(t, "torch", "Tensor"))
-            return next(filter(None, faults), None)
-        bits = PACKED_BITS.get(dtype_name(x.dtype))
-        if x.is_nested or bits:
-            needed = x.numel() * (bits or 8 * x.element_size()) // 8
-        else:
-            needed = placement_of(x).span[1] if x.numel() else 0
-    if storage.nbytes() >= needed:
-        return None
-    if not storage.nbytes():
-        return "its storage has been freed"
-    has = format_bytes(storage.nbytes())
-    return f"its storage has {has}, and its shape needs {format_bytes(needed)}"
 
 
 def surely_finite(x: torch.Tensor) -> bool:

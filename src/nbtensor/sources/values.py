@@ -69,6 +69,10 @@ class Values(ABC):
         """Equal for two that read the same memory in the same way."""
         return (type(self), self.shape, self.dtype, *(each.identity for each in self.inputs))
 
+    def offset_of(self, box: Box) -> int:
+        """How far the box's first element lies from the very first, in the units of the strides."""
+        return int(sum(part.start * step for part, step in zip(box, self.strides, strict=True)))
+
     def read_all(self) -> Array:
         return self.read(whole_box(self.shape))
 

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nbtensor.containers.leaves import arrays_by_path, by_path, flatten, is_collection, is_numbers
+from nbtensor.containers.leaves import arrays_by_path, by_path, flatten, is_collection
 from nbtensor.core.atomic_write import AnyPath
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import clip
+from nbtensor.files.megengine import variable_name
+from nbtensor.files.reading import read
 from nbtensor.live import host
 from nbtensor.live.registry import registry
 from nbtensor.sources import describe, is_a
-
-if TYPE_CHECKING:
-    from nbtensor.sources.base import Source
+from nbtensor.sources.base import Source
 
 # What a mapped file counts for in the cache, so that it is closed in the end.
 _OPEN_FILE_BYTES = 2**22
@@ -26,7 +26,6 @@ def is_path(x: Any) -> bool:
 
 
 def arrays_in(path: AnyPath, *, for_display: bool = False) -> dict[str, Any]:
-    from nbtensor.files.reading import read
 
     contents = read(path)
     arrays = {name or Path(path).stem: x for name, x in arrays_by_path(contents.root).items()}
@@ -40,7 +39,6 @@ def arrays_in(path: AnyPath, *, for_display: bool = False) -> dict[str, Any]:
 
 def shown_as(path: AnyPath) -> tuple[Any, str]:
     """A file's one tensor, or else all of them; and a name for that."""
-    from nbtensor.files.megengine import variable_name
 
     arrays, title = arrays_in(path, for_display=True), Path(path).expanduser().absolute().name
     if len(arrays) != 1:
@@ -66,7 +64,7 @@ def sources_to_dump(collection: Any, prefix: str | None) -> dict[str, Source]:
             raise NbtensorError(f"{clip(path, 120)} can't be dumped: it is {leaf.same_as} again")
         if leaf.value is None:
             continue
-        if not (leaf.is_array or is_numbers(leaf.value) or is_a(leaf.value, "numpy", "generic")):
+        if not (leaf.is_numeric or is_a(leaf.value, "numpy", "generic")):
             kind = type(leaf.value).__name__
             raise NbtensorError(f"{clip(path, 120)} can't be dumped: it is a {kind}, not a tensor")
         sources[f"{prefix}.{path}" if prefix else path] = describe(leaf.value)

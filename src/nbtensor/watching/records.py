@@ -5,12 +5,9 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from nbtensor.core.summary import Finding, Summary
-
-if TYPE_CHECKING:
-    from nbtensor.sources.base import Source
+from nbtensor.sources.base import Source
 
 MOST_RECORDS_IN_A_STEP = 10_000
 

@@ -54,10 +54,10 @@ export function finisher(session: Session): HTMLElement {
     setRunning(!run);
     const thisRun = run;
     for (let restart = true; thisRun && run === thisRun; restart = false) {
-      const step = await session.ask<{ progress: number; done: boolean }>("finish", { restart });
+      const step = await session.ask("finish", { restart });
       if (!step) return setRunning(false);
       bar.value = step.progress;
-      if (step.done) return session.reopen();
+      if (step.done) return session.reopen("open", {});
     }
   });
   return h("span", { class: "row" }, toggle, bar);

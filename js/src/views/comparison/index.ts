@@ -1,28 +1,23 @@
-import type { Link } from "../../link.ts";
+import type { Link, Method, Params, Result } from "../../link.ts";
+import type { ComparisonInfo } from "../../messages.ts";
 import { button, h, makePressable, shadow } from "../common/dom.ts";
 import type { Session } from "../session.ts";
 import { axesBar } from "../tensor/axes-bar.ts";
-import type { TensorInfo } from "../tensor/index.ts";
 import { Model } from "../tensor/model.ts";
 import { Pane } from "../tensor/pane.ts";
-
-export interface ComparisonInfo {
-  kind: "comparison";
-  panes: string[];
-  /** The first mismatch and, if that is another, the worst. */
-  places: number[][];
-}
 
 const SCALE_WIDTH = 68;
 
 async function openModel(session: Session, key: string): Promise<Model | undefined> {
-  const wrap = (method: string, params: object = {}) => ({ key, method, params });
+  const wrap = (method: string, params: object) => ({ key, method, params });
   const link: Link = {
     request: (method, params, onSlow) =>
       session.link.request("child", wrap(method, params), onSlow),
   };
-  const ask = <T>(method: string, params?: object) => session.ask<T>("child", wrap(method, params));
-  const setup = (await ask<TensorInfo>("open"))?.picture;
+  const ask = <M extends Method>(method: M, params: Params<M>) =>
+    session.ask("child", wrap(method, params)) as Promise<Result<M> | undefined>;
+  const info = await ask("open", {});
+  const setup = info?.kind === "tensor" && info.picture;
   return setup ? Model.open({ ...session, link, ask, choices: new Map() }, setup) : undefined;
 }
 

@@ -1,9 +1,9 @@
 import { button, h, makePressable, shadow } from "../common/dom.ts";
 import type { Session } from "../session.ts";
-import { type SegmentsMessage, segmentMap } from "./segments.ts";
+import { segmentMap } from "./segments.ts";
 import { siteTable } from "./sites.ts";
 import { Timeline } from "./timeline.ts";
-import { Trace, type TraceMessage } from "./trace.ts";
+import { Trace } from "./trace.ts";
 
 const SCALE_WIDTH = 64;
 
@@ -12,7 +12,7 @@ export async function showHistory(session: Session, device: number): Promise<voi
   const { card, signal } = session;
   const container = card.querySelector(".nbt-trace") as HTMLElement;
   linkSegments(session, device);
-  const message = await session.ask<TraceMessage>("trace", { device: [device] });
+  const message = await session.ask("trace", { device });
   const trace = message && (await Trace.unpack(message));
   if (!trace || signal.aborted) return;
 
@@ -27,7 +27,7 @@ export async function showHistory(session: Session, device: number): Promise<voi
   resizes.observe(container);
   signal.addEventListener("abort", () => resizes.disconnect());
 
-  const { events, peak, focus, remarks } = trace.info;
+  const { events, peak, focus, findings } = trace.info;
   const tools = h(
     "span",
     { class: "zoom" },
@@ -42,8 +42,8 @@ export async function showHistory(session: Session, device: number): Promise<voi
   if (events > 1) caption.append(tools);
   shadow(container, ...(events > 1 ? [timeline.element] : []), caption, sites);
   choose(focus);
-  card.querySelectorAll<HTMLElement>(".nbt-remark").forEach((remark, number) => {
-    makePressable(remark, "go to that moment", () => choose(remarks[number] ?? focus));
+  card.querySelectorAll<HTMLElement>(".nbt-finding").forEach((finding, number) => {
+    makePressable(finding, "go to that moment", () => choose(findings[number] ?? focus));
   });
 }
 
@@ -52,7 +52,7 @@ function linkSegments(session: Session, device: number): void {
   const body = section?.lastElementChild as HTMLElement;
   const open = async () => {
     if (!section?.open || body.shadowRoot) return;
-    const message = await session.ask<SegmentsMessage>("segments", { device: [device] });
+    const message = await session.ask("segments", { device });
     if (message && !body.shadowRoot) shadow(body, segmentMap(message, body.clientWidth || 720));
   };
   section?.addEventListener("toggle", open);

@@ -1,31 +1,20 @@
+import type { MemoryInfo } from "../../messages.ts";
 import { button, h, makePressable, shadow } from "../common/dom.ts";
 import type { Child, Session } from "../session.ts";
-import { type Key, makeSortable } from "../table/sortable.ts";
+import { type Order, sortInPlace } from "../table/sortable.ts";
 import { linkTree, numberIn } from "../table/tree.ts";
 import { showHistory } from "./history.ts";
 import { keepFolds, refreshTools } from "./refresh.ts";
-
-export interface MemoryInfo {
-  kind: "memory";
-  /** Row numbers hold only within one generation of the card. */
-  generation: number;
-  /** For each table of the card, the sort keys of each row. */
-  tables: Key[][][];
-  refreshable: boolean;
-  openable: boolean;
-  /** For each device, what its buttons do. */
-  actions: string[][];
-  /** The traced device that is shown, if any. */
-  trace: number | null;
-}
 
 export function showMemory(session: Session, info: MemoryInfo): void {
   const { card } = session;
   const all = (selector: string) => [...card.querySelectorAll<HTMLElement>(selector)];
   const open = tensorSlot(session, info);
   all(".nbt-table").forEach((table, number) => {
-    makeSortable(table, info.tables[number] ?? [], session.choices, `sort ${number}`);
-    if (info.openable) linkTree(session, table, open, { generation: [info.generation] });
+    const order = session.choices.get(`sort ${number}`) ?? { column: null, descending: false };
+    session.choices.set(`sort ${number}`, order);
+    sortInPlace(table, info.tables[number] ?? [], order as Order);
+    if (info.openable) linkTree(session, table, open, info.generation);
   });
   keepFolds(session);
   const nameInFull = ({ target }: Event) => {
@@ -35,7 +24,7 @@ export function showMemory(session: Session, info: MemoryInfo): void {
   };
   card.addEventListener("pointerover", nameInFull, { signal: session.signal });
   for (const rank of all("[class^=nbt-rank-]")) {
-    const choose = () => session.reopen("choose", { device: [numberIn(rank, "rank")] });
+    const choose = () => session.reopen("choose", { device: numberIn(rank, "rank") });
     makePressable(rank, "show this one", choose);
   }
   if (info.trace !== null) void showHistory(session, info.trace);
@@ -43,7 +32,7 @@ export function showMemory(session: Session, info: MemoryInfo): void {
 
   all(".nbt-head").forEach((heading, device) => {
     const actions = (info.actions[device] ?? []).map((action) =>
-      button(action, action, () => session.reopen("act", { action, device: [device] })),
+      button(action, action, () => session.reopen("act", { action, device })),
     );
     const tools = h(
       "span",
@@ -54,8 +43,8 @@ export function showMemory(session: Session, info: MemoryInfo): void {
     heading.append(shadow(h("span", { style: "margin-left:auto" }), tools));
   });
   for (const cell of all("[class^=nbt-release-]")) {
-    const node = [info.generation, numberIn(cell, "release")];
-    const release = button("release", "release", () => session.reopen("release", { node }));
+    const row = { generation: info.generation, row: numberIn(cell, "release") };
+    const release = button("release", "release", () => session.reopen("release", row));
     // The row itself opens on a click.
     release.addEventListener("click", (event) => event.stopPropagation());
     shadow(cell, release);

@@ -8,7 +8,7 @@ export function refreshTools(session: Session): HTMLElement[] {
   const { card, choices, signal } = session;
   const refresh = button("refresh", "refresh", async () => {
     choices.set("pressed", true);
-    await session.reopen("refresh");
+    await session.reopen("refresh", {});
   });
   // The card is built anew, and this button with it.
   if (choices.delete("pressed")) queueMicrotask(() => refresh.focus({ preventScroll: true }));
@@ -29,7 +29,7 @@ export function refreshTools(session: Session): HTMLElement[] {
     const paused = waiting || document.hidden || card.querySelector(".nbt-opened");
     if (!choices.get("auto") || !inSight || paused) return;
     waiting = true;
-    await session.reopen("refresh");
+    await session.reopen("refresh", {});
     waiting = false;
   }, EVERY_MS);
   signal.addEventListener("abort", () => {

@@ -1,19 +1,6 @@
+import type { Segment, SegmentMaps } from "../../messages.ts";
 import { button, h, prepareCanvas } from "../common/dom.ts";
 import { formatBytes } from "./bytes.ts";
-
-type Block = [offset: number, size: number, stack: number];
-
-interface Segment {
-  size: number;
-  kind: string;
-  blocks: Block[];
-}
-
-export interface SegmentsMessage {
-  maps: { name: string; words: string; segments: Segment[] }[];
-  /** The call site of each stack. */
-  places: string[];
-}
 
 interface Placed {
   segment: Segment;
@@ -73,7 +60,7 @@ function describe({ segment, x, width }: Placed, at: number, places: string[]): 
   return `${what}, in a segment of ${formatBytes(segment.size)} (${segment.kind})`;
 }
 
-export function segmentMap({ maps, places }: SegmentsMessage, width: number): HTMLElement {
+export function segmentMap({ maps, places }: SegmentMaps, width: number): HTMLElement {
   const canvas = h("canvas", { role: "img", "aria-label": "map of segments and blocks" });
   const words = h("div", { class: "muted" });
   const pointed = h("div", { role: "tooltip" }, "\u00a0");

@@ -1,28 +1,5 @@
+import type { TraceMessage } from "../../messages.ts";
 import { unpack } from "../common/packing.ts";
-
-export interface TraceMessage {
-  events: number;
-  /** For each allocation: typed arrays, deflated and in base64. */
-  birth: string;
-  death: string;
-  size: string;
-  stack: string;
-  site: string;
-  /** For each moment. */
-  milliseconds: string | null;
-  stacks: number[][];
-  frames: [place: string, source: string, file: string, isUsers: boolean][];
-  sites: [place: string, source: string][];
-  /** The sites that have a colour of their own. The last colour is for all others. */
-  coloured: number[];
-  colours: string[];
-  reserved: [moment: number, bytes: number][];
-  spans: [name: string, start: number, stop: number][];
-  ooms: number[];
-  peak: number;
-  focus: number;
-  remarks: number[];
-}
 
 export interface Total {
   key: number;

@@ -1,14 +1,10 @@
+import type { TableInfo } from "../../messages.ts";
 import { finisher } from "../common/controls.ts";
-import { button, h, makePressable, shadow } from "../common/dom.ts";
+import { button, h, shadow } from "../common/dom.ts";
 import { latest } from "../common/latest.ts";
 import type { Child, Session } from "../session.ts";
-import { linkTree, numberIn } from "./tree.ts";
-
-export interface TableInfo {
-  kind: "table";
-  rows: number;
-  unfinished: boolean;
-}
+import { linkTitles } from "./sortable.ts";
+import { linkTree } from "./tree.ts";
 
 const FEWEST_TO_FILTER = 7;
 
@@ -23,34 +19,17 @@ export function showTable(session: Session, info: TableInfo): void {
 
   const query = { words: "", column: null as number | null, descending: false };
   const search = latest(async () => {
-    const found = await session.ask<{ html: string }>("search", { ...query });
-    if (!found || session.signal.aborted) return;
+    const found = await session.ask("search", { ...query });
+    if (found === undefined || session.signal.aborted) return;
     opener.close();
     const fresh = h("div", { class: "nbt-rows" });
-    fresh.innerHTML = found.html;
+    fresh.innerHTML = found;
     body?.replaceWith(fresh);
     body = fresh;
     linkTree(session, fresh, opener.open);
   });
 
-  const titles = [...listing.querySelectorAll<HTMLElement>("[class^=nbt-sort-]")];
-  const words = titles.map((title) => title.textContent);
-  titles.forEach((title) => {
-    const column = numberIn(title, "sort");
-    // Names start from A and numbers from the largest; a third click ends the sorting.
-    const first = column > 0;
-    makePressable(title, "sort by this", () => {
-      if (query.column !== column) Object.assign(query, { column, descending: first });
-      else if (query.descending === first) query.descending = !first;
-      else query.column = null;
-      titles.forEach((each, at) => {
-        const sorted = each === title && query.column !== null;
-        each.textContent = `${words[at]}${sorted ? (query.descending ? "▾" : "▴") : ""}`;
-      });
-      search();
-    });
-  });
-
+  linkTitles(listing, query, search);
   if (info.rows >= FEWEST_TO_FILTER) {
     const filter = h("input", { class: "slices", "aria-label": "filter", placeholder: "filter" });
     Object.assign(filter, { size: 12, spellcheck: false });
@@ -81,7 +60,7 @@ function rowOpener(session: Session) {
       "margin:2px 0 8px;padding:4px 10px 6px;border:1px solid rgba(128,128,128,.3);border-radius:6px";
     session.card.querySelector(`.nbt-leaf-${number}`)?.after(slot);
     shown = { number, slot, child: session.child(view, String(number)) };
-    const code = (await session.ask<{ code: string | null }>("code", { key: number }))?.code;
+    const code = await session.ask("code", { row: number, generation: null });
     if (!code) return;
     const said = h("span", { class: "small muted", role: "status" });
     const copy = button("copy", "copy the path as Python", async () => {

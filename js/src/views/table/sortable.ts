@@ -1,41 +1,47 @@
 import { h, makePressable } from "../common/dom.ts";
+import { numberIn } from "./tree.ts";
 
-export type Key = string | number;
-type Order = { column: number; descending: boolean };
-
-function compare(a: Key = "", b: Key = ""): number {
-  if (typeof a === "number" && typeof b === "number") return a - b;
-  return String(a).localeCompare(String(b), undefined, { numeric: true });
+export interface Order {
+  column: number | null;
+  descending: boolean;
 }
 
-/** Sorts a card's table by a click on a title. The order is remembered in `choices`. */
-export function makeSortable(
-  table: HTMLElement,
-  keys: Key[][],
-  choices: Map<string, unknown>,
-  choice: string,
-): void {
-  const titles = [...table.querySelectorAll<HTMLElement>(".nbt-sort")];
-  const rows = [...table.querySelectorAll(".nbt-row")].map((row, at) => ({ row, keys: keys[at] }));
+/** A click on a title changes `order`. Text starts from A and numbers from the largest. */
+export function linkTitles(table: Element, order: Order, sort: () => void): void {
+  const titles = [...table.querySelectorAll<HTMLElement>("[class^=nbt-sort-]")];
   const arrow = h("span", { "aria-hidden": "true" });
-  const chosen = () => choices.get(choice) as Order | undefined;
-  const apply = () => {
-    const order = chosen();
-    if (!order) return;
-    const { column, descending } = order;
-    rows.sort((a, b) => compare(a.keys?.[column], b.keys?.[column]) * (descending ? -1 : 1));
-    table.append(...rows.map(({ row }) => row));
-    arrow.textContent = descending ? " ▾" : " ▴";
-    titles[column]?.append(arrow);
+  const mark = () => {
+    arrow.remove();
+    arrow.textContent = order.descending ? "▾" : "▴";
+    titles.find((title) => numberIn(title, "sort") === order.column)?.append(arrow);
   };
-  titles.forEach((title, column) => {
+  for (const title of titles) {
+    const [column, first] = [numberIn(title, "sort"), title.style.textAlign !== "left"];
     makePressable(title, `sort by ${title.textContent}`, () => {
-      const order = chosen();
-      const numeric = typeof keys[0]?.[column] === "number";
-      const descending = order?.column === column ? !order.descending : numeric;
-      choices.set(choice, { column, descending });
-      apply();
+      if (order.column !== column) Object.assign(order, { column, descending: first });
+      else if (order.descending === first) order.descending = !first;
+      else order.column = null;
+      mark();
+      sort();
     });
-  });
-  apply();
+  }
+  mark();
+}
+
+/** Sorts rows that are all in the page, by the kernel's keys for each. */
+export function sortInPlace(table: Element, keys: (string | number)[][], order: Order): void {
+  const rows = [...table.querySelectorAll(".nbt-row")].map((row, at) => ({ row, keys: keys[at] }));
+  const sort = () => {
+    const sorted = rows.toSorted((first, second) => {
+      const [a = "", b = ""] = [first, second].map(({ keys }) => keys?.[order.column ?? -1]);
+      const sign =
+        typeof a === "number"
+          ? a - Number(b)
+          : a.localeCompare(String(b), undefined, { numeric: true });
+      return order.descending ? -sign : sign;
+    });
+    table.append(...sorted.map(({ row }) => row));
+  };
+  linkTitles(table, order, sort);
+  sort();
 }

@@ -11,18 +11,21 @@ export function linkTree(
   session: Session,
   tree: HTMLElement,
   open: (number: number) => void,
-  params = {},
+  generation: number | null = null,
 ) {
   const loading = new WeakSet<Element>();
   const load = async (gap: HTMLElement) => {
-    const nodes = /nbt-gap-(\d+)-(\d+)-(\d+)/.exec(gap.className)?.slice(1).map(Number);
+    const [, a, b, c] = /nbt-gap-(\d+)-(\d+)-(\d+)/.exec(gap.className) ?? [];
     if (loading.has(gap)) return;
     loading.add(gap);
-    const page = await session.ask<{ html: string }>("nodes", { nodes, ...params });
+    const page = await session.ask("nodes", {
+      nodes: [Number(a), Number(b), Number(c)],
+      generation,
+    });
     loading.delete(gap);
-    if (!page) return;
+    if (page === undefined) return;
     const rows = h("template");
-    rows.innerHTML = page.html;
+    rows.innerHTML = page;
     link(rows.content);
     gap.replaceWith(rows.content);
   };

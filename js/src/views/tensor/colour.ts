@@ -1,8 +1,8 @@
+import type { Pair, Setup } from "../../messages.ts";
 // Cells to colours. With the usual choices this gives the card's own picture; a browser test
 // holds the two together.
 import { type Cells, NAN, NEGINF, POSINF, UNREAD } from "./engine.ts";
 import { digitsToTellApart, inUnits } from "./numbers.ts";
-import type { Pair, Setup } from "./setup.ts";
 
 export type Rgb = [number, number, number];
 

@@ -1,6 +1,6 @@
+import type { Distribution } from "../../messages.ts";
 import { button, h, prepareCanvas } from "../common/dom.ts";
 import { latest } from "../common/latest.ts";
-import type { Distribution } from "./engine.ts";
 import type { Model } from "./model.ts";
 import { digitsToTellApart, formatShare, inUnits, withCommas } from "./numbers.ts";
 
@@ -13,10 +13,10 @@ export function distributionPanel(model: Model, width: () => number): HTMLElemen
   let repaint = () => {};
   const update = latest(async () => {
     if (!model.choices.open.has("distribution")) return;
-    const found = await model.engine.spread(model.layout.selection(), exact);
+    const found = await model.engine.distribution({ ...model.layout.selection(), exact });
     exact = false;
-    if (!found) return;
-    if (!found.counts) return panel.replaceChildren("there is no finite value");
+    if (found === undefined) return;
+    if (!found) return panel.replaceChildren("there is no finite value");
     const count = button("count exactly", "count exactly", () => {
       exact = true;
       count.disabled = true;

@@ -60,7 +60,9 @@ export function selectionStats(model: Model): HTMLElement {
     const selection = layout.selection();
     const isWhole = !layout.reduction && String(selection.count) === String(setup.shape);
     line.hidden = isWhole || !choices.exploring;
-    const stats = line.hidden ? undefined : await model.engine.stats(selection, false);
+    const stats = line.hidden
+      ? undefined
+      : await model.engine.stats({ ...selection, exact: false });
     if (!stats) return;
     const pairs = stats.pairs.map(([label, text]) =>
       h("span", {}, h("span", { class: "muted" }, `${label} `), text),

@@ -1,5 +1,5 @@
+import type { Found, Selection } from "../../messages.ts";
 import { button, h } from "../common/dom.ts";
-import type { Found, Selection } from "./engine.ts";
 import { absolute } from "./layout.ts";
 import type { Model } from "./model.ts";
 import { scope } from "./scope.ts";
@@ -27,10 +27,10 @@ export function findPanel(model: Model): HTMLElement {
     );
     const after = positions?.every((at) => at !== undefined) ? positions : null;
     results.textContent = "searching…";
-    let found = await engine.find(selection, { after, backwards, threshold });
+    let found = await engine.find({ ...selection, after, backwards, threshold });
     // From the other end again, as a text search does.
     if (found && !found.index && after)
-      found = await engine.find(selection, { after: null, backwards, threshold });
+      found = await engine.find({ ...selection, after: null, backwards, threshold });
     go(selection, found?.index, "there is none");
   };
   const both = (what: string, threshold: () => number | null) => [
@@ -39,7 +39,11 @@ export function findPanel(model: Model): HTMLElement {
   ];
   const extreme = (key: "argmin" | "argmax") => async () => {
     const selection = everything();
-    go(selection, (await engine.stats(selection, true))?.[key], "there is no finite value");
+    go(
+      selection,
+      (await engine.stats({ ...selection, exact: true }))?.[key],
+      "there is no finite value",
+    );
   };
   const limit = h("input", {
     class: "box",
@@ -59,17 +63,17 @@ export function findPanel(model: Model): HTMLElement {
   });
   const largest = async () => {
     const selection = everything();
-    const answer = await engine.largest(
-      selection,
-      Math.max(1, Math.min(100, Math.round(count.valueAsNumber) || 10)),
-    );
+    const answer = await engine.largest({
+      ...selection,
+      most: Math.max(1, Math.min(100, Math.round(count.valueAsNumber) || 10)),
+    });
     const item = ({ index, text }: Found) => {
       const place = absolute(selection, index ?? []);
       const words = `${model.name(model.only(place))} = ${text}`;
       return button(`${words} ${model.labelsAt(place)}`.trim(), words, () => model.jumpTo(place));
     };
     listed = JSON.stringify(selection);
-    results.replaceChildren(...(answer?.found ?? []).map(item));
+    results.replaceChildren(...(answer ?? []).map(item));
   };
   const group = (...parts: (HTMLElement | string)[]) => h("span", { class: "tools" }, ...parts);
   const controls = h(

@@ -1,7 +1,7 @@
+import type { Pair } from "../../messages.ts";
 import { Axis } from "../common/axis.ts";
 import type { Model } from "./model.ts";
 import type { Viewport } from "./paint.ts";
-import type { Pair } from "./setup.ts";
 import { panelCount } from "./tile.ts";
 
 // The size of a cell at full zoom: room for a number.

@@ -1,8 +1,8 @@
+import type { Pair } from "../../messages.ts";
 import { button, h } from "../common/dom.ts";
 import { latest } from "../common/latest.ts";
 import type { Window } from "./layout.ts";
 import type { Model } from "./model.ts";
-import type { Pair } from "./setup.ts";
 
 const [ROWS, ROW_HEIGHT, CELL_WIDTH, MOST_COPIED] = [10, 18, 112, 2 ** 16];
 // No element may be much larger, so beyond this a pixel of scrolling passes several cells.
@@ -58,7 +58,7 @@ export function valuesPanel(model: Model, width: () => number): HTMLElement {
     for (const side of [0, 1] as const)
       window[axes()[side]] = { start: from[side], stop: from[side] + count[side] };
     const selection = layout.selection(window);
-    const texts = (await model.engine.texts(selection))?.texts;
+    const texts = await model.engine.texts(selection);
     const at = (row: number, column: number) =>
       down < across || across < 0 ? row * count[1] + column : column * count[0] + row;
     describe(model.name(selection));

@@ -1,19 +1,11 @@
+import type { Place, TensorInfo } from "../../messages.ts";
 import { finisher } from "../common/controls.ts";
 import { h, makePressable, shadow } from "../common/dom.ts";
-import type { Place, Session } from "../session.ts";
+import type { Session } from "../session.ts";
 import { linkTree } from "../table/tree.ts";
 import { linkSections, sequenceSlot } from "./children.ts";
 import { Model } from "./model.ts";
 import { showPicture } from "./picture.ts";
-import type { Setup } from "./setup.ts";
-
-export interface TensorInfo {
-  kind: "tensor";
-  picture: Setup | null;
-  sequences: number;
-  findings: (Place | null)[];
-  unfinished: boolean;
-}
 
 /** Returns the way to go to a place in it. */
 export async function showTensor(session: Session, info: TensorInfo) {

@@ -1,5 +1,4 @@
-import type { Reduction, Selection } from "./engine.ts";
-import type { Imaging } from "./setup.ts";
+import type { Imaging, Reduction, Selection } from "../../messages.ts";
 
 export type Role = "rows" | "columns" | "panels" | "colour" | "slider" | Reduction;
 export const MOST_PANELS = 64;

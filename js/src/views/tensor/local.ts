@@ -1,10 +1,21 @@
+import type {
+  Found,
+  LargestRequest,
+  LocalValues,
+  Pair,
+  Search,
+  Selection,
+  Setup,
+  Stats,
+  TileRequest,
+} from "../../messages.ts";
 // The kernel's answers again, for values that are in the browser: a small tensor, or a saved one.
 // tests/test_engines.py puts the same questions to both.
 import { unpack } from "../common/packing.ts";
-import type { Average, Cells, Engine, Found, Search, Selection, Stats } from "./engine.ts";
+import type { Cells, Engine } from "./engine.ts";
 import { NAN, NEGINF, POSINF, shapeOf } from "./engine.ts";
 import * as write from "./numbers.ts";
-import type { Floats, LocalValues, Pair, Setup } from "./setup.ts";
+import type { Floats } from "./setup.ts";
 import { product, stridesOf, unpackNumbers } from "./setup.ts";
 
 const TEXTS_WITH_A_TILE = 4096;
@@ -102,10 +113,10 @@ export class LocalEngine implements Engine {
   }
 
   #found(selected: Selected, at: number | undefined): Found {
-    if (at === undefined) return { index: null, text: null };
+    if (at === undefined) return { index: null, text: null, note: null };
     const strides = stridesOf(selected.shape);
     const index = selected.shape.map((size, axis) => Math.floor(at / (strides[axis] ?? 1)) % size);
-    return { index, text: this.#text(selected, at) };
+    return { index, text: this.#text(selected, at), note: null };
   }
 
   /** The places of the values that are there, in row-major order. */
@@ -117,7 +128,7 @@ export class LocalEngine implements Engine {
     return places;
   }
 
-  async tile(selection: Selection, pool: number[], average: Average): Promise<Cells> {
+  async tile({ pool, average, ...selection }: TileRequest): Promise<Cells> {
     const selected = this.#select(selection);
     const { shape, values, absent } = selected;
     const cells = shape.map((size, axis) => Math.ceil(size / (pool[axis] ?? 1)));
@@ -155,7 +166,7 @@ export class LocalEngine implements Engine {
 
   async texts(selection: Selection) {
     const selected = this.#select(selection);
-    return { texts: Array.from(selected.values, (_, at) => this.#text(selected, at)) };
+    return Array.from(selected.values, (_, at) => this.#text(selected, at));
   }
 
   #extremes(selected: Selected, places: number[]): [number | undefined, number | undefined] {
@@ -224,7 +235,7 @@ export class LocalEngine implements Engine {
     return { pairs, argmin: argmin ?? null, argmax: argmax ?? null };
   }
 
-  async find(selection: Selection, { after, backwards, threshold }: Search): Promise<Found> {
+  async find({ after, backwards, threshold, ...selection }: Search): Promise<Found> {
     const selected = this.#select(selection);
     const places = this.#places(selected, (value) =>
       threshold === null ? !Number.isFinite(value) : Math.abs(value) > threshold,
@@ -237,21 +248,22 @@ export class LocalEngine implements Engine {
     return this.#found(selected, next);
   }
 
-  async largest(selection: Selection, most: number) {
+  async largest({ most, ...selection }: LargestRequest) {
     const selected = this.#select(selection);
     const size = (at: number) => Math.abs(selected.values[at] ?? 0);
     const finite = this.#places(selected, Number.isFinite);
     const cut = Float64Array.from(finite, size).sort().at(-Math.min(most, finite.length)) ?? 0;
     const ranked = finite.filter((at) => size(at) >= cut).sort((a, b) => size(b) - size(a));
-    return { found: ranked.slice(0, most).map((at) => this.#found(selected, at)) };
+    return ranked.slice(0, most).map((at) => this.#found(selected, at));
   }
 
-  async spread(selection: Selection) {
+  async distribution(selection: Selection) {
     const selected = this.#select(selection);
     const { formats, quantiles, spread } = this.#setup;
     const places = this.#places(selected, Number.isFinite);
     const finite = Float64Array.from(places, (at) => selected.values[at] ?? 0).sort();
     const ordered = finite.filter((value) => value >= (spread.fillBelow ?? -Infinity));
+    if (!ordered.length) return null;
     const [low = 0, high = 0] = [ordered[0], ordered.at(-1)];
     const counts = new Array<number>(BINS).fill(0);
     for (const value of ordered) {
@@ -265,7 +277,7 @@ export class LocalEngine implements Engine {
     return {
       low,
       high,
-      counts: ordered.length ? counts : null,
+      counts,
       quantiles: quantiles.map(
         (share) => ordered[Math.floor(share * (ordered.length - 1))] ?? null,
       ),

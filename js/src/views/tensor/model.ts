@@ -1,9 +1,9 @@
+import type { Selection, Setup } from "../../messages.ts";
 import type { Session } from "../session.ts";
 import type { Colouring } from "./colour.ts";
-import { type Engine, kernelEngine, type Selection } from "./engine.ts";
+import { type Engine, kernelEngine } from "./engine.ts";
 import { isReduction, Layout, MOST_PANELS } from "./layout.ts";
 import { LocalEngine } from "./local.ts";
-import type { Setup } from "./setup.ts";
 import { writeSlices } from "./slices.ts";
 
 export type Index = (number | null)[];

@@ -1,6 +1,7 @@
+import type { Spread } from "../../messages.ts";
+
 // The kernel writes numbers wherever it can. These are for values that are in the browser, and
 // tests/test_engines.py holds them to the same text.
-import type { Spread } from "./setup.ts";
 
 const special = (value: number) => (Number.isNaN(value) ? "nan" : value > 0 ? "inf" : "-inf");
 

@@ -1,8 +1,8 @@
+import type { Pair, Setup } from "../../messages.ts";
 // Draws one panel, with the origin at its corner.
 import { type Axis, cellsIn, type Stretch } from "../common/axis.ts";
 import { INK_ON_ANY_THEME } from "../common/dom.ts";
 import { markOf } from "./colour.ts";
-import type { Pair, Setup } from "./setup.ts";
 import type { Painted, Tile } from "./tile.ts";
 
 type Context = CanvasRenderingContext2D;

@@ -1,8 +1,8 @@
+import type { Pair, Selection } from "../../messages.ts";
 import type { Axis, Stretch } from "../common/axis.ts";
 import { h, INK_ON_ANY_THEME, prepareCanvas } from "../common/dom.ts";
 import { type Steerable, steer } from "../common/gestures.ts";
 import { latest } from "../common/latest.ts";
-import type { Selection } from "./engine.ts";
 import { Geometry } from "./geometry.ts";
 import { absolute, type Window } from "./layout.ts";
 import { caption, colourBar, drawTicks, scaleEnds } from "./legend.ts";
@@ -17,7 +17,6 @@ import {
   paintLine,
 } from "./paint.ts";
 import { Readout } from "./readout.ts";
-import type { Pair } from "./setup.ts";
 import { fetchTile, keyOf, paintTile } from "./tile.ts";
 
 type Cell = [panel: number, row: number, column: number];

@@ -1,8 +1,8 @@
+import type { Setup } from "../../messages.ts";
 import { h } from "../common/dom.ts";
 import type { Window } from "./layout.ts";
 import { absolute } from "./layout.ts";
 import type { Model } from "./model.ts";
-import type { Setup } from "./setup.ts";
 
 /** Turns the card's small multiples into a map: it marks the open slice, and a click picks one. */
 export function linkPanels(

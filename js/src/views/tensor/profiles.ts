@@ -1,7 +1,8 @@
+import type { Selection } from "../../messages.ts";
 import { button, choice, h, prepareCanvas } from "../common/dom.ts";
 import { latest } from "../common/latest.ts";
 import { markOf } from "./colour.ts";
-import { type Selection, shapeOf, UNREAD } from "./engine.ts";
+import { shapeOf, UNREAD } from "./engine.ts";
 import { absolute, type Window } from "./layout.ts";
 import type { Model } from "./model.ts";
 import { inUnits } from "./numbers.ts";
@@ -62,7 +63,11 @@ async function profile(
   const average = kind === "mean" || kind === "rms" ? kind : null;
   const { count } = layout.use(axis);
   const block = Math.ceil(count / MOST_POINTS);
-  const cells = await engine.tile(selection, shapeOf(selection).with(axis, block), average);
+  const cells = await engine.tile({
+    ...selection,
+    pool: shapeOf(selection).with(axis, block),
+    average,
+  });
   if (!cells) return h("div");
   const fill = setup.spread.fillBelow ?? -Infinity;
   const values = Array.from(cells.high, (high, at) => {
@@ -105,7 +110,10 @@ async function profile(
       [axis]: { start: at * block, stop: Math.min(count, (at + 1) * block) },
     });
     const peak = async () =>
-      absolute(part, (await engine.largest(part, 1))?.found[0]?.index ?? part.start.map(() => 0));
+      absolute(
+        part,
+        (await engine.largest({ ...part, most: 1 }))?.[0]?.index ?? part.start.map(() => 0),
+      );
     const index = block > 1 ? ((await peak())[axis] ?? 0) : layout.indexAt(axis, at);
     const label = model.label(axis, index);
     const place = `${index * (model.factors[axis] ?? 1)}${label === undefined ? "" : ` “${label}”`}`;

@@ -1,6 +1,7 @@
+import type { Selection } from "../../messages.ts";
 import { h } from "../common/dom.ts";
 import { latest } from "../common/latest.ts";
-import { type Selection, shapeOf } from "./engine.ts";
+import { shapeOf } from "./engine.ts";
 import { absolute } from "./layout.ts";
 import type { Model } from "./model.ts";
 import { product } from "./setup.ts";
@@ -20,7 +21,7 @@ export class Readout {
       if (cell && model.layout.axisOf("colour") >= 0 && product(shapeOf(cell)) <= 4) {
         const pixel = await model.engine.texts(cell);
         if (pixel && cell === this.#wanted)
-          this.#write(`${model.name(cell)} = ${pixel.texts.join(", ")}`);
+          this.#write(`${model.name(cell)} = ${pixel.join(", ")}`);
         return;
       }
       const found = cell && (await model.engine.probe(cell));

@@ -1,5 +1,5 @@
+import type { Selection } from "../../messages.ts";
 import { choice, h } from "../common/dom.ts";
-import type { Selection } from "./engine.ts";
 import type { Window } from "./layout.ts";
 import type { Model } from "./model.ts";
 

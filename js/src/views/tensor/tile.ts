@@ -63,7 +63,7 @@ export async function fetchTile(
   const window: Window = Object.fromEntries(axes.map((axis, at) => [axis, parts[at] as Stretch]));
   const pool = layout.axes.map((_, axis) => parts[axes.indexOf(axis)]?.pool ?? 1);
   const [selection, key] = [layout.selection(window), keyOf(model)];
-  const cells = await model.engine.tile(selection, pool, averageOf(model));
+  const cells = await model.engine.tile({ ...selection, pool, average: averageOf(model) });
   const strides = stridesOf(
     shapeOf(selection).map((size, axis) => Math.ceil(size / (pool[axis] ?? 1))),
   );

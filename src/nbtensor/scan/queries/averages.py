@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import math
-import time
+from functools import partial
 
 import numpy as np
 
 from nbtensor.core.axes import ceil_div
 from nbtensor.scan.blocks import Blocks
+from nbtensor.scan.driver import Driver
 from nbtensor.scan.queries.chunks import chunk_size
 from nbtensor.scan.reducers.pooling import pool
 from nbtensor.scan.tile import NAN, NEGINF, POSINF, UNREAD, Tile
-from nbtensor.sources.values import Values
+from nbtensor.sources.values import Array, Values
 
 
 def average_tile(
@@ -22,22 +22,29 @@ def average_tile(
     cells = tuple(map(ceil_div, values.shape, factors))
     total, count, flags = np.zeros(cells), np.zeros(cells), np.zeros(cells, np.uint8)
     blocks = Blocks(values.shape, values.strides, factors, chunk_size(values))
-    deadline, number = time.monotonic() + (math.inf if seconds is None else seconds), 0
+
+    def reduce(number: int) -> tuple[Array, ...]:
+        read = values.read(blocks.box(number))
+        block, present = np.ma.getdata(read).astype(np.float64), ~np.ma.getmaskarray(read)
+        usable, found = np.isfinite(block) & present, np.array(0, np.uint8)
+        if not usable.all():
+            kinds = np.isnan(block) * NAN + (block == np.inf) * POSINF + (block == -np.inf) * NEGINF
+            found = pool(np.bitwise_or, (kinds * present).astype(np.uint8), factors)
+            block[~usable] = 0
+        terms = np.square(block, out=block) if rms else block
+        return pool(np.add, terms, factors), pool(np.add, usable.astype(np.float32), factors), found
+
+    def merge(number: int, pooled: tuple[Array, ...]) -> None:
+        where = blocks.cells(blocks.box(number))
+        total[where] += pooled[0]
+        count[where] += pooled[1]
+        flags[where] |= pooled[2]
+
+    # In one thread, so that the sums come out the same each time.
+    driver = Driver(blocks.count, single_thread=True)
+    driver.run(partial(map, reduce), merge, seconds)
+    for box in blocks.boxes_from(driver.position):
+        flags[blocks.cells(box)] |= UNREAD
     with np.errstate(all="ignore"):
-        while number < blocks.count and (not number or time.monotonic() < deadline):
-            box = blocks.box(number)
-            number, where, read = number + 1, blocks.cells(box), values.read(box)
-            block, present = np.ma.getdata(read).astype(np.float64), ~np.ma.getmaskarray(read)
-            usable = np.isfinite(block) & present
-            if not usable.all():
-                kinds = (
-                    np.isnan(block) * NAN + (block == np.inf) * POSINF + (block == -np.inf) * NEGINF
-                )
-                flags[where] |= pool(np.bitwise_or, (kinds * present).astype(np.uint8), factors)
-                block[~usable] = 0
-            total[where] += pool(np.add, np.square(block, out=block) if rms else block, factors)
-            count[where] += pool(np.add, usable.astype(np.float32), factors)
-        for box in blocks.boxes_from(number):
-            flags[blocks.cells(box)] |= UNREAD
         means = np.sqrt(total / count) if rms else total / count
     return Tile(np.where(count > 0, means, np.inf), np.where(count > 0, means, -np.inf), flags)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from nbtensor.core.axes import Box
 from nbtensor.core.summary import Index
 from nbtensor.scan.blocks import Blocks
+from nbtensor.scan.driver import Driver
 from nbtensor.sources.sparse import SparseValues
 from nbtensor.sources.values import Array, Values
 
@@ -27,24 +29,32 @@ class Chunk(NamedTuple):
     locate: Callable[[Array], Array]
 
 
-def chunks(
-    values: Values, *, backwards: bool = False, beyond: Index | None = None
-) -> Iterator[Chunk]:
-    """Dense values in row-major order, less the blocks that end before ``beyond``.
+def visit_chunks(
+    values: Values,
+    visit: Callable[[Chunk], object],
+    *,
+    backwards: bool = False,
+    beyond: Index | None = None,
+) -> None:
+    """Visit dense values in row-major order from ``beyond`` on, until ``visit`` returns True.
 
-    Of sparse values it gives the stored ones, in any order.
+    Of sparse values it visits all the stored ones, in any order.
     """
     if isinstance(values, SparseValues):
         for indices, stored in values.entries():
-            yield Chunk(stored, np.array(indices).T.__getitem__)
+            visit(Chunk(stored, np.array(indices).T.__getitem__))
         return
     rank = len(values.shape)
     blocks = Blocks(values.shape, range(rank, 0, -1), [1] * rank, chunk_size(values))
-    for number in range(blocks.count)[:: -1 if backwards else 1]:
-        box = blocks.box(number)
+
+    def read(number: int) -> Chunk | None:
+        box = blocks.box(blocks.count - 1 - number if backwards else number)
         first, last = tuple(part.start for part in box), tuple(part.stop - 1 for part in box)
-        if beyond is None or (first < beyond if backwards else last > beyond):
-            yield _chunk(values.read(box), box)
+        wanted = beyond is None or (first < beyond if backwards else last > beyond)
+        return _chunk(values.read(box), box) if wanted else None
+
+    driver = Driver(blocks.count, single_thread=True)
+    driver.run(partial(map, read), lambda _, chunk: chunk and visit(chunk))
 
 
 def _chunk(block: Array, box: Box) -> Chunk:

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import threading
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nbtensor.core import progress
 from nbtensor.core.axes import Box, box_shape, unravel
 from nbtensor.core.moments import square_root
 from nbtensor.core.summary import Index
 from nbtensor.core.tally import earliest
 from nbtensor.core.tolerance import Tolerance
 from nbtensor.scan.blocks import Blocks
-from nbtensor.scan.driver import in_threads
+from nbtensor.scan.driver import Driver
 from nbtensor.scan.queries.chunks import chunk_size
 from nbtensor.scan.reducers.base import sample_positions
 from nbtensor.scan.reducers.closeness import (
@@ -65,14 +64,17 @@ class Differences:
         finite = np.isfinite(a) & np.isfinite(b)
         return a[finite], b[finite]
 
-    def add(self, measured: Measured) -> None:
+    def add(self, number: int, block: _Block) -> None:
+        measured, located, self.samples[number] = block
+        if located:
+            self._add_mismatches(located)
         self.nonfinite += measured.nonfinite
         self.max_abs = max(measured.max_abs, self.max_abs)
         self.max_rel = max(measured.max_rel, self.max_rel)
         self.error_squares += measured.error_squares
         self.expected_squares += measured.expected_squares
 
-    def add_mismatches(self, other: Differences) -> None:
+    def _add_mismatches(self, other: Differences) -> None:
         self.mismatched += other.mismatched
         self.first = earliest((self.first, other.first))
         if other.worst_excess >= self.worst_excess:
@@ -81,6 +83,10 @@ class Differences:
             self.worst_excess = other.worst_excess
         pairs = zip(self.extents or other.extents, other.extents, strict=True)
         self.extents = [(min(a[0], b[0]), max(a[1], b[1])) for a, b in pairs]
+
+
+# A block's figures, where its mismatches are, and a sample of its pairs.
+_Block = tuple[Measured, Differences | None, tuple[Array, Array]]
 
 
 def differences(a: Values, b: Values, tolerance: Tolerance, names: tuple[str, str]) -> Differences:
@@ -96,25 +102,17 @@ def differences(a: Values, b: Values, tolerance: Tolerance, names: tuple[str, st
     )
     most = max(chunk_size(each, BLOCK_BYTES // width) for each in (a, b))
     blocks = Blocks(shape, strides, [1] * len(shape), most)
-    share, numbers, lock = SAMPLE_SIZE / math.prod(shape), itertools.count(), threading.Lock()
+    share, per_thread = SAMPLE_SIZE / math.prod(shape), threading.local()
 
-    def work(stop: threading.Event) -> None:
-        check = ToleranceCheck(tolerance, names)
-        with np.errstate(all="ignore"):
-            while not stop.is_set() and (number := next(numbers)) < blocks.count:
-                box = blocks.box(number)
-                x, y = (each.read(box).transpose(blocks.order).reshape(-1) for each in (a, b))
-                measured = check.measure(x, y)
-                located = None if measured.excess is None else _locate(measured.excess, blocks, box)
-                sample = _sample(x, y, share, number)
-                with lock:
-                    found.add(measured)
-                    found.samples[number] = sample
-                    if located:
-                        found.add_mismatches(located)
-                progress.report(number / blocks.count)
+    def measure(number: int) -> _Block:
+        check = vars(per_thread).setdefault("check", ToleranceCheck(tolerance, names))
+        box = blocks.box(number)
+        x, y = (each.read(box).transpose(blocks.order).reshape(-1) for each in (a, b))
+        measured = check.measure(x, y)
+        located = None if measured.excess is None else _locate(measured.excess, blocks, box)
+        return measured, located, _sample(x, y, share, number)
 
-    in_threads(work, blocks.count)
+    Driver(blocks.count).run(partial(map, measure), found.add)
     repeats = a.size // math.prod(shape)
     found.mismatched, found.nonfinite = found.mismatched * repeats, found.nonfinite * repeats
     spans = zip(found.extents, shape, a.shape, strict=False)

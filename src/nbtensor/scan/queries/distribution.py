@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbtensor.scan.queries.chunks import chunks, exceeds, magnitudes
+from nbtensor.scan.queries.chunks import Chunk, exceeds, magnitudes, visit_chunks
 from nbtensor.scan.start import start_scan
 from nbtensor.scan.summaries.spread import Spread
 from nbtensor.sources.values import Array, Values
@@ -99,8 +99,10 @@ def _counted(values: Values, spread: Spread, rough: Distribution, ordered: Array
     inside: list[list[tuple[Array, Array]]] = [[] for _ in brackets]
     kept = [0] * len(brackets)
     counts, lost, total = 0 * rough.counts, 0 * rough.lost, 0
-    for chunk, _ in chunks(values):
-        finite = chunk[np.isfinite(chunk)]
+
+    def count(chunk: Chunk) -> None:
+        nonlocal counts, lost, total
+        finite = chunk.values[np.isfinite(chunk.values)]
         lost, total = lost + _losses(finite), total + finite.size
         scaled = spread.units.scaled(finite)
         scaled = scaled[scaled >= spread.fill_below]
@@ -112,6 +114,8 @@ def _counted(values: Values, spread: Spread, rough: Distribution, ordered: Array
                     np.unique(scaled[(scaled >= least) & (scaled <= most)], return_counts=True)
                 )
                 kept[at] += len(inside[at][-1][0])
+
+    visit_chunks(values, count)
     quantiles: list[float | None] = []
     for at, quantile in enumerate(QUANTILES):
         candidates, times = (np.concatenate(each) for each in zip(*inside[at], strict=True))

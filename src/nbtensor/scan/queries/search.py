@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from nbtensor.core.summary import Index
-from nbtensor.scan.queries.chunks import chunks, exceeds, magnitudes
-from nbtensor.sources.sparse import SparseValues
+from nbtensor.scan.queries.chunks import Chunk, exceeds, magnitudes, visit_chunks
 from nbtensor.sources.values import Array, Values
 
 
@@ -23,24 +22,30 @@ def find_next(
     values: Values, cursor: Index | None, *, backwards: bool, threshold: float | None
 ) -> Index | None:
     """The nearest value past ``cursor`` beyond ±``threshold``; without one, NaN or infinite."""
-    sign, found = -1 if backwards else 1, []
-    for chunk, locate in chunks(values, backwards=backwards, beyond=cursor):
+    sign = -1 if backwards else 1
+    found: list[list[int]] = []
+
+    def search(read: Chunk) -> bool:
+        chunk, locate = read
         hits = ~np.isfinite(chunk) if threshold is None else exceeds(magnitudes(chunk), threshold)
         indices = sign * locate(np.flatnonzero(hits))
         if cursor is not None:
             indices = indices[_after(indices, sign * np.array(cursor))]
         for axis in range(indices.shape[1]) if len(indices) else ():
             indices = indices[indices[:, axis] == indices[:, axis].min()]
-        found += indices[:1].tolist()
-        if found and not isinstance(values, SparseValues):
-            break
+        found.extend(indices[:1].tolist())
+        return bool(found)
+
+    visit_chunks(values, search, backwards=backwards, beyond=cursor)
     return tuple(sign * at for at in min(found)) if found else None
 
 
 def find_largest(values: Values, count: int) -> list[Index]:
     """The finite values of largest magnitude. Of equal ones, the first."""
     best: list[tuple[float, Index]] = []
-    for chunk, locate in chunks(values):
+
+    def rank(read: Chunk) -> None:
+        chunk, locate = read
         sizes = np.where(np.isfinite(chunk), magnitudes(chunk), -1)
         floor = max(0, -best[-1][0]) if len(best) == count else 0
         places = np.flatnonzero(sizes >= floor)
@@ -49,5 +54,7 @@ def find_largest(values: Values, count: int) -> list[Index]:
             tied = places[sizes[places] == cut][:count]
             places = np.concatenate([places[sizes[places] > cut], tied])
         found = zip((-sizes[places]).tolist(), map(tuple, locate(places).tolist()), strict=True)
-        best = sorted([*best, *found])[:count]
+        best[:] = sorted([*best, *found])[:count]
+
+    visit_chunks(values, rank)
     return [index for _, index in best]

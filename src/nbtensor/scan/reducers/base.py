@@ -45,8 +45,8 @@ class Reducer(Protocol):
     def batches(self) -> int | None:
         """At most how many calls of `reduce` a scan may take. Each waits for the device once."""
 
-    def after(self, error: Exception) -> Reducer | None:
-        """One that needs less memory, if that was the trouble."""
+    def with_less_memory(self, error: Exception) -> Reducer | None:
+        """A reducer to try again with, if ``error`` says that memory ran out."""
 
     def reduce(
         self, blocks: Blocks, numbers: Sequence[int], sample_share: float | None

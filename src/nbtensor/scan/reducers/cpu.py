@@ -29,7 +29,7 @@ class CpuReducer:
         self._values = values
         self.block_values = max(1, BLOCK_BYTES // max(4, values.dtype.itemsize) // values.cost)
 
-    def after(self, error: Exception) -> None:
+    def with_less_memory(self, error: Exception) -> None:
         return None
 
     def reduce(

@@ -40,7 +40,7 @@ class DeviceReducer:
         self._values = values
         self.block_values = block_values or BLOCK_VALUES
 
-    def after(self, error: Exception) -> Reducer | None:
+    def with_less_memory(self, error: Exception) -> Reducer | None:
         if not isinstance(error, torch.cuda.OutOfMemoryError):
             return None
         if self.block_values > _SMALLEST_BLOCK:

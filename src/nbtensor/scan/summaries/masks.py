@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-import threading
+from functools import partial
 
 import numpy as np
 
+from nbtensor.core import progress
 from nbtensor.core.axes import Box, unravel
 from nbtensor.core.findings import Mask
 from nbtensor.core.tally import Count, Tally, earliest
 from nbtensor.scan.blocks import Blocks
-from nbtensor.scan.driver import in_threads
+from nbtensor.scan.driver import Driver
 from nbtensor.scan.summaries.spread import Spread
 from nbtensor.sources.values import Array, Values
 
@@ -34,32 +34,30 @@ def find_mask(
     # A lazy array would have to be computed again.
     if values.shape[-1] > _BLOCK_VALUES or values.is_lazy:
         return None
-    trimmed, holed, empty = _sort_rows(values, whole=whole)
+    trimmed, holed, empty = _classify_rows(values, whole=whole)
     # Zeros and -inf alone are an additive mask, whatever their pattern.
     if tally.low.value == tally.high.value == 0:
         return Mask(-math.inf, empty_rows=empty)
     return Mask(-math.inf, holed, empty) if trimmed > 10 * holed.total or not holed.total else None
 
 
-def _sort_rows(values: Values, *, whole: bool) -> tuple[int, Count, Count]:
+def _classify_rows(values: Values, *, whole: bool) -> tuple[int, Count, Count]:
     """The rows that -inf trims at their ends, those that it cuts a hole in, and those it fills."""
     shape = values.distinct_shape
     row_major = range(len(shape), 0, -1)
     blocks = Blocks(shape, row_major, [1] * len(shape), _BLOCK_VALUES)
     trimmed, holed, empty = 0, Count(), Count()
-    last, lock = blocks.count if whole else 1, threading.Lock()
-    numbers = itertools.count()
 
-    def work(stop: threading.Event) -> None:
+    def merge(number: int, rows: tuple[Array, Array]) -> None:
         nonlocal trimmed, holed, empty
-        while not stop.is_set() and (number := next(numbers)) < last:
-            box = blocks.box(number)
-            runs, complete = _visible_runs(values, box)
-            with lock:
-                trimmed += int(np.count_nonzero((runs == 1) & ~complete))
-                holed, empty = _add_rows(holed, runs > 1, box), _add_rows(empty, runs == 0, box)
+        (runs, complete), box = rows, blocks.box(number)
+        trimmed += int(np.count_nonzero((runs == 1) & ~complete))
+        holed, empty = _add_rows(holed, runs > 1, box), _add_rows(empty, runs == 0, box)
 
-    in_threads(work, 1 if values.on_device else last)
+    # The scan has just reported that it is done.
+    with progress.reporting_to(None):
+        driver = Driver(blocks.count if whole else 1, single_thread=values.on_device)
+        driver.run(partial(map, lambda number: _visible_runs(values, blocks.box(number))), merge)
     if holed.first:
         row = values.read((*(slice(at, at + 1) for at in holed.first[:-1]), slice(0, shape[-1])))
         hidden = np.ma.getdata(row).reshape(-1) == -np.inf

@@ -13,10 +13,10 @@ from nbtensor.core.numbers import clip, format_bytes, format_count, plural
 from nbtensor.core.summary import Finding, Summary
 from nbtensor.live import host
 from nbtensor.live.protocol import Responder
-from nbtensor.live.registry import registry
 from nbtensor.render import markup
 from nbtensor.render.table import Table
 from nbtensor.sources import is_a
+from nbtensor.sources.safe_repr import is_safe_to_print
 from nbtensor.views.table.columns import tensor_columns
 from nbtensor.views.table.presenter import TablePresenter
 from nbtensor.views.tensor.card import Style
@@ -47,11 +47,20 @@ def _variable_holding(x: Any) -> str:
     return next((name for name, value in variables if value is x and name[:1] != "_"), "x")
 
 
+def _prints_in_its_own_way(layer: Any) -> bool:
+    methods = (layer.__repr__, layer.extra_repr)
+    return not all(str(getattr(each, "__module__", "")).startswith("torch.") for each in methods)
+
+
 def _structure(x: Any) -> str:
     """What a module would have printed."""
     if not is_a(x, "torch.nn", "Module"):
         return ""
     if any(number > _MOST_MODULES for number, _ in enumerate(x.modules())):
+        return ""
+    # torch's own layers print no values.
+    own = (each for each in x.modules() if _prints_in_its_own_way(type(each)))
+    if not all(map(is_safe_to_print, own)):
         return ""
     try:
         text = clip(repr(x), _LONGEST_STRUCTURE)
@@ -72,7 +81,7 @@ class CollectionTable(TablePresenter):
         self._scan = CollectionScan(x, seconds and seconds * 0.5).run(seconds and seconds * 0.6)
         self.done = self._scan.done
 
-    def listing(self) -> Table:
+    def build(self) -> Table:
         scan, style = self._scan, self._style
         assign_findings(scan.tensors)
         summaries = [each.summary for each in scan.tensors if each.summary]
@@ -130,10 +139,11 @@ class CollectionTable(TablePresenter):
         self.done = self._scan.run(seconds).done
         return self._scan.share_read
 
+    @property
+    def copy_bytes(self) -> float:
+        return self._scan.copy_bytes
+
     def release_tensors(self) -> None:
-        needed = self._scan.copy_bytes
-        self.is_copy = math.isfinite(needed) and registry.has_room_for_copy(int(needed))
-        self.copy_bytes = int(needed) if self.is_copy else 0
         self._scan.release_tensors(copy=self.is_copy)
 
 

@@ -2,36 +2,31 @@
 
 from __future__ import annotations
 
-import threading
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nbtensor.comparison import text as words
 from nbtensor.comparison.pairs import ErrorCounts, PairResult
 from nbtensor.core import mosaic, progress
-from nbtensor.core.errors import BadRequestError, NbtensorError
+from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import format_share
 from nbtensor.core.options import options
 from nbtensor.core.summary import Metadata
-from nbtensor.live.offline import Answer, embedded
-from nbtensor.live.protocol import Children, Json
-from nbtensor.live.registry import registry
+from nbtensor.live import messages
+from nbtensor.live.delivery import Hold, Presenter
+from nbtensor.live.protocol import Answer, Responder
 from nbtensor.pictures import bars
 from nbtensor.render import markup
 from nbtensor.render.card import Card, CardText
 from nbtensor.render.figure import figure_html
-from nbtensor.render.markup import escape, mono, muted, pill, row, tag
+from nbtensor.render.markup import escape, mono, muted, row, tag
 from nbtensor.scan.queries.differences import Difference
-from nbtensor.scan.summaries.summarizer import Summarizer
+from nbtensor.scan.summaries.summarizer import ScanResult, Summarizer
 from nbtensor.sources.base import Source
-from nbtensor.views.output import Bundle, live_bundle
 from nbtensor.views.progress_bar import progress_bar
 from nbtensor.views.tensor.card import Style, overview_figure
 from nbtensor.views.tensor.responder import TensorResponder
-
-if TYPE_CHECKING:
-    from nbtensor.live.widgets import Channel
 
 _PANE_WIDTH, _PANE_BYTES = 208, 6000
 
@@ -47,7 +42,7 @@ def _sides(pair: PairResult) -> dict[str, Source]:
     return {"actual": next(plain), "expected": next(plain), "difference": difference}
 
 
-def retained(pair: PairResult, *, copy: bool) -> PairResult:
+def detached(pair: PairResult, *, copy: bool) -> PairResult:
     a, b = (each and each.detached(copy=copy) for each in (pair.actual, pair.expected))
     return replace(pair, actual=a, expected=b)
 
@@ -80,19 +75,24 @@ def _heading(pair: PairResult, name: str) -> str:
     findings = [
         each for each in words.outcome(pair) if (each.kind, each.severity) != ("dtype", "info")
     ]
-    return row([tag("b", escape(name)), kinds, *(pill(f.message, f.severity) for f in findings)])
+    return row([tag("b", escape(name)), kinds, *markup.pills(findings)])
 
 
-class PairResponder:
-    """Its children are the three panes."""
+class PairPresenter(Presenter):
+    def __init__(self, pair: PairResult, name: str = "compare") -> None:
+        self._pair, self._name, self._style = pair, name, Style.of({})
+        self._drawn: dict[str, tuple[ScanResult, Card]] = {}
 
-    def __init__(self, pair: PairResult, *, is_copy: bool, name: str | None = None) -> None:
-        """With a ``name`` it exists only live, and its card comes with the answer to ``open``."""
-        self._pair, self._is_copy, self._name = pair, is_copy, name
-        self._panes: dict[str, TensorResponder] = {}
-        self._children, self._lock = Children(), threading.Lock()
-        figures, sides = [], _sides(pair)
-        with progress.steps(len(sides)) as step:
+    @property
+    def copy_bytes(self) -> float:
+        return copy_bytes(self._pair)
+
+    def text(self) -> str:
+        return "\n".join(words.pair_lines(self._pair, options.precision))
+
+    def card(self, *, in_own_file: bool = False) -> str:
+        pair, figures, sides = self._pair, [], _sides(self._pair)
+        with progress_bar("drawing"), progress.steps(len(sides)) as step:
             for side, source in sides.items():
                 with step(1):
                     figures.append(self._draw(side, source))
@@ -102,71 +102,62 @@ class PairResponder:
         ]
         panes = row(figures, "nbt-panes", "flex-start", "gap:2px 8px")
         parts = [figures_row(pair), *places, _errors_row(pair.errors), panes]
-        self.content = _heading(pair, name or "compare") + "".join(parts)
+        return _heading(pair, self._name) + "".join(parts)
 
     def _draw(self, side: str, source: Source) -> str:
         assert source.values
         width = mosaic.WIDTH if len(source.values.shape) == 1 else _PANE_WIDTH
         result = Summarizer(source, partial(mosaic.plan, width=width)).run().result()
         assert result.overview
-        style = Style.of({})
-        figure = overview_figure(source, result.overview, style.colormap, _PANE_BYTES)
-        card = Card(CardText(result.summary), figure=figure)
-        self._panes[side] = TensorResponder(source, result, card, style, is_copy=self._is_copy)
+        figure = overview_figure(source, result.overview, self._style.colormap, _PANE_BYTES)
+        self._drawn[side] = result, Card(CardText(result.summary), figure=figure)
         title = tag("div", "actual − expected" if side == "difference" else side, "font-size:12px")
         return tag("div", title + figure_html(figure, ""), f"width:{width + 68}px;max-width:100%")
+
+    def responder(self, hold: Hold) -> Responder | None:
+        pair = self._pair if hold == "strong" else detached(self._pair, copy=hold == "copy")
+        return self._responder(pair, is_copy=hold == "copy") if self._drawn else None
+
+    def as_child(self, *, is_copy: bool) -> Responder:
+        """For a row of a table. Its card comes with the answer to ``open``."""
+        return self._responder(self._pair, is_copy=is_copy, card=markup.frame(self.card()))
+
+    def _responder(self, pair: PairResult, *, is_copy: bool, card: str | None = None) -> Responder:
+        panes = {
+            side: TensorResponder(source, *self._drawn[side], self._style, is_copy=is_copy)
+            for side, source in _sides(pair).items()
+        }
+        places = list(dict.fromkeys(each.inner for each in (pair.first, pair.worst) if each))
+        return _PairResponder(
+            {"kind": "comparison", "card": card, "panes": list(panes), "places": places}, panes
+        )
+
+
+class _PairResponder(Responder):
+    def __init__(self, info: messages.ComparisonInfo, panes: dict[str, TensorResponder]) -> None:
+        super().__init__()
+        self._info, self._panes = info, panes
 
     @property
     def nbytes(self) -> int:
         # The difference reads the copies of the other two, and so counts them once.
-        return self._panes["difference"].nbytes + 2**18 if self._panes else 4096
+        return self._panes["difference"].nbytes + 2**18
 
-    def respond(self, method: str, params: Json) -> Json:
-        with self._lock:
-            if method == "open":
-                return self._open()
-            if method == "child" and params.get("key") in [*self._panes]:
-                return self._children.respond(self._panes.__getitem__, params)
-        raise BadRequestError(f"this view has no method {method!r}")
+    def methods(self) -> messages.Methods:
+        return {"open": lambda _: self._info}
 
-    def _open(self) -> Json:
-        found = (self._pair.first, self._pair.worst)
-        return {
-            "kind": "comparison",
-            "card": self._name and markup.frame(self.content),
-            "panes": [*self._panes],
-            "places": [*dict.fromkeys(each.inner for each in found if each)],
-        }
+    def child(self, key: str) -> Responder:
+        return self._panes.get(key) or super().child(key)
 
     def saved_answers(self) -> list[Answer]:
         panes = [
-            ("child", {"key": side, "method": "open", "params": {}}, pane.saved_opening())
+            ("child", {"key": side, "method": "open", "params": {}}, pane.info(saving=True))
             for side, pane in self._panes.items()
         ]
-        return [("open", {}, self._open()), *panes]
+        return [("open", {}, self._info), *panes]
 
 
-def bundle(pair: PairResult, text: str, transport: str) -> Bundle:
-    live = transport not in ("none", "embedded")
-    copy = live and registry.has_room_for_copy(copy_bytes(pair))
-    with progress_bar("drawing"):
-        responder = PairResponder(retained(pair, copy=copy) if live else pair, is_copy=copy)
-    render = partial(markup.frame, responder.content)
-    if live and _sides(pair):
-        return live_bundle(text, render, responder, transport, holds_copy=copy)
-    html = embedded(render, responder.saved_answers()) if transport == "embedded" else render("")
-    return {"text/plain": text, "text/html": html}
-
-
-def widget(pair: PairResult) -> Channel:
-    from nbtensor.live.widgets import card_widget
-
-    responder = PairResponder(pair, is_copy=False)
-    text = "\n".join(words.pair_lines(pair, options.precision))
-    return card_widget(text, markup.frame(responder.content), lambda: responder)
-
-
-def plot(pair: PairResult, ax: Any) -> Any:
+def plot_difference(pair: PairResult, ax: Any) -> Any:
     from nbtensor.views.tensor.plot import plot_source
 
     if not (sides := _sides(pair)):

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from nbtensor.comparison import text as words
 from nbtensor.comparison.pairs import CollectionResult, PairResult
+from nbtensor.core.errors import BadRequestError
 from nbtensor.core.numbers import clip_start, format_number
 from nbtensor.core.options import options
 from nbtensor.core.summary import Finding
 from nbtensor.live.protocol import Responder
-from nbtensor.live.registry import registry
 from nbtensor.pictures import bars
 from nbtensor.render.figure import figure_html
 from nbtensor.render.table import Column, Table
@@ -45,7 +45,7 @@ def _row(path: str, pair: PairResult) -> _Row:
     )
 
 
-def parting(pairs: dict[str, PairResult]) -> tuple[str, str] | None:
+def divergence(pairs: dict[str, PairResult]) -> tuple[str, str] | None:
     """The pair at which the error most outgrows all before it, and that in words."""
     found, largest, before = None, float(_JUMP), 0.0
     for path, pair in pairs.items():
@@ -67,7 +67,7 @@ class PairsTable(TablePresenter):
         self._collection, self._in_order = collection, in_order
         self._paths = list(collection.pairs)
 
-    def listing(self) -> Table:
+    def build(self) -> Table:
         collection = self._collection
         rows = [_row(path, pair) for path, pair in collection.pairs.items()]
         alone = {"actual": collection.only_in_actual, "expected": collection.only_in_expected}
@@ -80,7 +80,7 @@ class PairsTable(TablePresenter):
         if self._in_order:
             # Rounding puts most layers beyond a tolerance, so only the jump is the news.
             rows = [each._replace(findings=_softened(each.findings)) for each in rows]
-            if jump := parting(collection.pairs):
+            if jump := divergence(collection.pairs):
                 at = self._paths.index(jump[0])
                 remarks.insert(0, f"the runs part at {rows[at].path}: {jump[1]}")
                 parted = Finding("parting", "error", "the runs part here")
@@ -97,16 +97,19 @@ class PairsTable(TablePresenter):
         return Table("compare", facts, findings, _columns(), rows, remarks, above)
 
     def child(self, number: int) -> Responder:
+        if number >= len(self._paths):
+            raise BadRequestError("only one side has this tensor")
         path = self._paths[number]
-        pair = self._collection.pairs[path]
-        return pair_view.PairResponder(pair, is_copy=self.is_copy, name=clip_start(path, 160))
+        presenter = pair_view.PairPresenter(self._collection.pairs[path], clip_start(path, 160))
+        return presenter.as_child(is_copy=self.is_copy)
+
+    @property
+    def copy_bytes(self) -> float:
+        return sum(map(pair_view.copy_bytes, self._collection.pairs.values()))
 
     def release_tensors(self) -> None:
         pairs = self._collection.pairs
-        needed = sum(map(pair_view.copy_bytes, pairs.values()))
-        self.is_copy = registry.has_room_for_copy(needed)
-        self.copy_bytes = needed * self.is_copy
-        kept = {path: pair_view.retained(each, copy=self.is_copy) for path, each in pairs.items()}
+        kept = {path: pair_view.detached(each, copy=self.is_copy) for path, each in pairs.items()}
         self._collection = replace(self._collection, pairs=kept)
 
 

@@ -1,20 +1,30 @@
-"""The result of ``compare``. What needs numpy is imported when it is first used."""
+"""The result of ``compare``, and which kind of comparison its arguments get."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from nbtensor.comparison.pairs import CollectionResult, PairResult, compare_any, compare_items
+from nbtensor.comparison.text import collection_lines, pair_lines
 from nbtensor.core.options import options
 from nbtensor.core.summary import Finding, Index
-from nbtensor.views.output import Bundle, Output
+from nbtensor.core.tolerance import Tolerance
+from nbtensor.live.delivery import Presenter, own_widget
+from nbtensor.views.comparison.pair import PairPresenter, plot_difference
+from nbtensor.views.comparison.table import PairsTable
+from nbtensor.views.files import as_pair
+from nbtensor.views.memory.difference import MemoryDifference
+from nbtensor.views.memory.report import MemoryReport
+from nbtensor.views.output import Output
+from nbtensor.views.progress_bar import progress_bar
+from nbtensor.views.table.plot import plot_columns
+from nbtensor.views.watch.view import Watch
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from nbtensor.comparison.pairs import CollectionResult, PairResult
     from nbtensor.live.widgets import Channel
-    from nbtensor.views.comparison.table import PairsTable
 
 
 class Comparison(Output):
@@ -28,7 +38,6 @@ class Comparison(Output):
 
     def __init__(self, result: PairResult | CollectionResult, *, in_order: bool = False) -> None:
         """``in_order`` says that each pair was computed from those before it."""
-        from nbtensor.comparison.pairs import CollectionResult
 
         many = result if isinstance(result, CollectionResult) else None
         pair = result.total() if isinstance(result, CollectionResult) else result
@@ -55,44 +64,35 @@ class Comparison(Output):
         collection = self._many.pairs if self._many else {}
         return {path: Comparison(pair) for path, pair in collection.items()}
 
-    def _table(self) -> PairsTable:
-        from nbtensor.views.comparison.table import PairsTable
-
-        assert self._many
-        return PairsTable(self._many, in_order=self._in_order)
+    def _present(self, seconds: float | None = None) -> Presenter:
+        if self._many:
+            return PairsTable(self._many, in_order=self._in_order)
+        return PairPresenter(self._pair)
 
     def plot(self, ax: Axes | None = None) -> Figure:
         """As a matplotlib figure: the difference, or for collections the error by layer."""
-        from nbtensor.views.comparison import pair as pair_view
-        from nbtensor.views.table.plot import plot_columns
-
-        figure: Figure = (
-            plot_columns(self._table().listing(), ("rel L2", "max abs"), ax)
-            if self._many
-            else pair_view.plot(self._pair, ax)
-        )
+        if isinstance(presenter := self._present(), PairsTable):
+            return plot_columns(presenter.table, ("rel L2", "max abs"), ax)
+        figure: Figure = plot_difference(self._pair, ax)
         return figure
 
     def widget(self) -> Channel:
         """The live view as an anywidget. It keeps the tensors until it is closed."""
-        from nbtensor.views.comparison import pair as pair_view
-        from nbtensor.views.table.presenter import table_widget
+        return own_widget(self._present())
 
-        return table_widget(self._table()) if self._many else pair_view.widget(self._pair)
-
-    def __repr__(self) -> str:
-        from nbtensor.comparison.text import pair_lines
-
+    def _failure_lines(self) -> list[str]:
         if self._many:
-            return super().__repr__()
-        return "\n".join(pair_lines(self._pair, options.precision))
+            return collection_lines(self._many, options.precision)
+        return pair_lines(self._pair, options.precision)
 
-    def _bundle(self, *, html: bool, transport: str = "none") -> Bundle:
-        from nbtensor.views.comparison import pair as pair_view
-        from nbtensor.views.table.presenter import table_bundle
 
-        if self._many:
-            return table_bundle(self._table(), html=html, transport=transport)
-        if not html:
-            return {"text/plain": repr(self)}
-        return pair_view.bundle(self._pair, repr(self), transport)
+def comparison_of(
+    actual: Any, expected: Any, tolerance: Tolerance
+) -> Comparison | MemoryDifference:
+    if isinstance(actual, MemoryReport) and isinstance(expected, MemoryReport):
+        return MemoryDifference(actual._state, expected._state)
+    with progress_bar("comparing"):
+        if isinstance(actual, Watch) and isinstance(expected, Watch):
+            result = compare_items(actual._copies(), expected._copies(), tolerance)
+            return Comparison(result, in_order=True)
+        return Comparison(compare_any(*as_pair(actual, expected), tolerance))

@@ -5,14 +5,16 @@ from __future__ import annotations
 from nbtensor.core.numbers import format_bytes
 from nbtensor.memory import counters
 from nbtensor.memory.devices import DeviceMemory
+from nbtensor.render.grid import Grid, Heading, number_cell, text_cell
 from nbtensor.render.markup import escape, fold, muted, tag
-from nbtensor.views.memory.parts import grid_row, number_cell, signed, titles_row
+from nbtensor.views.memory.parts import signed
 
 
 def allocator_html(device: DeviceMemory, before: DeviceMemory | None) -> str:
     """With ``before``, a column gives the change since then."""
     titles = ["current", "peak", "total allocated", "total freed", *(["change"] if before else [])]
-    columns = f"minmax(0,2.2fr) repeat({len(titles)},minmax(0,1fr))"
+    numbers = (Heading(title, "minmax(0,1fr)") for title in titles)
+    grid = Grid(Heading("", "minmax(0,2.2fr)"), *numbers)
 
     def line(row: counters.Row, title: str) -> str:
         write = format_bytes if row.is_bytes else "{:,}".format
@@ -24,24 +26,20 @@ def allocator_html(device: DeviceMemory, before: DeviceMemory | None) -> str:
         if before:
             now, then = values[0], row.cells(before)[0]
             change = 0 if now is None or then is None else now - then
-            cells.append(
-                number_cell(
-                    (signed(change) if row.is_bytes else f"{change:+,}") if (change) else ""
-                )
-            )
-        return grid_row([title, *cells], columns)
+            text = signed(change) if row.is_bytes else f"{change:+,}"
+            cells.append(number_cell(text if change else ""))
+        return grid.row([title, *cells])
 
-    lines = [titles_row(["", *titles], columns, right=titles)]
+    lines = [grid.titles()]
     for row in counters.rows():
         meaning = f"{row.meaning} {counters.POOL_MEANING}" if row.pools else row.meaning
         pools = (
-            line(pool, tag("span", pool.title, "padding-left:24px;opacity:.65"))
-            for pool in row.pools
+            line(pool, text_cell(pool.title, "padding-left:24px;opacity:.65")) for pool in row.pools
         )
         inside = "".join(pools) + tag(
             "div",
             escape(meaning),
             "padding:0 0 4px 24px;opacity:.65;font-size:11px;line-height:16px",
         )
-        lines.append(fold(line(row, tag("span", f"▸ {row.title}")), inside))
+        lines.append(fold(line(row, text_cell(f"▸ {row.title}")), inside))
     return tag("div", "".join(lines) + muted(counters.failure_counts(device)), "font-size:12px")

@@ -16,6 +16,7 @@ from nbtensor.views.memory import holders_card, parts
 from nbtensor.views.memory.allocator_card import allocator_html
 from nbtensor.views.memory.holder_tree import Nodes
 from nbtensor.views.memory.state import State
+from nbtensor.views.memory.trace_card import scale_top, timeline_image, trace_html, trace_text
 
 MOST_BYTES = 64_000
 _TEXT_ROWS = 30
@@ -40,10 +41,8 @@ def memory_text(state: State) -> str:
     for name, device in state.devices.items():
         body = []
         if name in state.traces:
-            from nbtensor.views.memory.trace_card import trace_text
-
             if len(state.traces) <= 4 or name == list(state.traces)[state.default_trace]:
-                body += trace_text(state.traces[name], state.remarks[name])
+                body += trace_text(state.traces[name], state.findings[name])
         elif device.backend != "process":
             body += [", ".join(f"{key} {parts.size(n)}" for key, n in parts.shares(device).items())]
         if state.is_now or any(holder.device == name for holder in state.census.holders):
@@ -98,9 +97,7 @@ def _render(
         rendering.tables += [holders] if holders else []
         body = _heading(state, name, before.get(name)) + parts.usage_bar(device)
         if name in state.traces:
-            from nbtensor.views.memory.trace_card import trace_html
-
-            body += trace_html(state.traces[name], state.remarks[name])
+            body += trace_html(state.traces[name], state.findings[name])
             body += markup.section("holders at the end", table, is_open=False) if holders else ""
         else:
             body += table
@@ -117,12 +114,11 @@ def _render(
 def _heading(state: State, name: str, before: DeviceMemory | None) -> str:
     device = state.devices[name]
     items = [tag("b", escape(clip(name, 60))), muted(" · ".join(parts.figures(device)))]
-    items.append(muted(clip(state.files.get(name, ""), 60)) if name in state.files else "")
-    if before and device.allocated is not None and before.allocated is not None:
-        change = device.allocated - before.allocated
-        items.append(
-            markup.pill(f"{parts.signed(change)} since the last refresh", "info") if change else ""
-        )
+    if name in state.files:
+        items.append(muted(clip(state.files[name], 60)))
+    then, now = before.allocated if before else None, device.allocated
+    if then is not None and now is not None and now != then:
+        items.append(markup.pill(f"{parts.signed(now - then)} since the last refresh", "info"))
     if state.is_now and (hidden := state.census.only_hidden.get(name)):
         items.append(markup.pill(f"{format_bytes(hidden)} held only by the notebook", "warning"))
     return row(items, "nbt-head")
@@ -130,7 +126,6 @@ def _heading(state: State, name: str, before: DeviceMemory | None) -> str:
 
 def _side_by_side(state: State, chosen: int, *, pictures: bool) -> str:
     """A small timeline for each rank or device, all on one scale."""
-    from nbtensor.views.memory.trace_card import scale_top, timeline_image
 
     top, cells = max(map(scale_top, state.traces.values())), []
     for number, (name, trace) in list(enumerate(state.traces.items()))[:_MOST_RANKS]:

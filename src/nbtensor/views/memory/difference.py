@@ -6,14 +6,20 @@ from collections import Counter
 from dataclasses import dataclass
 
 from nbtensor.core.numbers import clip, format_bytes
+from nbtensor.live.delivery import Presenter
 from nbtensor.render import markup
+from nbtensor.render.grid import MUTED, Grid, Heading, meter, number_cell
 from nbtensor.render.markup import escape, muted, row, tag
 from nbtensor.views.memory import parts
 from nbtensor.views.memory.state import State
-from nbtensor.views.output import Bundle, Output
+from nbtensor.views.output import Output
 
 _ROWS = 15
-_COLUMNS = "minmax(0,6fr) 62px 62px 72px minmax(0,1.2fr)"
+_GRID = Grid(
+    Heading("", "minmax(0,6fr)"),
+    *(Heading(title, "68px") for title in ("before", "after", "change")),
+    Heading("", "minmax(0,1.2fr)"),
+)
 
 
 @dataclass(frozen=True)
@@ -61,62 +67,50 @@ class MemoryDifference(Output):
     def __bool__(self) -> bool:
         return self.ok
 
-    def _sections(self) -> list[tuple[str, str, list[Change], str]]:
-        sections = []
-        rows = max(3, 2 * _ROWS // max(2, len(self._totals)))
-        for name, (old, new) in list(self._totals.items())[:16]:
-            changes = [each for each in self.changes if each.device == name]
-            words = (
-                f"{format_bytes(old)} before, {format_bytes(new)} after: {parts.signed(new - old)}"
-            )
-            words += "; only tensors made during each recording" if self._recorded else ""
-            rest = changes[rows:]
-            note = f"… {len(rest):,} more, {parts.signed(sum(each.change for each in rest))}"
-            sections.append(
-                (
-                    name,
-                    words,
-                    changes[:rows],
-                    note if rest else ("no change" if not changes else ""),
-                )
-            )
-        return sections
+    def _present(self, seconds: float | None = None) -> Presenter:
+        return _DifferencePresenter(self)
 
-    def _bundle(self, *, html: bool, transport: str = "none") -> Bundle:
-        return {"text/plain": self._text()} | ({"text/html": self._html()} if html else {})
+    def _failure_lines(self) -> list[str]:
+        return repr(self).splitlines()
 
-    def _text(self) -> str:
+
+class _DifferencePresenter(Presenter):
+    def __init__(self, difference: MemoryDifference) -> None:
+        self._largest = max((abs(each.change) for each in difference.changes), default=1)
+        self._sections: list[tuple[str, str, list[Change], str]] = []
+        rows = max(3, 2 * _ROWS // max(2, len(difference._totals)))
+        for name, (old, new) in list(difference._totals.items())[:16]:
+            changes = [each for each in difference.changes if each.device == name]
+            words = f"{format_bytes(old)} before, {format_bytes(new)} after: "
+            words += parts.signed(new - old)
+            if difference._recorded:
+                words += "; only tensors made during each recording"
+            note = "" if changes else "no change"
+            if rest := changes[rows:]:
+                note = f"… {len(rest):,} more, {parts.signed(sum(each.change for each in rest))}"
+            self._sections.append((name, words, changes[:rows], note))
+
+    def text(self) -> str:
         lines = []
-        for name, words, changes, note in self._sections():
-            lines.append(f"{name}  {words}")
-            lines += [
-                f"  {parts.signed(c.change):>10}  {c.name}  {c.source}".rstrip() for c in changes
-            ]
-            lines += [f"  {note}"] if note else []
+        for name, words, changes, note in self._sections:
+            rows = (f"{parts.signed(c.change):>10}  {c.name}  {c.source}".rstrip() for c in changes)
+            lines += [f"{name}  {words}", *(f"  {line}" for line in (*rows, note) if line)]
         return "\n".join(lines)
 
-    def _html(self) -> str:
+    def card(self, *, in_own_file: bool = False) -> str:
         blocks = []
-        largest = max((abs(each.change) for each in self.changes), default=1)
-        for name, words, changes, note in self._sections():
+        for name, words, changes, note in self._sections:
             blocks.append(row([tag("b", escape(clip(name, 60))), muted(words)]))
-            titles = ["", "before", "after", "change"]
-            blocks.append(parts.titles_row(titles, _COLUMNS, right=titles[1:]) if changes else "")
-            for each in changes:
-                cells = [
-                    parts.site_cell(clip(each.name, 90), each.source),
-                    *(
-                        parts.number_cell(format_bytes(n), "opacity:.65")
-                        for n in (each.before, each.after)
-                    ),
-                    parts.number_cell(parts.signed(each.change)),
-                    parts.meter(
-                        each.change, largest, "#d6604d" if each.change > 0 else markup.ACCENT
-                    ),
-                ]
-                blocks.append(parts.grid_row(cells, _COLUMNS))
+            if changes:
+                blocks += [_GRID.titles(), *map(self._row, changes)]
             blocks.append(tag("div", muted(note), "font-size:12px"))
-        return markup.frame(tag("div", "".join(blocks), f"max-width:{parts.WIDTH}px"))
+        return tag("div", "".join(blocks), f"max-width:{parts.WIDTH}px")
+
+    def _row(self, change: Change) -> str:
+        sizes = (number_cell(format_bytes(n), MUTED) for n in (change.before, change.after))
+        bar = meter(change.change, self._largest, "#d6604d" if change.change > 0 else markup.ACCENT)
+        site = parts.site_cell(clip(change.name, 90), change.source)
+        return _GRID.row([site, *sizes, number_cell(parts.signed(change.change)), bar])
 
 
 def _in_the_same_cells(

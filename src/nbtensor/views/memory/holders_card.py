@@ -7,21 +7,20 @@ from collections.abc import Sequence
 from nbtensor.core.numbers import clip, format_bytes, plural
 from nbtensor.memory.holders import Holder
 from nbtensor.memory.segments import ROUNDING
-from nbtensor.render.markup import fold, muted, tag
+from nbtensor.render.grid import MUTED, Grid, Heading, code_cell, gap, meter, number_cell, text_cell
+from nbtensor.render.markup import escape, fold, muted, tag
 from nbtensor.views.memory.holder_tree import Node, Nodes
-from nbtensor.views.memory.parts import (
-    code_cell,
-    grid_row,
-    meter,
-    muted_cell,
-    number_cell,
-    titles_row,
-)
 from nbtensor.views.memory.state import State
 
 CACHE = "nbtensor's cache"
 _PAGE_ROWS = 12
-_COLUMNS = "minmax(0,3fr) minmax(0,7fr) 62px 62px 64px"
+_GRID = Grid(
+    Heading("variable", "minmax(0,3fr)", is_number=False, sortable=True),
+    Heading("holds", "minmax(0,7fr)", is_number=False, sortable=True),
+    Heading("bytes", "62px", sortable=True),
+    Heading("frees", "62px", sortable=True),
+    Heading("", "64px"),
+)
 
 
 def shown_holders(state: State, device: str, most: int) -> tuple[list[Holder], list[str]]:
@@ -74,32 +73,27 @@ def holders_html(holders: Sequence[Holder], notes: list[str], nodes: Nodes, unfo
     if not holders:
         return remarks
     largest = max(holder.bytes for holder in holders) or 1
-    titles = ["variable", "holds", "bytes", "frees"]
-    rows = [titles_row(titles, _COLUMNS, right=titles[2:], sortable=True)]
+    rows = [_GRID.titles()]
     for rank, holder in enumerate(holders):
         node = nodes.numbered(Node(holder, holder.name, holder.pieces))
+        # Live, a button takes the place of a hidden holder's bar.
+        release = f"nbt-release-{node.number}" if holder.hidden else ""
         cells = [
-            muted_cell(_what(holder)),
+            text_cell(escape(_what(holder)), MUTED),
             number_cell(format_bytes(holder.bytes)),
-            number_cell(format_bytes(holder.frees), "opacity:.65"),
-            # Live, a button takes the place of a hidden holder's bar.
-            tag(
-                "div",
-                meter(holder.bytes, largest),
-                "",
-                (f"nbt-release-{node.number}" if holder.hidden else ""),
-            ),
+            number_cell(format_bytes(holder.frees), MUTED),
+            tag("div", meter(holder.bytes, largest), "display:flex", release),
         ]
-        inside = children_html(node, 0, (4 if rank < unfolded else 0), 1, nodes)
+        inside = children_html(node, 0, 4 if rank < unfolded else 0, 1, nodes)
         rows.append(tag("div", _node_html(node, 0, cells, inside), "", "nbt-row"))
     return tag("div", "".join(rows), "", "nbt-table") + remarks
 
 
 def _node_html(node: Node, level: int, cells: list[str], inside: str) -> str:
     marker = "▸ " if inside else "\u00a0\u00a0"
-    name = code_cell(marker + clip(node.name, 80), f"padding-left:{14 * level}px")
+    name = code_cell(marker + escape(clip(node.name, 80)), f"padding-left:{14 * level}px")
     opens = not inside and len(node.pieces) == 1
-    line = grid_row([name, *cells], _COLUMNS, classes=(f"nbt-leaf-{node.number}" if opens else ""))
+    line = _GRID.row([name, *cells], f"nbt-leaf-{node.number}" if opens else "")
     return fold(line, tag("div", inside)) if inside else line
 
 
@@ -109,14 +103,15 @@ def children_html(node: Node, start: int, count: int, level: int, nodes: Nodes) 
         return ""
     rows = []
     for child in map(nodes.numbered, node.children[start : start + count]):
-        cells = [muted_cell(clip(child.description, 100)), number_cell(format_bytes(child.bytes))]
+        cells = [
+            text_cell(escape(clip(child.description, 100)), MUTED),
+            number_cell(format_bytes(child.bytes)),
+        ]
         rows.append(_node_html(child, level, cells, children_html(child, 0, 0, level + 1, nodes)))
     if rest := node.children[start + count :]:
-        words = f"… {len(rest):,} more, {format_bytes(sum(child.bytes for child in rest))}"
-        style = f"opacity:.65;font-size:12px;width:fit-content;padding-left:{14 * level + 14}px"
-        rows.append(
-            tag("div", words, style, f"nbt-gap nbt-gap-{node.number}-{start + count}-{level}")
-        )
+        words = f"{len(rest):,} more, {format_bytes(sum(child.bytes for child in rest))}"
+        indent = f"padding-left:{14 * level + 14}px"
+        rows.append(gap(words, (node.number, start + count, level), indent))
     return "".join(rows)
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from nbtensor.core.numbers import format_bytes
 from nbtensor.memory.devices import DeviceMemory
 from nbtensor.render import markup
-from nbtensor.render.markup import ACCENT, TRACK, escape, muted, row, tag
+from nbtensor.render.grid import text_cell
+from nbtensor.render.markup import TRACK, escape, muted, row, tag
 
 WIDTH = 720
 _COLOURS = {
@@ -19,7 +18,6 @@ _COLOURS = {
     "other processes and driver": "#9aa0a8",
     "free": TRACK,
 }
-_ELLIPSIS = "overflow:hidden;text-overflow:ellipsis;white-space:nowrap"
 
 
 def size(count: int | None) -> str:
@@ -27,7 +25,8 @@ def size(count: int | None) -> str:
 
 
 def signed(change: int) -> str:
-    return (("+" if change > 0 else "−") if (change) else "") + format_bytes(abs(change))
+    sign = "+" if change > 0 else "−" if change else ""
+    return sign + format_bytes(abs(change))
 
 
 def figures(device: DeviceMemory) -> list[str]:
@@ -84,44 +83,6 @@ def usage_bar(device: DeviceMemory) -> str:
     return tag("div", bar + row(legend), "font-size:11px;margin-top:3px")
 
 
-def meter(count: int, largest: int, colour: str = ACCENT) -> str:
-    width = max(1, round(100 * abs(count) / largest)) if count else 0
-    style = f"width:{width}%;height:7px;border-radius:2px;background-color:{colour}"
-    return tag("div", "", style)
-
-
-def grid_row(cells: Sequence[str], columns: str, *, classes: str = "", style: str = "") -> str:
-    grid = f"display:grid;grid-template-columns:{columns};gap:0 12px;align-items:center;{style}"
-    return tag("div", " ".join(cells), grid.rstrip(";"), classes)
-
-
-def titles_row(
-    titles: Sequence[str], columns: str, *, right: Sequence[str], sortable: bool = False
-) -> str:
-    cells = [
-        tag(
-            "span",
-            title,
-            "opacity:.65" + (";text-align:right" if title in right else ""),
-            ("nbt-sort" if sortable else ""),
-        )
-        for title in titles
-    ]
-    return grid_row(cells, columns, style=f"border-bottom:1px solid {TRACK};font-size:12px")
-
-
-def code_cell(text: str, style: str = "") -> str:
-    return tag("span", escape(text), f"{markup.MONO};{_ELLIPSIS};{style}".rstrip(";"))
-
-
 def site_cell(place: str, source: str) -> str:
     code = tag("span", escape(place), f"{markup.MONO};margin-right:8px")
-    return tag("span", f"{code} {muted(source)}", _ELLIPSIS)
-
-
-def muted_cell(text: str) -> str:
-    return tag("span", escape(text), f"opacity:.65;{_ELLIPSIS}")
-
-
-def number_cell(text: str, style: str = "") -> str:
-    return tag("span", text, f"text-align:right;white-space:nowrap;{style}".rstrip(";"))
+    return text_cell(f"{code} {muted(source)}")

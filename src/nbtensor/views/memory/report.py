@@ -8,21 +8,19 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nbtensor.core.errors import NbtensorError
 from nbtensor.live import host
-from nbtensor.live.offline import embedded
+from nbtensor.live.delivery import Presenter
 from nbtensor.memory.devices import DeviceMemory, accelerators, device_name, started_backend
 from nbtensor.memory.holders import Holder, take_census
-from nbtensor.render import markup
+from nbtensor.memory.snapshot import Snapshot, totals
+from nbtensor.memory.snapshot_file import read_snapshot, write_snapshot
+from nbtensor.memory.trace import Oom
+from nbtensor.views.memory.presenter import MemoryPresenter
 from nbtensor.views.memory.state import State, state_now
-from nbtensor.views.output import Bundle, Output, live_bundle
-
-if TYPE_CHECKING:
-    from nbtensor.memory.snapshot import Snapshot
-    from nbtensor.memory.trace import Oom
+from nbtensor.views.output import Output
 
 Path = str | os.PathLike[str]
 
@@ -50,37 +48,24 @@ class MemoryReport(Output):
 
     def save_snapshot(self, path: Path) -> None:
         """Write a pickle that torch's own tools and `load_snapshot` open; gzipped for ``.gz``."""
-        from nbtensor.memory.snapshot_file import write_snapshot
 
         if self._snapshot is None:
             raise NbtensorError("this report has no snapshot; make one with record_memory()")
         write_snapshot(self._snapshot.to_plain(), path)
 
-    def _bundle(self, *, html: bool, transport: str = "none") -> Bundle:
-        from nbtensor.views.memory import card
-        from nbtensor.views.memory import responder as live
-
-        text = card.memory_text(self._state)
-        if not html:
-            return {"text/plain": text}
-        offline = transport == "embedded"
-        rendering = card.render(self._state, saved=not offline)
-        render = partial(markup.frame, rendering.content)
-        if transport == "none":
-            return {"text/plain": text, "text/html": render()}
-        responder = live.MemoryResponder(self._state, rendering, offline=offline)
-        if offline:
-            return {"text/plain": text, "text/html": embedded(render, responder.saved_answers())}
-        return live_bundle(text, render, responder, transport)
+    def _present(self, seconds: float | None = None) -> Presenter:
+        return MemoryPresenter(self._state)
 
 
 def memory_summary(device: Any = None) -> MemoryReport:
-    """What fills each device in use, or only ``device``, and which variables hold it."""
+    """What fills each device in use, or only ``device``, and which variables hold it.
+
+    >>> nbtensor.memory_summary().holders[0].name
+    """
     return MemoryReport(state_now(None if device is None else device_name(device)))
 
 
 def _state_of(snapshot: Snapshot) -> State:
-    from nbtensor.memory.snapshot import totals
 
     traces = snapshot.traces()
     devices = {name: totals(trace) for name, trace in traces.items()}
@@ -88,8 +73,6 @@ def _state_of(snapshot: Snapshot) -> State:
 
 
 def _load_one(source: Any, prefix: str) -> tuple[Snapshot, State]:
-    from nbtensor.memory.snapshot import Snapshot
-    from nbtensor.memory.snapshot_file import read_snapshot
 
     is_path = _is_path(source)
     raw = read_snapshot(source) if is_path else source
@@ -124,7 +107,10 @@ def _ranks(sources: tuple[Any, ...]) -> list[int]:
 
 
 def load_snapshot(*sources: Any) -> MemoryReport:
-    """Open snapshots of ``torch.cuda.memory``, as paths or as objects. Several are ranks."""
+    """Open snapshots of ``torch.cuda.memory``, as paths or as objects. Several are ranks.
+
+    >>> nbtensor.load_snapshot("oom.pickle").ooms
+    """
     if not sources:
         raise TypeError("load_snapshot needs a path or a snapshot")
     first = sources[0]
@@ -148,13 +134,16 @@ def load_snapshot(*sources: Any) -> MemoryReport:
 
 @contextmanager
 def record_memory() -> Iterator[MemoryReport]:
-    """Record every tensor allocation in a block. The report is filled on exit, also on an error."""
+    """Record every tensor allocation in a block. The report is filled on exit, also on an error.
+
+    >>> with nbtensor.record_memory() as report:
+    ...     model(x)
+    """
     try:
         from nbtensor.memory.cpu_recorder import CpuRecorder
         from nbtensor.memory.cuda_recorder import CudaRecorder
     except ModuleNotFoundError as error:
         raise NbtensorError(f"recording memory needs {error.name}") from error
-    from nbtensor.memory.snapshot import Snapshot
 
     shell, report = host.shell(), MemoryReport(State(notes=("still recording",)))
     cuda, cpu = CudaRecorder(shell), CpuRecorder(shell)

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from nbtensor.live import host
 from nbtensor.live.registry import registry
 from nbtensor.memory.devices import DeviceMemory, accelerators, process_memory
+from nbtensor.memory.diagnosis import TraceFinding, diagnose
 from nbtensor.memory.holders import Census, take_census
-
-if TYPE_CHECKING:
-    from nbtensor.memory.diagnosis import Remark
-    from nbtensor.memory.trace import Trace
+from nbtensor.memory.trace import Trace
 
 
 @dataclass(frozen=True)
@@ -33,8 +30,7 @@ class State:
         return self.cache_bytes is not None
 
     @cached_property
-    def remarks(self) -> dict[str, list[Remark]]:
-        from nbtensor.memory.diagnosis import diagnose
+    def findings(self) -> dict[str, list[TraceFinding]]:
 
         return {name: diagnose(trace) for name, trace in self.traces.items()}
 

@@ -7,24 +7,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from nbtensor.core.numbers import format_bytes, format_share, plural
-from nbtensor.memory.diagnosis import MOST_OOMS, Remark, segments_at
+from nbtensor.memory.diagnosis import MOST_OOMS, TraceFinding, segments_at
 from nbtensor.memory.segments import fragmentation
 from nbtensor.memory.trace import Trace
 from nbtensor.pictures import palette, timeline
 from nbtensor.render import markup
+from nbtensor.render.grid import MUTED, Grid, Heading, meter, number_cell
 from nbtensor.render.markup import Image, escape, muted, row, tag
-from nbtensor.views.memory.parts import (
-    WIDTH,
-    grid_row,
-    meter,
-    number_cell,
-    site_cell,
-    titles_row,
-)
+from nbtensor.views.memory.parts import WIDTH, site_cell
 
 HEIGHT, PLOT_WIDTH = 130, WIDTH - 64
 SITE_ROWS = 8
-_COLUMNS = "minmax(0,7fr) 44px 62px minmax(0,1.3fr)"
+_FIGURES = Heading("count", "44px"), Heading("bytes", "62px"), Heading("", "minmax(0,1.3fr)")
 
 
 def focus(trace: Trace) -> tuple[int, str]:
@@ -34,9 +28,9 @@ def focus(trace: Trace) -> tuple[int, str]:
     return (trace.peak_moment, "the peak") if trace.events > 1 else (trace.events, "the end")
 
 
-def coloured_sites(trace: Trace, remarks: Sequence[Remark]) -> list[int]:
+def coloured_sites(trace: Trace, findings: Sequence[TraceFinding]) -> list[int]:
     """The sites with a colour of their own. The oldest come first, to lie at the bottom."""
-    growing = [remark.site for remark in remarks if remark.site is not None]
+    growing = [finding.site for finding in findings if finding.site is not None]
     largest = [site for site, _, _ in trace.by_site(focus(trace)[0])]
     lasting = [site for site, _, _ in trace.by_site(trace.events)]
     chosen = list(dict.fromkeys(growing[:1] + largest[:3] + lasting[:3] + largest))[
@@ -96,9 +90,9 @@ def _earlier_ooms(trace: Trace) -> list[str]:
     return [f"{plural(count, 'earlier allocation')} also failed"] if count > 0 else []
 
 
-def trace_text(trace: Trace, remarks: Sequence[Remark]) -> list[str]:
+def trace_text(trace: Trace, findings: Sequence[TraceFinding]) -> list[str]:
     moment, name = focus(trace)
-    lines = [_facts(trace), *(f"{r.headline}. {r.explanation}" for r in remarks)]
+    lines = [_facts(trace), *(f"{r.message}. {r.explanation}" for r in findings)]
     lines += [*_earlier_ooms(trace), f"live at {name}: {format_bytes(trace.live[moment])}"]
     for site, held, count in trace.by_site(moment)[:SITE_ROWS]:
         place, source, _ = trace.sites[site]
@@ -108,12 +102,12 @@ def trace_text(trace: Trace, remarks: Sequence[Remark]) -> list[str]:
     return lines
 
 
-def trace_html(trace: Trace, remarks: Sequence[Remark]) -> str:
-    sites = coloured_sites(trace, remarks)
+def trace_html(trace: Trace, findings: Sequence[TraceFinding]) -> str:
+    sites = coloured_sites(trace, findings)
     parts = [
-        row([markup.pill(each.headline, each.severity, "nbt-remark")], style="margin-top:3px")
+        row(markup.pills([each], "nbt-finding"), style="margin-top:3px")
         + tag("div", escape(each.explanation), "font-size:12px;line-height:18px;margin:1px 0 4px")
-        for each in remarks
+        for each in findings
     ]
     parts += [tag("div", muted(words)) for words in _earlier_ooms(trace)]
     figure = _timeline_html(trace, sites) if trace.events > 1 else ""
@@ -148,16 +142,17 @@ def _sites_html(trace: Trace, coloured: Sequence[int]) -> str:
     moment, name = focus(trace)
     sites = trace.by_site(moment)
     heading = f"live at {name}: {format_bytes(trace.live[moment])}"
-    rows = [titles_row([heading, "count", "bytes"], _COLUMNS, right=["count", "bytes"])]
+    grid = Grid(Heading(heading, "minmax(0,7fr)", is_number=False), *_FIGURES)
+    rows = [grid.titles()]
     for site, held, count in sites[:SITE_ROWS]:
         colour = timeline.COLOURS[coloured.index(site) if site in coloured else -1]
         cells = [
             site_cell(*trace.sites[site][:2]),
-            number_cell(f"{count:,}", "opacity:.65"),
+            number_cell(f"{count:,}", MUTED),
             number_cell(format_bytes(held)),
             meter(held, sites[0][1] or 1, colour),
         ]
-        rows.append(grid_row(cells, _COLUMNS, classes="nbt-site"))
+        rows.append(grid.row(cells, "nbt-site"))
     if rest := sites[SITE_ROWS:]:
         total = format_bytes(sum(held for _, held, _ in rest))
         rows.append(tag("div", muted(f"… {len(rest):,} more, {total}"), "font-size:12px"))

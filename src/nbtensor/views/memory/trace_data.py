@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from nbtensor.core.numbers import clip
+from nbtensor.live import messages
 from nbtensor.live.packing import packed
-from nbtensor.live.protocol import Json
-from nbtensor.memory.diagnosis import MOST_OOMS, Remark, segments_at
+from nbtensor.memory.diagnosis import MOST_OOMS, TraceFinding, segments_at
 from nbtensor.memory.stacks import readable, site_of
 from nbtensor.memory.trace import Trace
 from nbtensor.pictures import timeline
@@ -23,7 +23,7 @@ def _packed(values: Array, dtype: str) -> str:
     return packed(values.astype(dtype).tobytes())
 
 
-def trace_message(trace: Trace, remarks: Sequence[Remark]) -> Json:
+def trace_message(trace: Trace, findings: Sequence[TraceFinding]) -> messages.TraceMessage:
     frames: dict[tuple[str, str, str, bool], int] = {}
 
     def frame_numbers(stack: int) -> list[int]:
@@ -49,7 +49,7 @@ def trace_message(trace: Trace, remarks: Sequence[Remark]) -> Json:
         "stacks": stacks,
         "frames": list(frames),
         "sites": [site[:2] for site in trace.sites],
-        "coloured": trace_card.coloured_sites(trace, remarks),
+        "coloured": trace_card.coloured_sites(trace, findings),
         "colours": timeline.COLOURS,
         "reserved": list(reserved) if trace.has_segments else [],
         "spans": [
@@ -59,19 +59,19 @@ def trace_message(trace: Trace, remarks: Sequence[Remark]) -> Json:
         "ooms": [oom.moment for oom in trace.ooms],
         "peak": trace.peak_moment,
         "focus": trace_card.focus(trace)[0],
-        "remarks": [remark.moment for remark in remarks],
+        "findings": [finding.moment for finding in findings],
     }
 
 
-def segments_message(trace: Trace) -> Json:
+def segments_message(trace: Trace) -> messages.SegmentMaps:
     """The map at the moments that matter."""
     moments = {f"OOM {at + 1}": oom.moment for at, oom in list(enumerate(trace.ooms))[-MOST_OOMS:]}
     if trace.events > 1:
         moments["peak"] = trace.peak_moment
     places = [site_of(stack).place for stack in trace.stacks]
-    maps = []
+    maps: list[messages.SegmentMap] = []
     for name, moment in (moments | {"end": trace.events}).items():
-        segments = [
+        segments: list[messages.Segment] = [
             {
                 "size": each.size,
                 "kind": f"{'small' if each.small else 'large'} pool, stream {each.stream}"

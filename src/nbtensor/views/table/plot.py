@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nbtensor.core.axes import ceil_div
 from nbtensor.core.numbers import clip_start
 from nbtensor.pictures import palette
-from nbtensor.pictures.plot import new_axes
 from nbtensor.render.table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MOST_TICKS = 30
 
 
-def plot_columns(listing: Table, titles: Collection[str], ax: Any) -> Any:
-    items = [item for item in listing.items if not item.text]
+def plot_columns(table: Table, titles: Collection[str], ax: Any) -> Figure:
+    from nbtensor.pictures.plot import new_axes
+
+    items = [item for item in table.items if not item.text]
     ax = ax or new_axes((8, 4.5))
-    for column in (each for each in listing.columns if each.title in titles):
+    for column in (each for each in table.columns if each.title in titles):
         values = [float(column.value(item) or math.nan) for item in items]
         ax.plot(values, marker="o", markersize=3, linewidth=0.8, label=column.title)
     for at, item in enumerate(items):
@@ -34,7 +38,8 @@ def plot_columns(listing: Table, titles: Collection[str], ax: Any) -> Any:
     ticks = range(0, len(items), max(1, ceil_div(len(items), _MOST_TICKS)))
     names = [clip_start(items[at].path, 28) for at in ticks]
     ax.set_xticks(ticks, names, rotation=90, size="x-small", parse_math=False)
-    ax.set_title(listing.title, loc="left", parse_math=False)
+    ax.set_title(table.title, loc="left", parse_math=False)
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(frameon=False)
-    return ax.figure
+    figure: Figure = ax.figure
+    return figure

@@ -1,22 +1,17 @@
-"""The kernel's half of any live table: a collection, a watch, or two collections compared."""
+"""Any live table: a collection, a watch, or two collections compared."""
 
 from __future__ import annotations
 
-import threading
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING
+from abc import abstractmethod
+from functools import cached_property
 
 from nbtensor.core.errors import BadRequestError
-from nbtensor.live.protocol import Children, Json, Responder, whole_numbers
-from nbtensor.render.markup import stored_bytes
-from nbtensor.render.table import Table, table_text_rows
+from nbtensor.live import messages
+from nbtensor.live.delivery import Hold, Presenter
+from nbtensor.live.protocol import Responder
+from nbtensor.render.markup import frame, stored_bytes
+from nbtensor.render.table import Table, table_text
 from nbtensor.render.table_card import TableCard
-from nbtensor.views.output import Bundle, live_bundle
-
-if TYPE_CHECKING:
-    from nbtensor.live.widgets import Channel
 
 # The text and the HTML together, as a notebook file stores them; and a file of its own.
 MOST_BYTES, _MOST_SAVED_BYTES = 60_000, 2**23
@@ -25,19 +20,22 @@ _FINISH_STEP_SECONDS = 0.2
 _ROW_BYTES = 300
 
 
-class TablePresenter(ABC):
-    """What a kind of table has to say about its rows."""
+class TablePresenter(Presenter):
+    """A subclass says what the rows are, and what each opens into."""
 
     done = True
     is_copy = False
-    copy_bytes = 0
 
     @abstractmethod
-    def listing(self) -> Table: ...
+    def build(self) -> Table: ...
 
     @abstractmethod
     def child(self, number: int) -> Responder:
         """The view that a row opens into."""
+
+    @abstractmethod
+    def release_tensors(self) -> None:
+        """Exchange its tensors for copies if ``is_copy``, and otherwise for weak references."""
 
     def code(self, number: int) -> str | None:
         """The Python that leads to a row."""
@@ -47,109 +45,88 @@ class TablePresenter(ABC):
         """Read what a time budget left, and say how far that has come."""
         return 1.0
 
-    @abstractmethod
-    def release_tensors(self) -> None:
-        """Stop holding tensors, except as copies within the cache's budget."""
+    @cached_property
+    def table(self) -> Table:
+        return self.build()
+
+    def text(self) -> str:
+        rows = TEXT_ROWS
+        while stored_bytes(text := table_text(self.table, rows)) > _MOST_TEXT_BYTES and rows:
+            rows //= 2
+        return text
+
+    def card(self, *, in_own_file: bool = False) -> str:
+        self.rows = TableCard(self.table)
+        room = _MOST_SAVED_BYTES if in_own_file else MOST_BYTES - stored_bytes(self.text())
+        return self.rows.content(room)
+
+    def responder(self, hold: Hold) -> Responder | None:
+        self.is_copy = hold == "copy"
+        copied = int(self.copy_bytes) if self.is_copy else 0
+        if hold != "strong":
+            self.release_tensors()
+        return _TableResponder(self, copied) if self.table.items else None
 
 
-class TableResponder:
-    def __init__(self, table: TablePresenter, card: TableCard) -> None:
-        self._table, self._card = table, card
+class _TableResponder(Responder):
+    def __init__(self, presenter: TablePresenter, copied_bytes: int) -> None:
+        super().__init__()
+        self._presenter, self._copied_bytes = presenter, copied_bytes
         self._new_card: str | None = None
-        self._children, self._lock = Children(), threading.Lock()
 
     @property
     def nbytes(self) -> int:
-        return _ROW_BYTES * len(self._card.listing.items) + self._table.copy_bytes
+        return _ROW_BYTES * len(self._presenter.table.items) + self._copied_bytes
 
-    def respond(self, method: str, params: Json) -> Json:
-        methods: dict[str, Callable[[Json], Json]] = {
+    def methods(self) -> messages.Methods:
+        return {
             "open": self._open,
             "nodes": self._nodes,
             "search": self._search,
-            "code": lambda params: {"code": self._table.code(self._row(params.get("key")))},
-            "child": partial(self._children.respond, lambda key: self._table.child(self._row(key))),
+            "code": lambda params: self._presenter.code(self._row(str(params["row"]))),
             "finish": self._finish,
         }
-        if method not in methods:
-            raise BadRequestError(f"this view has no method {method!r}")
-        with self._lock:
-            return methods[method](params)
 
-    def _row(self, key: object) -> int:
-        if not (str(key).isdecimal() and int(str(key)) < len(self._card.listing.items)):
+    def child(self, key: str) -> Responder:
+        return self._presenter.child(self._row(key))
+
+    def _row(self, key: str) -> int:
+        if not (key.isdecimal() and int(key) < len(self._presenter.table.items)):
             raise BadRequestError(f"this table has no row {key!r}")
-        return int(str(key))
+        return int(key)
 
-    def _open(self, _params: Json) -> Json:
-        rows, unfinished = len(self._card.listing.items), not self._table.done
+    def _open(self, _params: messages.Nothing) -> messages.TableInfo:
+        rows, unfinished = len(self._presenter.table.items), not self._presenter.done
         return {"kind": "table", "card": self._new_card, "rows": rows, "unfinished": unfinished}
 
-    def _nodes(self, params: Json) -> Json:
-        place, start, _ = whole_numbers(params, "nodes", 3)
-        if not self._card.has_gap(place, start):
+    def _nodes(self, params: messages.GapRequest) -> str:
+        place, start, _ = params["nodes"]
+        if not self._presenter.rows.has_gap(place, start):
             raise BadRequestError("these rows are no longer in the table")
-        return {"html": self._card.page(place, start)}
+        return self._presenter.rows.page(place, start)
 
-    def _search(self, params: Json) -> Json:
-        words, column, listing = (
-            str(params.get("words", "")),
-            params.get("column"),
-            self._card.listing,
-        )
-        if column not in (None, *range(len(listing.columns) + 1)):
+    def _search(self, params: messages.RowSearch) -> str:
+        table, rows, column = self._presenter.table, self._presenter.rows, params["column"]
+        if column not in (None, *range(len(table.columns) + 1)):
             raise BadRequestError(f"this table has no column {column!r}")
-        if column is None and not words.strip():
-            return {"html": self._card.usual_rows(MOST_BYTES)}
-        numbers = listing.matching(words, column, descending=bool(params.get("descending")))
-        return {"html": self._card.search(numbers)}
+        if column is None and not params["words"].strip():
+            return rows.usual_rows(MOST_BYTES)
+        return rows.search(table.matching(params["words"], column, descending=params["descending"]))
 
-    def _finish(self, _params: Json) -> Json:
-        share = self._table.read_on(_FINISH_STEP_SECONDS)
-        if self._table.done:
-            self._card = TableCard(self._table.listing())
-            self._new_card = self._card.html("", MOST_BYTES)
-        return {"progress": share, "done": self._table.done}
-
-
-def table_text(listing: Table) -> str:
-    rows = TEXT_ROWS
-    while stored_bytes(text := table_text_rows(listing, rows)) > _MOST_TEXT_BYTES and rows:
-        rows //= 2
-    return text
+    def _finish(self, _params: messages.Restart) -> messages.Progress:
+        share = self._presenter.read_on(_FINISH_STEP_SECONDS)
+        if self._presenter.done:
+            self._presenter.table = self._presenter.build()
+            self._new_card = frame(self._presenter.card())
+        return {"progress": share, "done": self._presenter.done}
 
 
-def table_bundle(table: TablePresenter, *, html: bool, transport: str) -> Bundle:
-    listing = table.listing()
-    text = table_text(listing)
-    if not html:
-        return {"text/plain": text}
-    card = TableCard(listing)
-    room = _MOST_SAVED_BYTES if transport == "embedded" else MOST_BYTES - stored_bytes(text)
-    render = partial(card.html, most_bytes=room)
-    if transport in ("none", "embedded") or not listing.items:
-        return {"text/plain": text, "text/html": render("")}
-    table.release_tensors()
-    return live_bundle(
-        text, render, TableResponder(table, card), transport, holds_copy=table.is_copy
-    )
-
-
-class StillCard:
+class StillCard(Responder):
     """A row that opens into a card, with nothing more to ask for."""
 
-    nbytes = 0
-
     def __init__(self, html: str) -> None:
-        self._html = html
+        super().__init__()
+        self._info: messages.StillInfo = {"kind": "still", "card": html}
 
-    def respond(self, method: str, params: Json) -> Json:
-        return {"kind": "still", "card": self._html}
-
-
-def table_widget(table: TablePresenter) -> Channel:
-    from nbtensor.live.widgets import card_widget
-
-    card = TableCard(table.listing())
-    responder = TableResponder(table, card)
-    return card_widget(table_text(card.listing), card.html("", MOST_BYTES), lambda: responder)
+    def methods(self) -> messages.Methods:
+        return {"open": lambda _: self._info}

@@ -3,26 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nbtensor.core import mosaic
 from nbtensor.core.imaging import ImageAxes, per_channel
 from nbtensor.core.names import AxisNames
 from nbtensor.core.options import STYLE_OPTIONS
-from nbtensor.live.offline import embedded
-from nbtensor.live.registry import registry
-from nbtensor.render.card import card_html
+from nbtensor.live.delivery import Hold, Presenter
+from nbtensor.render.card import Card, card_content
 from nbtensor.scan.summaries.summarizer import Summarizer
 from nbtensor.sources import describe
 from nbtensor.sources.base import Source
-from nbtensor.views.output import Bundle, live_bundle
 from nbtensor.views.progress_bar import progress_bar
 from nbtensor.views.tensor.card import Style, picture_card, text_card
 from nbtensor.views.tensor.responder import TensorResponder, can_live
-
-if TYPE_CHECKING:
-    from nbtensor.views.tensor.widget import Showing
 
 
 def prepare(x: Any, given: dict[str, Any]) -> tuple[Source, Style]:
@@ -54,30 +48,31 @@ def _imaging(source: Source, given: dict[str, Any]) -> ImageAxes | None:
     return replace(imaging, mean=mean, std=std)
 
 
-def tensor_bundle(
-    source: Source, style: Style, *, html: bool, transport: str, seconds: float | None
-) -> Bundle:
-    plan = mosaic.plan if source.axes.kept else mosaic.one_cell
-    with progress_bar("reading", when=seconds is None):
-        result = Summarizer(source, plan).run(seconds).result()
-    if not html:
-        return {"text/plain": text_card(source, result.summary, style)[0].words.text}
-    card = picture_card(source, result, style, seconds and seconds / 4)
-    text, render = card.words.text, partial(card_html, card)
-    if transport == "none" or not can_live(card):
-        return {"text/plain": text, "text/html": render()}
-    if transport == "embedded":
-        opening = TensorResponder(source, result, card, style, is_copy=True).saved_opening()
-        return {"text/plain": text, "text/html": embedded(render, [("open", {}, opening)])}
-    copy = registry.has_room_for_copy(source.copy_bytes)
-    responder = TensorResponder(source.detached(copy=copy), result, card, style, is_copy=copy)
-    return live_bundle(text, render, responder, transport, holds_copy=copy)
+class TensorPresenter(Presenter):
+    def __init__(self, source: Source, style: Style, seconds: float | None = None) -> None:
+        self._source, self._style, self._seconds = source, style, seconds
+        plan = mosaic.plan if source.axes.kept else mosaic.one_cell
+        with progress_bar("reading", when=seconds is None):
+            self._result = Summarizer(source, plan).run(seconds).result()
+        self._card: Card | None = None
 
+    @property
+    def copy_bytes(self) -> float:
+        return self._source.copy_bytes
 
-def showing(given: dict[str, Any], x: Any) -> Showing:
-    source, style = prepare(x, given)
-    with progress_bar("reading"):
-        result = Summarizer(source).run().result()
-    card = picture_card(source, result, style)
-    live = TensorResponder(source, result, card, style, is_copy=False) if can_live(card) else None
-    return card.words.text, card_html(card), live
+    def text(self) -> str:
+        card = self._card or text_card(self._source, self._result.summary, self._style)[0]
+        return card.words.text
+
+    def card(self, *, in_own_file: bool = False) -> str:
+        seconds = self._seconds and self._seconds / 4
+        self._card = picture_card(self._source, self._result, self._style, seconds)
+        return card_content(self._card)
+
+    def responder(self, hold: Hold) -> TensorResponder | None:
+        if not (self._card and can_live(self._card)):
+            return None
+        source = self._source if hold == "strong" else self._source.detached(copy=hold == "copy")
+        return TensorResponder(
+            source, self._result, self._card, self._style, is_copy=hold == "copy"
+        )

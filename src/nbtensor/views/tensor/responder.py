@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import threading
 from dataclasses import replace
-from functools import partial
 
 from nbtensor.core.errors import BadRequestError
 from nbtensor.core.names import AxisNames
 from nbtensor.core.options import options
 from nbtensor.core.summary import Finding
-from nbtensor.live.protocol import Children, Json, whole_numbers
+from nbtensor.live import messages
+from nbtensor.live.protocol import Answer, Responder
 from nbtensor.render.card import Card, card_html
 from nbtensor.render.text import value_digits
 from nbtensor.scan.queries.lookup import read_value
@@ -30,19 +29,18 @@ def can_live(card: Card) -> bool:
     return bool(card.figure or card.tree)
 
 
-class TensorResponder:
+class TensorResponder(Responder):
     """Its children are views of their own: a sequence, a complex part, or the gradient."""
 
     def __init__(
         self, source: Source, result: ScanResult, card: Card, style: Style, *, is_copy: bool
     ) -> None:
+        super().__init__()
         self._source, self._style, self._is_copy = source, style, is_copy
         self._adopt(result, card)
         self._finishing: Summarizer | None = None
-        self._children = Children()
         # A card that the front end doesn't have yet.
         self._new_card: str | None = None
-        self._lock = threading.Lock()
 
     @classmethod
     def of(cls, source: Source, style: Style, *, is_copy: bool) -> TensorResponder:
@@ -64,7 +62,7 @@ class TensorResponder:
         self._places = [self._place(finding) for finding in summary.findings]
         self._unfinished = bool(summary.unread or (summary.gradient and summary.gradient.unread))
 
-    def _place(self, finding: Finding) -> Json | None:
+    def _place(self, finding: Finding) -> messages.Place | None:
         """Where a click on a finding leads: through which children, to which index."""
         source, index, children = self._source, finding.index, []
         if index is None:
@@ -88,33 +86,17 @@ class TensorResponder:
             _BASE_BYTES + copied + offsets + (self._overview.tile.nbytes if self._overview else 0)
         )
 
-    def respond(self, method: str, params: Json) -> Json:
-        with self._lock:
-            methods = {
-                "open": self._open,
-                "finish": self._finish,
-            }
-            methods["child"] = partial(self._children.respond, self._make_child)
-            if self._tiles:
-                methods |= self._tiles.methods()
-            if self._source.lod and self._overview:
-                methods["nodes"] = self._nodes
-            if method not in methods:
-                raise BadRequestError(f"this view has no method {method!r}")
-            return methods[method](params)
+    def methods(self) -> messages.Methods:
+        own: messages.Methods = {"open": lambda _: self.info(), "finish": self._finish}
+        if self._source.lod and self._overview:
+            own["nodes"] = self._nodes
+        return {**own, **self._tiles.methods()} if self._tiles else own
 
-    def saved_opening(self) -> Json:
-        """The answer to ``open`` for a page that can ask nothing else."""
-        return self._opening(saving=True)
+    def saved_answers(self) -> list[Answer]:
+        return [("open", {}, self.info(saving=True))]
 
-    def pushed_opening(self) -> Json:
-        """The same for a widget, which gets it unasked, with the values if they are few."""
-        return self._opening(pushing=True)
-
-    def _open(self, _params: Json) -> Json:
-        return self._opening()
-
-    def _opening(self, *, saving: bool = False, pushing: bool = False) -> Json:
+    def info(self, *, saving: bool = False, pushing: bool = False) -> messages.TensorInfo:
+        """A saved page can ask nothing more, and a widget is pushed its values if they are few."""
         values, lod = self._source.values, self._source.lod
         if values and values.size and not values.is_lazy:
             # One value tells whether the data is still there.
@@ -125,7 +107,7 @@ class TensorResponder:
             # A view that follows a tensor asks for its values afresh each time.
             sends = saving or ((self._is_copy or pushing) and not self._source.is_lazy)
             local = local_values(self._source, self._overview, saving=saving) if sends else None
-            picture |= {"local": local, "current": not (self._is_copy or local)}
+            picture["local"], picture["current"] = local, not (self._is_copy or local)
         return {
             "kind": "tensor",
             "card": self._new_card,
@@ -135,16 +117,16 @@ class TensorResponder:
             "unfinished": self._unfinished,
         }
 
-    def _nodes(self, params: Json) -> Json:
-        lod, (level, start, stop) = self._source.lod, whole_numbers(params, "nodes", 3)
+    def _nodes(self, params: messages.GapRequest) -> str:
+        lod, (level, start, stop) = self._source.lod, params["nodes"]
         assert lod
         assert self._overview
         if not (0 <= level < lod.depth and 0 <= start < stop < len(lod.levels[level])):
             raise BadRequestError(f"level {level} has no sequences {start} to {stop}")
         drawn = Sequences(self._source, self._overview, self._style.colormap, options.time_budget)
-        return {"html": drawn.page(level, range(start, stop))}
+        return drawn.page(level, range(start, stop))
 
-    def _make_child(self, key: str) -> TensorResponder:
+    def child(self, key: str) -> TensorResponder:
         source, name = self._child_source(key)
         style = replace(self._style, name=name, message=None, detail="card", imaging=None)
         style = replace(style, names=AxisNames()) if key.isdecimal() else style
@@ -160,10 +142,10 @@ class TensorResponder:
             return source.sequence(int(key)), f"sequence {key}"
         raise BadRequestError(f"this view has no part {key!r}")
 
-    def _finish(self, params: Json) -> Json:
+    def _finish(self, params: messages.Restart) -> messages.Progress:
         """One step of a full scan. It starts afresh, as the values may have changed since."""
         summarizer, self._finishing = self._finishing, None
-        if summarizer is None or params.get("restart"):
+        if summarizer is None or params["restart"]:
             summarizer = Summarizer(self._source)
         if not summarizer.run(_FINISH_STEP_SECONDS).done:
             self._finishing = summarizer

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import base64
 import math
-from dataclasses import asdict
 
 import numpy as np
 
 from nbtensor.core import mosaic
 from nbtensor.core.imaging import ImageAxes
 from nbtensor.core.mosaic import Mosaic, pool_to_fit
+from nbtensor.live import messages
 from nbtensor.live.packing import packed
-from nbtensor.live.protocol import Json
 from nbtensor.pictures import images, line, palette
 from nbtensor.scan.queries import distribution
 from nbtensor.scan.start import start_scan
 from nbtensor.scan.summaries.overview import Overview
+from nbtensor.scan.summaries.spread import Spread
 from nbtensor.scan.tile import NAN, NEGINF, POSINF
 from nbtensor.sources.base import Source
 from nbtensor.sources.values import Array
@@ -29,7 +29,9 @@ COLORMAPS = ("viridis", "magma", "cividis", "gray", "PuOr", "coolwarm")
 _AUTOMATIC = ("Blues", "Blues_r", "RdBu_r", "pattern", "pattern_r")
 
 
-def numbers_message(values: Array, *, single: bool, deflated: bool = False) -> Json:
+def numbers_message(
+    values: Array, *, single: bool, deflated: bool = False
+) -> messages.PackedNumbers:
     """A tile is too noisy and too urgent to deflate."""
     raw = values.astype("<f4" if single else "<f8").tobytes()
     text = packed(raw) if deflated else base64.b64encode(raw).decode()
@@ -40,7 +42,7 @@ def fits_float32(dtype: np.dtype[np.generic]) -> bool:
     return dtype == np.float32 or dtype.itemsize <= 2
 
 
-def setup(source: Source, overview: Overview, drawn: Mosaic | None, style: Style) -> Json:
+def setup(source: Source, overview: Overview, drawn: Mosaic | None, style: Style) -> messages.Setup:
     assert source.values
     shape, axes, spread, home = source.values.shape, source.axes, overview.spread, overview.mosaic
     size = [count * cell for count, cell in zip(home.cells[-2:], home.cell, strict=False)]
@@ -48,6 +50,9 @@ def setup(source: Source, overview: Overview, drawn: Mosaic | None, style: Style
         size = [mosaic.LINE_HEIGHT, line.line_width(home.cells[0], home.pool[0])]
     names = style.names if not source.lod else type(style.names)()
     imaging = None if spread.sparse else style.imaging or ImageAxes.guess(shape)
+    panels: messages.Panels | None = None
+    if drawn:
+        panels = {"pool": drawn.pool[:-2], "columns": drawn.columns, "gap": drawn.gap}
     maps = dict.fromkeys([*_AUTOMATIC, *COLORMAPS, style.colormap])
     return {
         "name": style.name if style.name and style.name.isidentifier() else "x",
@@ -57,16 +62,17 @@ def setup(source: Source, overview: Overview, drawn: Mosaic | None, style: Style
         "rank": axes.rank,
         "dims": [names.of(axis) for axis in axes.kept],
         "labels": [names.labels.get(axis) for axis in axes.kept],
-        "home": {"pool": home.pool, "size": size} if len(shape) <= 2 else None,
-        "panels": drawn and {"pool": drawn.pool[:-2], "columns": drawn.columns, "gap": drawn.gap},
+        "home": {"pool": home.pool, "size": (size[0], size[1])} if len(shape) <= 2 else None,
+        "panels": panels,
         "spread": {
-            "range": [spread.low, spread.high],
-            "usual": [spread.usual_low, spread.usual_high],
+            "range": (spread.low, spread.high),
+            "usual": (spread.usual_low, spread.usual_high),
             "centre": spread.centre,
             "fillBelow": spread.fill_below if math.isfinite(spread.fill_below) else None,
             "masked": spread.masked,
             "sparse": spread.sparse,
-            **asdict(spread.units),
+            "exponent": spread.units.exponent,
+            "whole": spread.units.whole,
             "origin": str(spread.units.origin),
         },
         "boolean": source.values.dtype.kind == "b",
@@ -75,18 +81,28 @@ def setup(source: Source, overview: Overview, drawn: Mosaic | None, style: Style
         "ramps": {name: palette.ramp(name, 65).tobytes().hex() for name in maps if name != "auto"},
         "categories": palette.CATEGORIES,
         "marks": {name: palette.COLOURS[code] for name, code in palette.MARKS.items()},
-        "imaging": imaging
-        and {
-            **asdict(imaging),
-            "range": images.colour_range(imaging, spread),
-            "on": bool(style.imaging),
-        },
+        "imaging": _imaging_message(imaging, spread, style) if imaging else None,
         "formats": distribution.FORMATS,
         "quantiles": distribution.QUANTILES,
+        "local": None,
+        "current": False,
     }
 
 
-def local_values(source: Source, overview: Overview, *, saving: bool) -> Json | None:
+def _imaging_message(axes: ImageAxes, spread: Spread, style: Style) -> messages.Imaging:
+    return messages.Imaging(
+        rows=axes.rows,
+        columns=axes.columns,
+        colour=axes.colour,
+        panels=axes.panels,
+        range=images.colour_range(axes, spread),
+        on=bool(style.imaging),
+    )
+
+
+def local_values(
+    source: Source, overview: Overview, *, saving: bool
+) -> messages.LocalValues | None:
     """All the values, if the browser can write them exactly. A saved view takes what it can get."""
     values, spread = source.values, overview.spread
     assert values
@@ -106,18 +122,15 @@ def local_values(source: Source, overview: Overview, *, saving: bool) -> Json | 
     for flag, value in ((NEGINF, -np.inf), (POSINF, np.inf), (NAN, np.nan)):
         shown[(tile.flags & flag > 0) & ~(tile.filled & spread.masked & (flag == NEGINF))] = value
     absent = ~tile.filled & (tile.flags == 0)
-    notes = [
-        (
-            f"saved as the most extreme value of each {'×'.join(map(str, pool))} block"
-            if math.prod(pool) > 1
-            else ""
-        ),
-        ("magnitudes only" if source.elements else ""),
-        ("rounded to float64" if not exact and not spread.units.origin else ""),
-    ]
+    block = "×".join(map(str, pool))
+    notes = {
+        f"saved as the most extreme value of each {block} block": math.prod(pool) > 1,
+        "magnitudes only": source.elements is not None,
+        "rounded to float64": not exact and not spread.units.origin,
+    }
     return {
         "values": numbers_message(shown, single=fits_float32(values.dtype), deflated=True),
         "absent": packed(absent.tobytes()) if absent.any() else None,
         "pool": pool,
-        "note": "; ".join(filter(None, notes)),
+        "note": "; ".join(note for note, applies in notes.items() if applies),
     }

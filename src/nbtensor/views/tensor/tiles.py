@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +13,8 @@ from nbtensor.core.findings import ragged_place
 from nbtensor.core.numbers import format_exact, format_share, format_value
 from nbtensor.core.options import options
 from nbtensor.core.summary import Index, Summary
+from nbtensor.live import messages
 from nbtensor.live.packing import packed
-from nbtensor.live.protocol import Json, whole_numbers
 from nbtensor.render.text import stat_pairs
 from nbtensor.scan.queries.averages import average_tile
 from nbtensor.scan.queries.distribution import distribution
@@ -26,7 +25,7 @@ from nbtensor.scan.start import start_scan
 from nbtensor.scan.summaries.overview import Overview
 from nbtensor.scan.summaries.summarizer import real_number
 from nbtensor.sources.base import Source
-from nbtensor.sources.selection import REDUCTIONS, Selection
+from nbtensor.sources.selection import Selection
 from nbtensor.sources.values import Values
 from nbtensor.views.tensor.setup import fits_float32, numbers_message
 
@@ -44,33 +43,43 @@ class Tiles:
         self._source, self._values, self._overview = source, source.values, overview
         self._digits, self._is_copy = digits, is_copy
 
-    def methods(self) -> dict[str, Callable[[Json], Json]]:
-        each = (self.tile, self.texts, self.probe, self.stats, self.find, self.largest, self.spread)
-        return {method.__name__: method for method in each}
+    def methods(self) -> messages.Methods:
+        return {
+            "tile": self.tile,
+            "texts": self.texts,
+            "probe": self.probe,
+            "stats": self.stats,
+            "find": self.find,
+            "largest": self.largest,
+            "distribution": self.distribution,
+        }
 
-    def _select(self, params: Json) -> tuple[Selection, Values]:
+    def _check_rank(self, *lists: messages.Ints) -> None:
+        if any(len(each) != len(self._values.shape) for each in lists):
+            raise BadRequestError(f"the tensor has {len(self._values.shape)} axes")
+
+    def _select(self, params: messages.Selection) -> tuple[Selection, Values]:
         shape = self._values.shape
-        given = [whole_numbers(params, key, len(shape)) for key in ("start", "count", "step")]
+        given = params["start"], params["count"], params["step"]
+        self._check_rank(*given, params["reduced"])
         ranges = []
         for size, start, count, step in zip(shape, *given, strict=True):
             last = start + (count - 1) * step
             if count < 1 or not step or not (0 <= start < size and 0 <= last < size):
                 raise BadRequestError(f"{count} indices from {start} by {step} don't fit {size}")
             ranges.append(range(start, last + (1 if step > 0 else -1), step))
-        flags, reduction = whole_numbers(params, "reduced", len(shape)), params.get("reduction")
-        if reduction not in REDUCTIONS:
-            raise BadRequestError(f"reduction must be one of {', '.join(REDUCTIONS)}")
-        reduced = tuple(axis for axis, flag in enumerate(flags) if flag)
-        selection = Selection(tuple(ranges), reduced, reduction)
+        reduced = tuple(axis for axis, flag in enumerate(params["reduced"]) if flag)
+        selection = Selection(tuple(ranges), reduced, params["reduction"])
         if self._overview.spread.sparse and not selection.box:
             raise BadRequestError("a sparse tensor can't be stepped or reduced")
         return selection, selection.of(self._values)
 
-    def tile(self, params: Json) -> Json:
+    def tile(self, params: messages.TileRequest) -> messages.Tile:
         (selection, values), overview = self._select(params), self._overview
-        pool, average = whole_numbers(params, "pool", len(values.shape)), params.get("average")
-        if min(pool) < 1 or average not in (None, "mean", "rms"):
-            raise BadRequestError("a tile is pooled by 1 or more, to extremes, mean or rms")
+        pool, average = tuple(params["pool"]), params["average"]
+        self._check_rank(pool)
+        if min(pool) < 1:
+            raise BadRequestError("a tile is pooled by 1 or more")
         cells = tuple(map(ceil_div, values.shape, pool))
         if math.prod(cells) > MOST_TILE_CELLS:
             raise BadRequestError(f"a tile has at most {MOST_TILE_CELLS:,} cells")
@@ -89,11 +98,13 @@ class Tiles:
         low, high = (
             np.where(tile.filled, units.scaled(end), np.nan) for end in (tile.low, tile.high)
         )
-        message: Json = {
+        message: messages.Tile = {
             "low": numbers_message(low, single=single) if pooled else None,
             "high": numbers_message(high, single=single),
             "flags": packed(tile.flags.tobytes()),
             "drifted": drifted,
+            "exact": None,
+            "short": None,
         }
         if fresh and not pooled and values.size <= _TEXTS_WITH_A_TILE:
             shown = read_list(values, whole_box(values.shape))
@@ -112,36 +123,39 @@ class Tiles:
         codes = read_list(selection.of(self._source.codes), box)
         return [f"{text} (code {code})" for text, code in zip(texts, codes, strict=True)]
 
-    def texts(self, params: Json) -> Json:
+    def texts(self, params: messages.Selection) -> list[str]:
         selection, values = self._select(params)
         if values.size > MOST_TEXTS:
             raise BadRequestError(f"at most {MOST_TEXTS:,} values can be copied")
-        return {"texts": self._exact(selection)}
+        return self._exact(selection)
 
-    def _found(self, selection: Selection, index: Index | None) -> Json:
+    def _found(self, selection: Selection, index: Index | None) -> messages.Found:
         if index is None:
-            return {"index": None, "text": None}
+            return {"index": None, "text": None, "note": None}
         pairs = enumerate(zip(selection.ranges, index, strict=True))
         ranges = (r if a in selection.reduced else range(r[at], r[at] + 1) for a, (r, at) in pairs)
-        found = {"index": index, "text": self._exact(replace(selection, ranges=tuple(ranges)))[0]}
-        source = self._source
+        text, source, note = (
+            self._exact(replace(selection, ranges=tuple(ranges)))[0],
+            self._source,
+            None,
+        )
         if source.lod and not selection.reduced:
             place = ragged_place(source.lod, source.axes_before_position)
-            return found | {"note": place(source.public_index(selection.index(index)))}
-        # Where nothing is stored, no zero stands out.
-        empty = self._overview.spread.sparse and found["text"] in ("0.0", "0", "False")
-        return found | {"note": ""} if empty else found
+            note = place(source.public_index(selection.index(index)))
+        elif self._overview.spread.sparse and text in ("0.0", "0", "False"):
+            # Where nothing is stored, no zero stands out.
+            note = ""
+        return {"index": index, "text": text, "note": note}
 
-    def probe(self, params: Json) -> Json:
+    def probe(self, params: messages.Selection) -> messages.Found:
         """The exact value of a cell; of a pooled one, the value that stands out in it."""
         selection, values = self._select(params)
         return self._found(selection, most_notable(values, whole_box(values.shape), _PROBE_SECONDS))
 
-    def stats(self, params: Json) -> Json:
+    def stats(self, params: messages.ExactRequest) -> messages.Stats:
         _, values = self._select(params)
-        scan = start_scan(values, values.shape).run(
-            None if params.get("all") else options.time_budget
-        )
+        seconds = None if params["exact"] else options.time_budget
+        scan = start_scan(values, values.shape).run(seconds)
         stats = scan.tally().stats(real_number)
         pairs = stat_pairs(Summary(shape=(), dtype="", stats=stats), options.precision)
         counts = {"NaN": stats.nan, "+inf": stats.posinf, "-inf": stats.neginf}
@@ -150,25 +164,33 @@ class Tiles:
             pairs.append(("read so far", format_share(stats.count, stats.count + scan.unread)))
         return {"pairs": pairs, "argmin": stats.argmin, "argmax": stats.argmax}
 
-    def find(self, params: Json) -> Json:
-        (selection, values), threshold = self._select(params), params.get("threshold")
-        if threshold is not None and not (type(threshold) in (int, float) and threshold >= 0):
+    def find(self, params: messages.Search) -> messages.Found:
+        (selection, values), threshold = self._select(params), params["threshold"]
+        if threshold is not None and not threshold >= 0:
             raise BadRequestError("a threshold is a number, 0 or more")
-        cursor = whole_numbers(params, "after", len(values.shape)) if params.get("after") else None
-        backwards = bool(params.get("backwards"))
-        return self._found(
-            selection, find_next(values, cursor, backwards=backwards, threshold=threshold)
-        )
+        cursor = tuple(params["after"]) if params["after"] else None
+        self._check_rank(cursor or values.shape)
+        index = find_next(values, cursor, backwards=params["backwards"], threshold=threshold)
+        return self._found(selection, index)
 
-    def largest(self, params: Json) -> Json:
-        (selection, values), (count,) = self._select(params), whole_numbers(params, "most", 1)
-        if not 1 <= count <= MOST_LARGEST:
+    def largest(self, params: messages.LargestRequest) -> list[messages.Found]:
+        selection, values = self._select(params)
+        if not 1 <= params["most"] <= MOST_LARGEST:
             raise BadRequestError(f"ask for 1 to {MOST_LARGEST} of the largest")
-        return {"found": [self._found(selection, index) for index in find_largest(values, count)]}
+        return [self._found(selection, index) for index in find_largest(values, params["most"])]
 
-    def spread(self, params: Json) -> Json:
-        values, exact = self._select(params)[1], bool(params.get("exact"))
-        found = distribution(values, self._overview.spread, options.time_budget, exact=exact)
+    def distribution(self, params: messages.ExactRequest) -> messages.Distribution | None:
+        values, spread = self._select(params)[1], self._overview.spread
+        found = distribution(values, spread, options.time_budget, exact=params["exact"])
         if found is None:
-            return {"counts": None}
-        return vars(found) | {"counts": found.counts.tolist(), "lost": found.lost.tolist()}
+            return None
+        counts, lost = found.counts.tolist(), found.lost.tolist()
+        return messages.Distribution(
+            low=found.low,
+            high=found.high,
+            counts=counts,
+            quantiles=found.quantiles,
+            lost=lost,
+            total=found.total,
+            exact=found.exact,
+        )

@@ -1,33 +1,22 @@
-"""The view of one tensor. What needs numpy is imported when it is first used."""
+"""The view of one tensor."""
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from nbtensor.core.options import STYLE_OPTIONS, check, suggest
-from nbtensor.views.output import Bundle, Output
+from nbtensor.live.delivery import Bundle, Presenter
+from nbtensor.views.output import Output
+from nbtensor.views.tensor.presenter import TensorPresenter, prepare
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from nbtensor.live.widgets import Channel
-    from nbtensor.sources.base import Source
-    from nbtensor.views.tensor.card import Style
 
-_ARGUMENTS = (
-    "name",
-    "message",
-    "dims",
-    "labels",
-    "lod",
-    "lengths",
-    "image",
-    "mean",
-    "std",
-    "embed",
-)
+_IMAGE_ARGUMENTS = ("image", "mean", "std")
+_ARGUMENTS = ("name", "message", "dims", "labels", "lod", "lengths", *_IMAGE_ARGUMENTS, "embed")
 
 
 class View(Output):
@@ -44,34 +33,29 @@ class View(Output):
 
     def _check(self) -> None:
         """Refuse bad arguments now, and not when the view is displayed."""
-        self._prepared()
+        prepare(self._x, self._given)
 
     def widget(self) -> Channel:
         """The live view as an anywidget, with ``selection``, ``clicked`` and ``update(x)``.
 
         It keeps the tensor's memory until it is updated or closed.
         """
-        from nbtensor.views.tensor.presenter import showing
         from nbtensor.views.tensor.widget import TensorWidget
 
-        return TensorWidget(self._x, partial(showing, self._given))
+        given = self._given
+        return TensorWidget(self._x, lambda x: TensorPresenter(*prepare(x, given)))
 
     def plot(self, ax: Axes | None = None) -> Figure:
         """The picture as a matplotlib figure, drawn in ``ax`` if one is given."""
         from nbtensor.views.tensor.plot import plot_source
 
-        figure: Figure = plot_source(*self._prepared(), ax)
+        figure: Figure = plot_source(*prepare(self._x, self._given), ax)
         return figure
 
-    def _bundle(
-        self, *, html: bool, transport: str = "none", seconds: float | None = None
-    ) -> Bundle:
-        from nbtensor.views.tensor.presenter import tensor_bundle
+    def _present(self, seconds: float | None = None) -> Presenter:
+        return TensorPresenter(*prepare(self._x, self._given), seconds)
 
-        transport = "embedded" if self._given.get("embed") else transport
-        return tensor_bundle(*self._prepared(), html=html, transport=transport, seconds=seconds)
-
-    def _prepared(self) -> tuple[Source, Style]:
-        from nbtensor.views.tensor.presenter import prepare
-
-        return prepare(self._x, self._given)
+    def _bundle(self, transport: str, seconds: float | None = None, *, html: bool) -> Bundle:
+        return super()._bundle(
+            "embedded" if self._given.get("embed") else transport, seconds, html=html
+        )

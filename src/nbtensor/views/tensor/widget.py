@@ -9,10 +9,8 @@ import traitlets
 
 from nbtensor.live.protocol import answer
 from nbtensor.live.widgets import Channel
-from nbtensor.views.tensor.responder import TensorResponder
-
-# A tensor's text, its card, and what answers for it if it has a picture.
-Showing = tuple[str, str, TensorResponder | None]
+from nbtensor.render.markup import frame
+from nbtensor.views.tensor.presenter import TensorPresenter
 
 
 class TensorWidget(Channel):
@@ -25,18 +23,23 @@ class TensorWidget(Channel):
     # The answer to "open". It is pushed, since a kernel that is running a loop answers nothing.
     _opening = traitlets.Any(None).tag(sync=True)
 
-    def __init__(self, x: Any, show: Callable[[Any], Showing]) -> None:
-        self._show = show
-        self.text, card, self._responder = show(x)
+    def __init__(self, x: Any, present: Callable[[Any], TensorPresenter]) -> None:
+        self._present = present
+        card = self._show(x)
         super().__init__(lambda request: answer(request, lambda _: self._responder), _card=card)
-        self._opening = self._responder and self._responder.pushed_opening()
+        self._opening = self._responder and self._responder.info(pushing=True)
+
+    def _show(self, x: Any) -> str:
+        presenter = self._present(x)
+        card = frame(presenter.card())
+        self.text, self._responder = presenter.text(), presenter.responder("strong")
+        return card
 
     def update(self, x: Any) -> None:
         """Show another tensor in place. If the shape is the same, axes and zoom stay."""
-        self.text, card, responder = self._show(x)
         with self.hold_sync():
-            self._responder, self._card = responder, card
-            self._opening = responder and responder.pushed_opening()
+            self._card = self._show(x)
+            self._opening = self._responder and self._responder.info(pushing=True)
 
     def close(self) -> None:
         self._responder = None

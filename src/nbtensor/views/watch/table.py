@@ -52,7 +52,7 @@ class WatchTable(TablePresenter):
         ]
         self._remarks = [str(each)[:600] for each in remarks if each]
 
-    def listing(self) -> Table:
+    def build(self) -> Table:
         rows = []
         for line in self._lines:
             record = line.record

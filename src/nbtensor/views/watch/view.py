@@ -1,12 +1,16 @@
-"""A watch over a model. What needs numpy or torch is imported when it is first used."""
+"""A watch over a model."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
 from nbtensor.core.errors import NbtensorError
+from nbtensor.live.delivery import own_widget
 from nbtensor.sources import is_a
-from nbtensor.views.output import Bundle, Output
+from nbtensor.sources.base import Source, unreadable
+from nbtensor.views.output import Output
+from nbtensor.views.table.plot import plot_columns
+from nbtensor.views.watch.table import WatchTable
 from nbtensor.watching.records import Record, RecordLog
 
 if TYPE_CHECKING:
@@ -14,8 +18,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from nbtensor.live.widgets import Channel
-    from nbtensor.sources.base import Source
-    from nbtensor.views.watch.table import WatchTable
     from nbtensor.watching.hooks import Hooks
 
 
@@ -58,13 +60,10 @@ class Watch(Output):
         """Where a module first turned finite input into NaN or an infinity."""
         return self._log.culprit
 
-    def _table(self) -> WatchTable:
-        from nbtensor.views.watch.table import WatchTable
-
+    def _present(self, seconds: float | None = None) -> WatchTable:
         return WatchTable(self._title, self._log, started=self._module is None)
 
     def _copies(self) -> dict[str, Source]:
-        from nbtensor.sources.base import unreadable
 
         if not self._log.keep_bytes:
             raise NbtensorError("watches are compared by their values: use watch(model, keep=True)")
@@ -76,18 +75,8 @@ class Watch(Output):
 
     def plot(self, ax: Axes | None = None) -> Figure:
         """Each record's std and largest magnitude, as a matplotlib figure."""
-        from nbtensor.views.table.plot import plot_columns
-
-        figure: Figure = plot_columns(self._table().listing(), ("std", "max |x|"), ax)
-        return figure
+        return plot_columns(self._present().table, ("std", "max |x|"), ax)
 
     def widget(self) -> Channel:
         """The live table as an anywidget."""
-        from nbtensor.views.table.presenter import table_widget
-
-        return table_widget(self._table())
-
-    def _bundle(self, *, html: bool, transport: str = "none") -> Bundle:
-        from nbtensor.views.table.presenter import table_bundle
-
-        return table_bundle(self._table(), html=html, transport=transport)
+        return own_widget(self._present())

@@ -1,0 +1,239 @@
+"""All that the front end asks and the kernel answers. scripts/typescript_messages.py translates it.
+
+Axes are those that are read: all but those of length 1. Numbers are in the units of `Spread`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+Json = Mapping[str, Any]
+Ints = Sequence[int]
+Pair = tuple[float, float]
+Reduction = Literal["mean", "max", "rms"]
+Average = Literal["mean", "rms"] | None
+
+
+class Place(TypedDict):
+    children: Sequence[str]  # The child views that lead to the one that has the index.
+    index: Ints
+
+
+class PackedNumbers(TypedDict):
+    single: bool
+    deflated: bool
+    bytes: str
+
+
+class Spread(TypedDict):
+    range: Pair  # In units: (value − origin) / 2**exponent.
+    usual: Pair  # The same, less any thin tails.
+    centre: float
+    fillBelow: float | None  # Lower values are the fill of a mask; with `masked`, so is -inf.
+    masked: bool
+    sparse: bool
+    origin: str
+    exponent: int
+    whole: bool
+
+
+class Imaging(TypedDict):
+    rows: int
+    columns: int
+    colour: int | None
+    panels: int | None
+    range: Sequence[Pair]  # For each channel, the values that are black and white.
+    on: bool
+
+
+class LocalValues(TypedDict):
+    values: PackedNumbers
+    absent: str | None
+    pool: Ints  # How many of the tensor's values each one stands for, along each axis.
+    note: str
+
+
+Home = TypedDict("Home", {"pool": Ints, "size": Pair})
+Panels = TypedDict("Panels", {"pool": Ints, "columns": int, "gap": int})
+Mark = Literal["nan", "posinf", "neginf", "masked", "unstored", "outlier", "ink"]
+
+
+class Setup(TypedDict):
+    name: str
+    library: str
+    shape: Ints
+    axes: Ints  # Their numbers among the tensor's own `rank` axes.
+    rank: int
+    dims: Sequence[str]
+    labels: Sequence[Sequence[str] | None]
+    home: Home | None  # The card's own picture, for rank 1 and 2; `panels` for the others.
+    panels: Panels | None
+    spread: Spread
+    boolean: bool
+    colormap: str
+    choices: Sequence[str]
+    ramps: Mapping[str, str]  # RGB steps in hexadecimal.
+    categories: Sequence[str]
+    marks: Mapping[Mark, str]
+    imaging: Imaging | None
+    formats: Mapping[str, Pair]  # The largest magnitudes that stay finite and that become zero.
+    quantiles: Sequence[float]
+    local: LocalValues | None
+    current: bool  # Whether the view follows the tensor itself, not a copy.
+
+
+class StillInfo(TypedDict):
+    kind: Literal["still"]
+    card: str | None  # Here and below: a card to replace the one on show.
+
+
+class TensorInfo(TypedDict):
+    kind: Literal["tensor"]
+    card: str | None
+    picture: Setup | None
+    sequences: int
+    findings: Sequence[Place | None]
+    unfinished: bool
+
+
+class TableInfo(TypedDict):
+    kind: Literal["table"]
+    card: str | None
+    rows: int
+    unfinished: bool
+
+
+class ComparisonInfo(TypedDict):
+    kind: Literal["comparison"]
+    card: str | None
+    panes: Sequence[str]
+    places: Sequence[Ints]  # The first mismatch and, if that is another, the worst.
+
+
+class MemoryInfo(TypedDict):
+    kind: Literal["memory"]
+    card: str | None
+    generation: int  # Row numbers hold only within one generation of the card.
+    tables: Sequence[Sequence[Sequence[str | int]]]  # The sort keys of each table's rows.
+    refreshable: bool
+    openable: bool
+    actions: Sequence[Sequence[str]]  # For each device, what its buttons do.
+    trace: int | None  # The traced device that is shown.
+
+
+Info = StillInfo | TensorInfo | TableInfo | ComparisonInfo | MemoryInfo
+
+
+class Selection(TypedDict):
+    start: Ints  # It keeps every axis, a reduced one at length 1.
+    count: Ints
+    step: Ints
+    reduced: Ints
+    reduction: Reduction
+
+
+class TileRequest(Selection):
+    pool: Ints
+    average: Average
+
+
+class Search(Selection):
+    after: Ints | None
+    backwards: bool
+    threshold: float | None  # Without one, NaN and infinities are sought.
+
+
+class ExactRequest(Selection):
+    exact: bool  # Whether to read all values, with no time budget and no sample.
+
+
+class LargestRequest(Selection):
+    most: int
+
+
+class Tile(TypedDict):
+    low: PackedNumbers | None  # A cell with no finite value has NaN for its ends.
+    high: PackedNumbers
+    flags: str
+    drifted: bool
+    exact: Sequence[str] | None  # For a small tile of single values: their texts.
+    short: Sequence[str] | None
+
+
+class Found(TypedDict):
+    index: Ints | None  # Within the selection.
+    text: str | None
+    note: str | None
+
+
+class Stats(TypedDict):
+    pairs: Sequence[tuple[str, str]]
+    argmin: Ints | None
+    argmax: Ints | None
+
+
+class Distribution(TypedDict):
+    low: float
+    high: float
+    counts: Ints
+    quantiles: Sequence[float | None]  # None where an exact one was wanted and not found.
+    lost: Sequence[Pair]  # For each of the formats: how many overflow, and how many become zero.
+    total: int
+    exact: bool
+
+
+class TraceMessage(TypedDict):
+    events: int
+    birth: str  # These five are packed arrays, with an item for each allocation.
+    death: str
+    size: str
+    stack: str
+    site: str
+    milliseconds: str | None  # For each moment.
+    stacks: Sequence[Ints]
+    frames: Sequence[tuple[str, str, str, bool]]  # Place, source, file; is it the user's?
+    sites: Sequence[tuple[str, str]]
+    coloured: Ints  # The sites with a colour of their own. The last colour is for all others.
+    colours: Sequence[str]
+    reserved: Sequence[tuple[int, int]]  # Moment and bytes.
+    spans: Sequence[tuple[str, int, int]]
+    ooms: Ints
+    peak: int
+    focus: int
+    findings: Ints  # The moment of each.
+
+
+# A block is an offset, a size and a stack.
+Segment = TypedDict("Segment", {"size": int, "kind": str, "blocks": Sequence[tuple[int, int, int]]})
+SegmentMap = TypedDict("SegmentMap", {"name": str, "words": str, "segments": Sequence[Segment]})
+SegmentMaps = TypedDict("SegmentMaps", {"maps": Sequence[SegmentMap], "places": Sequence[str]})
+ChildRequest = TypedDict("ChildRequest", {"key": str, "method": str, "params": Json})
+GapRequest = TypedDict("GapRequest", {"nodes": tuple[int, int, int], "generation": int | None})
+RowSearch = TypedDict("RowSearch", {"words": str, "column": int | None, "descending": bool})
+RowRequest = TypedDict("RowRequest", {"row": int, "generation": int | None})
+DeviceRequest = TypedDict("DeviceRequest", {"device": int})
+Action = TypedDict("Action", {"device": int, "action": str})
+Restart = TypedDict("Restart", {"restart": bool})
+Progress = TypedDict("Progress", {"progress": float, "done": bool})
+Nothing = TypedDict("Nothing", {})
+
+
+class Methods(TypedDict, total=False):
+    open: Callable[[Nothing], Info]
+    child: Callable[[ChildRequest], Any]
+    finish: Callable[[Restart], Progress]
+    nodes: Callable[[GapRequest], str]  # The HTML of the rows that a gap stands for.
+    tile: Callable[[TileRequest], Tile]
+    texts: Callable[[Selection], Sequence[str]]
+    probe: Callable[[Selection], Found]
+    stats: Callable[[ExactRequest], Stats]
+    find: Callable[[Search], Found]
+    largest: Callable[[LargestRequest], Sequence[Found]]
+    distribution: Callable[[ExactRequest], Distribution | None]
+    search: Callable[[RowSearch], str]
+    code: Callable[[RowRequest], str | None]
+    choose: Callable[[DeviceRequest], MemoryInfo]
+    trace: Callable[[DeviceRequest], TraceMessage]
+    segments: Callable[[DeviceRequest], SegmentMaps]
+    refresh: Callable[[Nothing], MemoryInfo]
+    release: Callable[[RowRequest], MemoryInfo]
+    act: Callable[[Action], MemoryInfo]

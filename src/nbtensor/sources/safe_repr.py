@@ -1,0 +1,81 @@
+"""The repr of any object, unless it would print a tensor whose storage is gone, and so crash."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+import reprlib
+import sys
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
+from typing import Any
+
+from nbtensor.core.numbers import clip
+from nbtensor.sources import is_a
+from nbtensor.sources.storages import holding
+
+ATOMS = frozenset({int, float, str, bool, bytes, complex, type(None)})
+# Twice what IPython prints of a list, so looking costs far less than printing.
+FIRST_ITEMS = 2000
+_MOST_OBJECTS = 200_000
+_PRINT_NO_CONTENTS = (type, ModuleType, FunctionType, BuiltinFunctionType, CodeType, FrameType)
+
+
+def _printed_with(x: Any) -> list[Any]:
+    """All that the repr of ``x`` might print. The collector knows that for any class."""
+    kind: Any = type(x)
+    if kind in (list, tuple):
+        return list(x[:FIRST_ITEMS])
+    if kind is dict:
+        return [*itertools.islice(x, FIRST_ITEMS), *itertools.islice(x.values(), FIRST_ITEMS)]
+    if is_a(x, "numpy", "ndarray"):
+        return list(x.flat[:FIRST_ITEMS]) + list(x.flat[-3:]) if x.dtype.hasobject else []
+    if is_a(x, "numpy", "void"):
+        return [x.item()]
+    silent = kind.__repr__ is object.__repr__ and not hasattr(kind, "_repr_pretty_")
+    return [] if silent or issubclass(kind, _PRINT_NO_CONTENTS) else gc.get_referents(x)
+
+
+def is_safe_to_print(root: Any) -> bool | None:
+    """False if it holds such a tensor, and None if it holds too much to tell."""
+    if "torch" not in sys.modules:
+        return True
+    # Objects are kept so that the id of a temporary is not reused.
+    seen, waiting = {id(root): root}, [root]
+    while waiting and len(seen) < _MOST_OBJECTS:
+        x = waiting.pop()
+        if is_a(x, "torch", "Tensor"):
+            from nbtensor.sources.torch_memory import storage_fault
+
+            if storage_fault(x):
+                return False
+        elif not ATOMS.issuperset(map(type, inside := _printed_with(x))):
+            fresh = {id(c): c for c in inside if type(c) not in ATOMS and id(c) not in seen}
+            seen |= fresh
+            waiting += fresh.values()
+    return None if waiting else True
+
+
+class _Brief(reprlib.Repr):
+    def __init__(self, longest: int) -> None:
+        super().__init__()
+        self.maxlevel, self.maxlist, self.maxtuple, self.maxset = 3, 16, 16, 16
+        self.maxstring = self.maxother = self.maxlong = longest
+
+    def repr1(self, x: Any, level: int) -> str:
+        # An array's own repr may be huge, and may hold the very array that is being printed.
+        if held := holding(x):
+            return f"<{held.label}>"
+        if type(x) in (*ATOMS, list, tuple, dict) or is_safe_to_print(x):
+            return super().repr1(x, level)
+        return f"<{type(x).__name__}>"
+
+    def repr_dict(self, x: dict[Any, Any], level: int) -> str:
+        """In its own order, where reprlib would sort it."""
+        items = itertools.islice(x.items(), self.maxlist if level > 0 else 0)
+        shown = [": ".join(self.repr1(each, level - 1) for each in item) for item in items]
+        return "{" + ", ".join(shown if len(shown) == len(x) else [*shown, "..."]) + "}"
+
+
+def brief_repr(x: Any, longest: int = 200) -> str:
+    """One line of at most ``longest`` characters."""
+    return clip(" ".join(_Brief(longest).repr(x).splitlines()), longest)

@@ -1,0 +1,1 @@
+"""Sees a program run, and whose code is running."""
