@@ -2,7 +2,7 @@
 
 python3 dev.py tour      open the tour in JupyterLab (further arguments go to JupyterLab)
 python3 dev.py test      lint, type-check and test (further arguments go to pytest, alone)
-python3 dev.py extended  test installs, examples, further hosts and frameworks; then `oldest`
+python3 dev.py extended  test installs, hosts, frameworks and real models; then `oldest`
 python3 dev.py oldest    run the tests on the oldest versions that nbtensor supports
 python3 dev.py bench     run the benchmarks
 python3 dev.py build     rebuild the committed front-end bundle

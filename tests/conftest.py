@@ -43,6 +43,14 @@ def pytest_ignore_collect(collection_path, config):
     return (config.getoption("oldest") and (name in NOT_ON_THE_OLDEST or needs_a_server)) or None
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        # A pretrained model is a download, and a large import in each worker.
+        if "gpt2_folder" in item.fixturenames:
+            item.add_marker("extended")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("no CUDA device")

@@ -10,7 +10,7 @@ import pytest
 from lab import Lab, Server, alive, private_environment, write_notebook
 from playwright.sync_api import expect
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.extended]
 # Too large to travel with its card, so every value shown has come from the kernel.
 DATA = "import numpy as np, nbtensor; x = np.zeros((9, 400, 400)); x[5, 300, 123] = np.nan"
 CELLS = (
@@ -101,7 +101,6 @@ def test_jupyterlab(lab):
     use_page(lab.page)
 
 
-@pytest.mark.extended
 def test_notebook_7(browser, tmp_path):
     server = Server(tmp_path, "notebook")
     lab = Lab(browser, server)
@@ -119,7 +118,6 @@ def test_notebook_7(browser, tmp_path):
         server.stop()
 
 
-@pytest.mark.extended
 def test_voila(tab, tmp_path):
     write_notebook(tmp_path / "app.ipynb", *CELLS)
     with serving(tmp_path, "voila", "app.ipynb", "--no-browser", "--Voila.ip=127.0.0.1") as url:
@@ -128,7 +126,6 @@ def test_voila(tab, tmp_path):
         assert_versions_say(tab.page, "Voilà", "widget")
 
 
-@pytest.mark.extended
 def test_marimo(tab, tmp_path):
     (tmp_path / "app.py").write_text(MARIMO)
     with serving(tmp_path, "marimo", "run", "app.py", "--headless", "--host=127.0.0.1") as url:
@@ -136,7 +133,6 @@ def test_marimo(tab, tmp_path):
         use_page(tab.page)
 
 
-@pytest.mark.extended
 def test_a_host_without_widgets_shows_the_card(browser, server):
     lab = Lab(browser, server)
     lab.context.route("**/lab/extensions/**", lambda route: route.abort())
@@ -164,7 +160,6 @@ def test_two_notebooks_in_one_page_ask_their_own_kernels(lab):
         expect(card.get_by_role("tooltip")).to_contain_text(f"= {fill}.0")
 
 
-@pytest.mark.extended
 def test_two_clients_share_a_kernel(lab, browser):
     lab.create(*CELLS[:2], "x.T.T", fresh=True).run(0, 1)
     lab.live(1)

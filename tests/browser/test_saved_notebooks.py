@@ -10,7 +10,7 @@ import pytest
 from lab import alive, write_notebook
 from playwright.sync_api import expect
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.extended]
 CELLS = (
     "%load_ext nbtensor\nimport numpy as np, nbtensor",
     "x = np.random.rand(8, 12, 512, 512).astype('f4'); x[5, 7, 300, 123] = np.nan\nx",
@@ -57,7 +57,6 @@ def test_after_a_reload_a_restart_and_without_trust(lab):
     assert_good_cards(lab.page)
 
 
-@pytest.mark.extended
 def test_in_nbconvert_output_with_the_network_off(browser, server, tmp_path):
     write_notebook(tmp_path / "run.ipynb", *CELLS)
     convert = [sys.executable, "-m", "nbconvert", "--execute", "--to=html", "run.ipynb"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from nbtensor.containers.kinds import kind_of
+from nbtensor.containers.kinds import hidden_kind_of, kind_of
 from nbtensor.core.summary import Summary
 from nbtensor.render.text import summary_line
 from nbtensor.sources import describe, is_a
@@ -17,7 +17,7 @@ _MOST_ITEMS = 100
 def safe_text(x: Any, depth: int = 6) -> str:
     if is_a(x, "torch", "Tensor"):
         return f"<{summary_line(Summary(**vars(describe(x).metadata)))}>"
-    kind = kind_of(x)
+    kind = kind_of(x) or hidden_kind_of(x)
     if kind is None or is_safe_to_print(x):
         return brief_repr(x)
     if not depth:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from nbtensor.core.excerpt import Excerpt, Shown, values_text
+from nbtensor.core.excerpt import Excerpt, Shown
 from nbtensor.core.numbers import plural
 from nbtensor.core.summary import Summary
 from nbtensor.render import markup
@@ -23,6 +23,7 @@ from nbtensor.render.text import (
     type_text,
     value_writer,
 )
+from nbtensor.render.values import values_text
 
 
 class Section(NamedTuple):

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from nbtensor.core.excerpt import Excerpt, Shown, excerpt_line
+from nbtensor.core.excerpt import Excerpt, Shown
 from nbtensor.core.numbers import (
     clip,
     digits_to_tell_apart,
@@ -19,6 +19,7 @@ from nbtensor.core.numbers import (
 from nbtensor.core.options import options
 from nbtensor.core.summary import Summary
 from nbtensor.render.layout_text import keeps_alive
+from nbtensor.render.values import excerpt_line
 
 TINY_VALUES = 8
 _TINY_WIDTH = 100

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nbtensor.core.excerpt import excerpt_text
 from nbtensor.core.imaging import ImageAxes
 from nbtensor.core.names import AxisNames
 from nbtensor.core.numbers import clip
@@ -17,6 +16,7 @@ from nbtensor.render import markup
 from nbtensor.render.card import Card, CardText, Section, card_html, labelled_stats
 from nbtensor.render.element_grid import MOST_ROWS
 from nbtensor.render.figure import Figure, figure_html
+from nbtensor.render.values import excerpt_text
 from nbtensor.scan.queries.lookup import excerpt_of, read_excerpt
 from nbtensor.scan.summaries.overview import Overview
 from nbtensor.scan.summaries.summarizer import ScanResult
