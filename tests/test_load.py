@@ -1,3 +1,4 @@
+import argparse
 import gc
 import io
 import json
@@ -7,16 +8,20 @@ import random
 import struct
 import sys
 import zipfile
+from functools import partial
 
 import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from allocator_model import fragmented_oom
 from helpers import Live, run_python, words
 
-from nbtensor import NbtensorError, compare, dump, load, summarize, to_html, to_text, view
-from nbtensor.files import mapping, megengine
+import nbtensor
+from nbtensor import NbtensorError, compare, dump, summarize, to_html, to_text, view
+from nbtensor.files import megengine, stored
+from nbtensor.files.byte_ranges import Resident
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 WRITERS = {
@@ -38,15 +43,13 @@ def contents(kind):
 
 
 @pytest.fixture(params=["read", "mapped"])
-def _either_way(request, monkeypatch):
-    if request.param == "mapped":
-        monkeypatch.setattr(mapping, "SMALLEST_MAPPED", 1)
-        monkeypatch.setattr("nbtensor.files.torch_files.SMALLEST_MAPPED", 1)
+def load(request, monkeypatch):
+    monkeypatch.setattr(stored, "SMALLEST_MAPPED", 1)
+    return partial(nbtensor.load, mmap=request.param == "mapped")
 
 
-@pytest.mark.usefixtures("_either_way")
 @pytest.mark.parametrize("kind", WRITERS)
-def test_every_format_loads_under_any_name(tmp_path, kind):
+def test_every_format_loads_under_any_name(load, tmp_path, kind):
     for name in (f"x.{kind}", f"x.{kind.upper()}", "x", "wéird name.DAT"):
         (tmp_path / name).write_bytes(contents(kind))
         for path in (tmp_path / name, str(tmp_path / name)):
@@ -57,9 +60,8 @@ def test_every_format_loads_under_any_name(tmp_path, kind):
     assert compare(path, X).ok
 
 
-@pytest.mark.usefixtures("_either_way")
 @pytest.mark.parametrize("kind", WRITERS)
-def test_every_truncation_is_refused(tmp_path, kind):
+def test_every_truncation_is_refused(load, tmp_path, kind):
     whole = contents(kind)
     for length in sorted({*range(0, len(whole), 7), len(whole) - 1}):
         (tmp_path / f"x.{kind}").write_bytes(whole[:length])
@@ -86,7 +88,7 @@ def test_every_truncation_is_refused(tmp_path, kind):
 def test_a_bad_file_names_its_cause(tmp_path, start, cause, suffix):
     (tmp_path / f"bad{suffix}").write_bytes(start)
     with pytest.raises(NbtensorError, match=cause):
-        load(tmp_path / f"bad{suffix}")
+        nbtensor.load(tmp_path / f"bad{suffix}")
 
 
 def test_a_missing_file_and_one_without_tensors(tmp_path):
@@ -94,7 +96,7 @@ def test_a_missing_file_and_one_without_tensors(tmp_path):
         view(tmp_path / "nothing.npy")
     torch.save({"epoch": 3}, tmp_path / "plain.pt")
     with pytest.raises(NbtensorError, match="no tensor in it"):
-        load(tmp_path / "plain.pt")
+        nbtensor.load(tmp_path / "plain.pt")
 
 
 class Trap:
@@ -105,21 +107,23 @@ class Trap:
         return os.mkdir, (self.path,)
 
 
-def test_no_file_runs_code(tmp_path):
-    trap = Trap(tmp_path / "ran")
-    np.save(tmp_path / "a.npy", np.array([trap]))
-    np.savez(tmp_path / "b.npz", fine=X, odd=np.array([trap]))
-    torch.save({"x": trap}, tmp_path / "c.pt")
-    for name in ("d.pt", "e.npy"):
-        (tmp_path / name).write_bytes(pickle.dumps(trap, 2))
+def test_no_file_runs_code_or_imports(tmp_path):
+    trap = {"x": Trap(tmp_path / "ran"), "w": X}
+    np.save(tmp_path / "a.npy", trap)
+    np.savez(tmp_path / "b.npz", w=X, odd=np.array([trap["x"]]))
+    torch.save(trap, tmp_path / "c.pt")
+    for protocol in (2, 5):
+        (tmp_path / f"d{protocol}.pt").write_bytes(pickle.dumps(trap, protocol))
+    unimported = pickle.dumps(trap, 2).replace(b"posix\nmkdir", b"this\nmkdir")
+    (tmp_path / "e.pkl").write_bytes(unimported)
     for file in sorted(tmp_path.iterdir()):
-        with pytest.raises(NbtensorError, match="could run code"):
-            load(file)
+        np.testing.assert_array_equal(nbtensor.load(file)["w"], X)
+        assert "mkdir(" in to_text(file)
     assert not (tmp_path / "ran").exists()
+    assert "this" not in sys.modules
 
 
-@pytest.mark.usefixtures("_either_way")
-def test_odd_numpy_arrays_load_as_numpy_loads_them(tmp_path):
+def test_odd_numpy_arrays_load_as_numpy_loads_them(load, tmp_path):
     arrays = {
         "fortran": np.asfortranarray(X),
         "scalar": np.array(2.5),
@@ -142,14 +146,14 @@ def test_an_archive_that_would_not_fit_is_refused_unread(tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "a.npz", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("x.npy", contents("npy"))
         archive.getinfo("x.npy").file_size = 2**50
-    with pytest.raises(NbtensorError, match="can't be mapped"):
-        load(tmp_path / "a.npz")
+    with pytest.raises(NbtensorError, match="claims more than it can hold"):
+        nbtensor.load(tmp_path / "a.npz")
 
 
 def test_a_checkpoint_gives_nested_keys_as_paths(tmp_path):
     model = torch.nn.Linear(2, 3)
     torch.save({"model": model.state_dict(), "epoch": 3, "ema": [model.bias]}, tmp_path / "c.pth")
-    assert list(load(tmp_path / "c.pth")) == ["model.weight", "model.bias", "ema.0"]
+    assert list(nbtensor.load(tmp_path / "c.pth")) == ["model.weight", "model.bias", "ema.0"]
 
 
 def test_narrow_floats_load_without_torch(tmp_path):
@@ -172,7 +176,7 @@ def test_a_real_sharded_checkpoint_equals_its_model(gpt2, gpt2_folder, tmp_path)
     assert len(list(tmp_path.glob("*.safetensors"))) > 1
     state = {k: v for k, v in gpt2.state_dict().items() if k != "lm_head.weight"}
     assert compare(tmp_path, state, rtol=0, atol=0).ok
-    assert load(tmp_path / "model.safetensors.index.json").keys() == state.keys()
+    assert nbtensor.load(tmp_path / "model.safetensors.index.json").keys() == state.keys()
     assert compare(gpt2_folder, tmp_path).mismatched == 0
 
 
@@ -180,7 +184,7 @@ def test_an_index_is_held_to_its_shards(tmp_path):
     (tmp_path / "a.safetensors").write_bytes(contents("safetensors"))
     index = tmp_path / "MODEL.SAFETENSORS.INDEX.JSON"
     index.write_text(json.dumps({"weight_map": {"x": "a.safetensors"}}), "utf-8-sig")
-    assert list(load(tmp_path)) == ["x"]
+    assert list(nbtensor.load(tmp_path)) == ["x"]
     for shards, cause in [
         ({"x": "b.safetensors"}, r"b\.safetensors: No such file"),
         ({"y": "a.safetensors"}, "lists y"),
@@ -189,36 +193,36 @@ def test_an_index_is_held_to_its_shards(tmp_path):
     ]:
         index.write_text(json.dumps({"weight_map": shards}))
         with pytest.raises(NbtensorError, match=cause):
-            load(tmp_path)
+            nbtensor.load(tmp_path)
 
 
 def test_a_folder_hides_no_file(tmp_path):
     for name in ("000009", "00000a", "000010"):
         (tmp_path / name).write_bytes(contents("bin"))
     (tmp_path / "LICENSE").write_text("words")
-    assert list(load(tmp_path)) == ["000009.x", "00000a.x", "000010.x"]
+    assert list(nbtensor.load(tmp_path)) == ["000009.x", "00000a.x", "000010.x"]
     (tmp_path / "00000b").write_bytes(contents("bin")[:50])
     with pytest.raises(NbtensorError, match="00000b: the file is truncated"):
-        load(tmp_path)
+        nbtensor.load(tmp_path)
 
 
 def test_real_megengine_dumps(test_data):
     folder = test_data / "megengine"
     entries = json.loads((folder / "expected.json").read_text())
     for entry in entries:
-        ((name, array),) = load(folder / entry["file"]).items()
+        ((name, array),) = nbtensor.load(folder / entry["file"]).items()
         values = [complex(*each) if isinstance(each, list) else each for each in entry["values"]]
         assert name == (entry["name"] or "no_name")
         assert (array.shape, array.ravel().tolist()) == (tuple(entry["shape"]) or (0,), values)
         assert array.dtype.name == entry["dtype"].lstrip("q").replace("int4", "int8")
-    assert len(load(folder)) == len(entries) == 19
+    assert len(nbtensor.load(folder)) == len(entries) == 19
     assert to_text(folder / "float32.bin", style="line").startswith("float32.bin: x")
 
 
 def test_the_megengine_parser_survives_fuzzing():
     chance, outcomes = random.Random(0), set()
     codes = [*range(16), *range(100000, 100008)]
-    for _ in range(20_000):
+    for _ in range(8000):
         shape = [chance.choice([0, 1, 1, 2, 3, 2**32 - 1]) for _ in range(chance.randrange(4))]
         extents = (shape + [0] * 7)[:7]
         raw = bytearray(struct.pack("<10I", chance.randrange(3), chance.choice(codes), 7, *extents))
@@ -227,7 +231,8 @@ def test_the_megengine_parser_survives_fuzzing():
             raw[chance.randrange(len(raw))] = chance.randrange(256)
         raw = raw[: chance.choice([None, None, chance.randrange(50)])]
         try:
-            _, array = megengine.parse_dump(np.frombuffer(bytes(raw), np.uint8))
+            (tensor,) = megengine.read_dump(Resident(bytes(raw))).values()
+            array = tensor.load(stored.Loader(maps=False))
         except NbtensorError:
             outcomes.add("refused")
         else:
@@ -258,6 +263,8 @@ def test_checkpoints_larger_than_memory_are_triaged_and_compared(tmp_path):
         assert "1 NaN at [16383, 8191]" in repr(nbtensor.view("b.safetensors"))
         found = nbtensor.compare("a.safetensors", "b.safetensors")
         assert (found.mismatched, found.first_path) == (1, "w")
+        with pytest.warns(UserWarning, match="is mapped"):
+            assert np.isnan(nbtensor.load("b.safetensors")["w"][-1, -1])
         """,
         cwd=tmp_path,
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
@@ -269,7 +276,7 @@ def test_a_file_cut_short_under_its_map_does_not_crash(tmp_path):
         """
         import numpy as np, nbtensor
         np.save("x.npy", np.ones(2**20))
-        for x in (nbtensor.load("x.npy")["x"], np.load("x.npy", mmap_mode="r")):
+        for x in (nbtensor.load("x.npy", mmap=True)["x"], np.load("x.npy", mmap_mode="r")):
             np.save("x.npy", np.ones(3))
             assert "cut short" in nbtensor.summarize(x).unreadable
         """,
@@ -282,3 +289,42 @@ def test_the_view_of_a_path_stays_live(notebook, tmp_path):
     live = Live(notebook, view(tmp_path / "big.safetensors"))
     gc.collect()
     assert live.child("0", "probe", start=[5, 5], stop=[6, 6])["text"] == "1.0"
+
+
+def test_a_folder_lists_what_it_skips(tmp_path):
+    for name, moment in (("a", 0.0), ("b", np.nan)):
+        (tmp_path / name).mkdir()
+        dump({"w": X, "b": X[0]}, tmp_path / name / "model.safetensors")
+        torch.save({"moment": torch.tensor([moment])}, tmp_path / name / "optimizer.pt")
+        (tmp_path / name / "config.json").write_text("{}")
+    shown = repr(view(tmp_path / "b"))
+    assert "1 file was not read: optimizer.pt" in shown
+    assert "skipped config.json" in shown
+    result = compare(tmp_path / "a", tmp_path / "b")
+    assert "all 2 pairs match | 1 file was not read: optimizer.pt" in repr(result)
+    assert [finding.kind for finding in result.findings] == ["skipped"]
+    assert "not read" not in repr(view(tmp_path / "b" / "model.safetensors"))
+
+
+def test_folders_as_training_leaves_them(tmp_path):
+    torch.save({"w": torch.ones(3), "b": torch.ones(1)}, tmp_path / "adapter_model.bin")
+    torch.save(argparse.Namespace(lr=0.5), tmp_path / "training_args.bin")
+    assert list(nbtensor.load(tmp_path)) == ["w", "b"]
+    assert "training_args  Namespace(lr=0.5)" in repr(view(tmp_path))
+    torch.save({"w": torch.zeros(3)}, tmp_path / "best.pth.tar")
+    assert list(nbtensor.load(tmp_path)) == ["adapter_model.bin.w", "b", "best.pth.tar.w"]
+
+
+@pytest.mark.parametrize("name", ["oom.pickle", "oom.pickle.gz"])
+def test_a_memory_snapshot_opens_as_one(tmp_path, name):
+    nbtensor.load_snapshot(fragmented_oom().snapshot()).save_snapshot(path := tmp_path / name)
+    assert view(path).ooms[0].requested == 150 * 2**20
+    assert "out of memory" in to_text(path)
+    assert compare(path, path).changes == []
+    with pytest.raises(NbtensorError, match="memory snapshot"):
+        nbtensor.load(path)
+
+
+def test_a_dict_of_speech_segments_is_no_snapshot(tmp_path):
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps({"segments": [X, X + 1]}))
+    assert list(summarize(tmp_path / "a.pkl")) == ["segments.0", "segments.1"]

@@ -11,6 +11,7 @@ from nbtensor.core.options import options
 if TYPE_CHECKING:
     from nbtensor.api import (
         assert_close,
+        assert_finite,
         compare,
         dump,
         load,
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
         watch,
     )
     from nbtensor.core.summary import Finding, Stats, Summary
-    from nbtensor.guards.assertions import assert_finite, assert_same_device
+    from nbtensor.guards.assertions import assert_same_device
     from nbtensor.guards.forks import fork_guard
     from nbtensor.versions import show_versions
     from nbtensor.views.comparison.view import Comparison
@@ -67,10 +68,10 @@ __all__ = [
 
 # Each is imported when a name is first asked for, so that loading the extension is quick.
 _HOMES = {
-    "api": "assert_close compare dump load show summarize to_html to_text view watch",
+    "api": "assert_close assert_finite compare dump load show summarize to_html to_text view watch",
     "core.summary": "Finding Stats Summary",
     "guards.forks": "fork_guard",
-    "guards.assertions": "assert_finite assert_same_device",
+    "guards.assertions": "assert_same_device",
     "versions": "show_versions",
     "views.comparison.view": "Comparison",
     "views.memory.report": "MemoryReport load_snapshot memory_summary record_memory",

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from nbtensor.containers.leaves import arrays_by_path, is_collection
 from nbtensor.core import progress
@@ -17,7 +17,7 @@ from nbtensor.live import host
 from nbtensor.render import printing
 from nbtensor.render.table import heading_text, table_text
 from nbtensor.sources import describe, is_a, is_list_or_number
-from nbtensor.views.output import display, output_lock
+from nbtensor.views.output import Output, display, output_lock
 from nbtensor.views.progress_bar import progress_bar
 
 if TYPE_CHECKING:
@@ -29,10 +29,21 @@ def _opened(x: Any, name: str | None) -> tuple[Any, str | None]:
     """What a path holds, and a name for it; anything else as it is."""
     if not isinstance(x, str | os.PathLike):
         return x, name
-    from nbtensor.views.files import shown_as
+    from nbtensor.views import files
 
-    contents, title = shown_as(x)
+    if isinstance(opened := files.open_path(x), Output):
+        return opened, name
+    contents, title = files.shown_as(opened)
     return contents, name or title
+
+
+def _tensors_in(x: Any) -> Any:
+    """Those of a path, still in their file; anything else as it is."""
+    if not isinstance(x, str | os.PathLike):
+        return x
+    from nbtensor.files.contents import FileContents
+
+    return FileContents(x).tensors
 
 
 def view(
@@ -52,6 +63,7 @@ def view(
 ) -> View:
     """A view of the whole of ``x``, a tensor, a collection or a file's path, with no time budget.
 
+    A file is read piece by piece, and a memory snapshot gives a `MemoryReport`.
     ``dims`` names its axes, and ``labels`` maps an axis to a label for each index.
     ``lod`` (offsets) or ``lengths`` divides its rows into sequences; a flat list is one level.
     ``image`` shows it as pictures, undoing a normalisation by ``mean`` and ``std``.
@@ -64,6 +76,8 @@ def view(
     from nbtensor.views.tensor.view import View
 
     x, name = _opened(x, name)
+    if isinstance(x, Output):
+        return cast(View, x)
     if is_a(x, "xarray", "DataArray") and name is None:
         name = x.name
     words = {"name": name, "message": message, "dims": dims, "labels": labels}
@@ -112,7 +126,7 @@ def summarize(x: Any, *, lod: Any = None, lengths: Any = None, across_ranks: boo
 
     >>> nbtensor.summarize(x).stats.first_nonfinite
     """
-    x = load(x) if isinstance(x, str | os.PathLike) else x
+    x = _tensors_in(x)
     with progress_bar("reading"):
         if across_ranks:
             from nbtensor.scan.summaries.ranks import summaries_across_ranks
@@ -128,16 +142,22 @@ def summarize(x: Any, *, lod: Any = None, lengths: Any = None, across_ranks: boo
         return summaries(x)
 
 
-def load(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The tensors in a file or a folder by name, mapped where the format allows.
+def load(path: str | os.PathLike[str], *, mmap: bool | None = None) -> dict[str, Any]:
+    """The tensors in a file or a folder by name. No code in the file is run.
 
-    A torch checkpoint gives torch tensors. The other formats give read-only numpy arrays.
+    A torch file gives torch tensors, and the other formats give read-only numpy arrays. They are
+    read into memory if they fit easily. Otherwise, or with ``mmap=True``, they are mapped, and the
+    file must not be saved over while they are in use.
 
     >>> nbtensor.load("model.safetensors")["weight"]
     """
-    from nbtensor.views.files import arrays_in
+    from nbtensor.files.contents import FileContents
+    from nbtensor.files.loading import load_arrays
 
-    return arrays_in(path)
+    if mmap is not None and type(mmap) is not bool:
+        raise TypeError(f"mmap must be True, False or None, not {mmap!r}")
+    with progress_bar("loading"):
+        return load_arrays(FileContents(path), mmap=mmap)
 
 
 def dump(
@@ -189,6 +209,8 @@ def to_text(
     >>> nbtensor.to_text(x, style="line")
     """
     x, name = _opened(x, name)
+    if isinstance(x, Output):
+        return repr(x)
     write = partial(
         printing.write, style=style, max_values=max_values, precision=precision, fields=fields
     )
@@ -258,6 +280,21 @@ def assert_close(
         result = comparison_of(actual, expected, tolerance)
     if not result:
         raise failure(result._failure_lines())
+
+
+def assert_finite(*xs: Any, **named: Any) -> None:
+    """Raise ``AssertionError`` if a tensor, a collection or a file holds NaN or an infinity.
+
+    The message names each such tensor, by its keyword if it has one, and its first bad index.
+
+    >>> nbtensor.assert_finite(loss, weights=model)
+    """
+    __tracebackhide__ = True
+    from nbtensor.guards.assertions import failure, nonfinite_lines
+
+    opened = {name: _tensors_in(x) for name, x in named.items()}
+    if lines := nonfinite_lines(tuple(map(_tensors_in, xs)), opened):
+        raise failure(lines)
 
 
 def watch(module: Any, *, keep: bool = False, keep_bytes: int = 2**30, max_steps: int = 8) -> Watch:

@@ -12,6 +12,7 @@ import numpy as np
 
 from nbtensor.comparison import hints
 from nbtensor.containers.leaves import by_path, flatten, is_collection
+from nbtensor.containers.quantised_parts import join_quantised
 from nbtensor.core import progress
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import format_exact, format_index
@@ -191,6 +192,8 @@ class CollectionResult:
     only_in_actual: tuple[str, ...]
     only_in_expected: tuple[str, ...]
     tolerance: Tolerance
+    # What else there is to know, such as files that were not read.
+    findings: tuple[Finding, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -218,6 +221,7 @@ class CollectionResult:
             None,
             None,
             self.tolerance,
+            self.findings,
             count=sum(each.count for each in known),
             mismatched=sum(each.mismatched or 0 for each in known),
             max_abs=max((each.max_abs or 0.0 for each in known), default=0.0),
@@ -230,7 +234,7 @@ class CollectionResult:
 
 def items_of(x: Any) -> dict[str, Any]:
     """Each leaf of a collection by its path: a `Source`, or any other value."""
-    leaves = by_path(flatten(x, plain_too=True)[0]).items()
+    leaves = by_path(join_quantised(flatten(x, plain_too=True)[0])).items()
     return {
         path: describe(leaf.value) if leaf.is_numeric else leaf.value
         for path, leaf in leaves

@@ -77,7 +77,7 @@ def overall(collection: CollectionResult) -> list[Finding]:
         findings.append(Finding("match", "info", f"all {pairs} match"))
     for side, paths in _unpaired(collection).items():
         findings.append(Finding("missing", "error", f"{len(paths):,} only in {side}"))
-    return findings
+    return [*findings, *collection.findings]
 
 
 def brief_findings(pair: PairResult) -> tuple[Finding, ...]:

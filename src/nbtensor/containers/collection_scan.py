@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from nbtensor.containers.leaves import Leaf, Path, flatten
+from nbtensor.containers.quantised_parts import join_quantised
 from nbtensor.core import mosaic, progress
-from nbtensor.core.errors import DataGoneError
+from nbtensor.core.errors import DataGoneError, UnreadableFileError
 from nbtensor.core.options import options
 from nbtensor.core.summary import Finding, Summary
 from nbtensor.render.text import TINY_VALUES, tiny_values
@@ -52,7 +53,7 @@ class CollectionScan:
         self._computes = seconds is None
         leaves, self.complete = flatten(x, seconds and seconds * 0.4)
         deadline = _deadline(seconds and seconds * 0.1)
-        self.entries = [_entry(leaf, deadline) for leaf in leaves]
+        self.entries = [_entry(leaf, deadline) for leaf in join_quantised(leaves)]
         self.tensors = [entry for entry in self.entries if entry.text is None]
         self.is_copy = False
         self._holds = True
@@ -133,8 +134,9 @@ class CollectionScan:
             if math.prod(entry.source.grid) <= TINY_VALUES:
                 excerpt = read_excerpt(entry.source, TINY_VALUES)
                 entry.tiny = tiny_values(reading.summary, excerpt, options.precision)
-        except DataGoneError:
-            entry.summary = replace(Summary(**vars(entry.source.metadata)), unreadable=_FREED)
+        except DataGoneError as error:
+            reason = str(error) if isinstance(error, UnreadableFileError) else _FREED
+            entry.summary = replace(Summary(**vars(entry.source.metadata)), unreadable=reason)
             entry.is_read = True
         else:
             entry.summary, entry.is_read = reading.summary, summarizer.done

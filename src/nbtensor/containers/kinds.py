@@ -7,11 +7,11 @@ import itertools
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from inspect import ismodule
+from inspect import isfunction, ismodule
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
-from nbtensor.sources import is_array, is_automatic, is_subclass
+from nbtensor.sources import is_a, is_array, is_automatic, is_subclass
 from nbtensor.sources.safe_repr import ATOMS, FIRST_ITEMS
 
 Role = Literal["data", "layer", "cache", "other"]
@@ -29,6 +29,8 @@ def _attribute(code: str, key: str) -> str:
 
 
 def _member(code: str, key: str) -> str:
+    if isinstance(key, Step):
+        return code + key.code
     if key.isidentifier():
         return f"{code}.{key}"
     return f"{code}[{key if key.isdecimal() else repr(key)}]"
@@ -76,6 +78,27 @@ def _members(module: Any) -> Iterator[tuple[str, Any]]:
         for name, member in vars(module).get(table, {}).items():
             if member is not None:
                 yield name, member
+    yield from _packed_members(module)
+
+
+def _packed_members(module: Any) -> Iterator[tuple[str, Any]]:
+    """What quantised layers keep outside those tables."""
+    own = vars(module)
+    if is_a(own.get("state"), "bitsandbytes", "MatmulLtState") and own["state"].SCB is not None:
+        if getattr(own["_parameters"].get("weight"), "SCB", None) is None:
+            yield Step("SCB", ".state.SCB"), own["state"].SCB
+        return
+    for base in type(module).__mro__:
+        if base.__module__.startswith("torch.ao.nn.quantized") and "get_weight" in vars(base):
+            for method in ("get_weight", "get_bias"):
+                for name, x in getattr(base, method)(module).items():
+                    yield Step(name, f".{method}()[{name!r}]"), x
+            return
+        if base.__module__.startswith("torch.ao.nn.quantized") and "weight" in vars(base):
+            for name in (each for each in ("weight", "bias") if isfunction(vars(base).get(each))):
+                if (x := getattr(base, name)(module)) is not None:
+                    yield Step(name, f".{name}()"), x
+            return
 
 
 def _optimizer_parts(optimizer: Any) -> Iterator[tuple[str, Any]]:
@@ -122,9 +145,7 @@ _UNORDERED: Any = (set, frozenset, type({}.keys()), type({}.values()), type({}.i
 KINDS = (
     ContainerKind("torch.nn.modules.module", "Module", _members, _member, "layer"),
     ContainerKind("paddle.nn.layer.layers", "Layer", _members, _member, "layer"),
-    ContainerKind(
-        "torch.optim", "Optimizer", _optimizer_parts, lambda x, key: x + key.code, automatic=False
-    ),
+    ContainerKind("torch.optim", "Optimizer", _optimizer_parts, _member, automatic=False),
     *(
         ContainerKind("transformers.cache_utils", name, _cache_parts, _attribute, "cache", False)
         for name in ("Cache", "CacheLayerMixin")

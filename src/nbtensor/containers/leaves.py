@@ -30,6 +30,9 @@ class Path:
         label = f"{parent.label}.{self._key}" if parent else str(self._key)
         self.label: str = label if len(label) <= _LONGEST_LABEL else "…" + label[-_LONGEST_LABEL:]
 
+    def keys(self) -> list[Any]:
+        return [link._key for link in self._chain()]
+
     def _chain(self) -> list[Path]:
         chain: list[Path] = [self]
         while parent := chain[-1]._parent:

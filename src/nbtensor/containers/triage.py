@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -18,6 +19,8 @@ from nbtensor.core.summary import Finding, Summary
 EXPLODING, VANISHING = 1e3, 1e-6
 # More than this are a scheme, such as norms kept in float32, and no accident.
 _MOST_ODD = 8
+# A running best, least or greatest starts at an infinity.
+_RUNNING_EXTREME = re.compile(r"best|kth_value|(min|max)_val")
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 _Assigned = Iterator[tuple[Entry, Finding]]
@@ -71,7 +74,17 @@ def _own(entry: Entry) -> Iterator[Finding]:
     """Among hundreds of tensors, zero biases and heavy tails are no alarm."""
     assert entry.summary
     is_vector = len(entry.summary.shape or ()) < 2
+    name = entry.path.rpartition(".")[2]
+    if entry.summary.shape == (0,) and name.endswith(("weight", "bias")):
+        yield Finding("empty", "warning", "empty: was it saved without gathering its shards?")
     for finding in entry.summary.findings:
+        if (
+            finding.kind in ("posinf", "neginf")
+            and entry.summary.shape == ()
+            and _RUNNING_EXTREME.search(name)
+        ):
+            yield Finding("unset", "info", "no value yet")
+            continue
         if finding.kind in ("gradient_all_zero", "gradient_outlier"):
             continue
         usual = finding.kind == "outlier" or (finding.kind == "all_zero" and is_vector)

@@ -13,5 +13,9 @@ class DataGoneError(NbtensorError):
     """The memory behind a view has been freed."""
 
 
+class UnreadableFileError(DataGoneError):
+    """A file has changed since it was opened, or turns out to be damaged."""
+
+
 class BadRequestError(NbtensorError):
     """A front end asked for something malformed or oversized."""

@@ -10,10 +10,13 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from nbtensor.core.axes import ceil_div
+from nbtensor.core.axes import ceil_div, whole_box
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import clip
-from nbtensor.files.mapping import Contents, array_in, file_bytes, nibbles, resident_bytes
+from nbtensor.files.byte_ranges import Bytes
+from nbtensor.files.stored import FileValues, Stored, metadata_of, stored_array
+from nbtensor.sources.derived import Unpacked
+from nbtensor.sources.numpy_arrays import of_stored
 from nbtensor.sources.values import Array
 
 MOST_AXES = 7
@@ -51,11 +54,10 @@ def _dtype(code: int) -> np.dtype[Any]:
     return dtype
 
 
-def parse_dump(raw: Array) -> tuple[str, Array]:
-    """The name and the values."""
+def read_dump(raw: Bytes) -> dict[str, Stored]:
     if raw.size < _HEADER.size:
         raise NbtensorError(f"the file is truncated: a dump's header takes {_HEADER.size} bytes")
-    name_length, code, axes, *shape = _HEADER.unpack_from(raw.data)
+    name_length, code, axes, *shape = _HEADER.unpack(raw.head(_HEADER.size))
     if axes != MOST_AXES:
         raise NbtensorError("this dump is damaged, or is from a big-endian machine")
     dtype, start = _dtype(code), _HEADER.size + name_length
@@ -71,21 +73,15 @@ def parse_dump(raw: Array) -> tuple[str, Array]:
     # With no extent at all it is shapeless, and has no data.
     shape = shape or [0]
     stored_shape = [*shape[:-1], ceil_div(shape[-1], 2)] if code in _NIBBLES else shape
-    values = array_in(raw[start:], stored_shape, dtype)
-    if extra := raw.size - start - values.nbytes:
+    data, array = raw.part(start), stored_array(raw.part(start), stored_shape, dtype)
+    if extra := data.size - array.ranges[0].size:
         raise NbtensorError(f"the file is damaged: {extra:,} bytes follow its last value")
-    if code in _NIBBLES and values.size:
+    if code in _NIBBLES and data.size:
+        packed = FileValues.packed(data, stored_shape, dtype).reshaped(stored_shape)
         # Shifting up and back extends the sign.
-        values = (nibbles(values.view(np.uint8))[..., : shape[-1]] << 4).view(dtype) >> 4
-    return raw[_HEADER.size : start].tobytes().decode(errors="backslashreplace"), values
-
-
-def read_dump(file: Path) -> Contents:
-    raw = file_bytes(file)
-    name, values = parse_dump(raw)
-    return Contents(
-        {name or file.stem: values}, resident_bytes(raw) + values.nbytes * values.flags.owndata
-    )
+        codes = Unpacked(packed, 4).mapped(lambda block: (block << 4).view(dtype) >> 4)
+        array = Stored(of_stored(metadata_of(shape, dtype), codes.window(whole_box(shape))), [data])
+    return {raw.read(_HEADER.size, name_length).tobytes().decode(errors="backslashreplace"): array}
 
 
 def variable_name(name: str) -> str | None:

@@ -1,9 +1,11 @@
-"""safetensors. Its library checks and writes a file; it would copy what it reads, so we map it."""
+"""safetensors. Its library writes a file. It would map one to read it, so we read the header."""
 
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,15 @@ import safetensors.numpy
 from nbtensor.core.errors import LodError, NbtensorError
 from nbtensor.core.lod import Lod
 from nbtensor.core.numbers import clip, natural_order
-from nbtensor.files.mapping import Contents, array_in, file_bytes, nibbles, resident_bytes
-from nbtensor.sources.numpy_arrays import LodArray
+from nbtensor.files.byte_ranges import Bytes
+from nbtensor.files.stored import FileValues, Loader, Stored, metadata_of, stored_array, undecodable
+from nbtensor.sources.derived import Folded, Unpacked
+from nbtensor.sources.numpy_arrays import LodArray, of_stored
 from nbtensor.sources.values import Array
 
 VERSION = 1
+# The format's own limit.
+_LONGEST_HEADER = 10**8
 _OUR_KEY, _METADATA = "nbtensor", "__metadata__"
 DTYPES: dict[str, np.dtype[Any]] = {
     code: np.dtype(getattr(ml_dtypes, name, name))
@@ -39,33 +45,40 @@ DTYPES: dict[str, np.dtype[Any]] = {
 }
 
 
-def read_safetensors(file: Path) -> Contents:
-    raw = file_bytes(file)
-    start = 8 + int.from_bytes(raw[:8].tobytes(), "little")
-    if start > raw.size:
-        raise NbtensorError(
-            f"the file is truncated or damaged: its header claims to be {start:,} bytes long, "
-            f"and the whole file has {raw.size:,}"
-        )
-    with safetensors.safe_open(file, "numpy") as checked:
-        lods = _lods((checked.metadata() or {}).get(_OUR_KEY))
-    header = json.loads(raw[8:start].tobytes())
-    header.pop(_METADATA, None)
-    arrays = {name: _array(name, entry, raw[start:]) for name, entry in header.items()}
+def read_safetensors(data: Bytes) -> dict[str, Stored]:
+    length = int.from_bytes(data.head(8), "little")
+    text, body = data.part(8, length), data.part(8 + length)
+    if length > _LONGEST_HEADER:
+        raise NbtensorError(f"the file is damaged: its header claims {length:,} bytes")
+    header = json.loads(text.head(length))
+    lods = _lods((header.pop(_METADATA, None) or {}).get(_OUR_KEY))
+    end = 0
+    for start, stop in sorted(entry["data_offsets"] for entry in header.values()):
+        if start != end:
+            raise NbtensorError("the file is damaged: its tensors overlap, or leave a gap")
+        end = stop
+    if body.part(0, end).size < body.size:
+        raise NbtensorError(f"the file is damaged: {body.size - end:,} bytes follow its last value")
+    arrays = {name: _array(name, entry, body) for name, entry in header.items()}
     # The library sorts tensors by dtype and name.
     ordered = {name: _with_lod(name, arrays[name], lods[name]) for name in lods if name in arrays}
-    unpacked = sum(arrays[name].nbytes for name, entry in header.items() if entry["dtype"] == "F4")
-    rest = {name: arrays[name] for name in sorted(arrays, key=natural_order) if name not in lods}
-    return Contents(ordered | rest, resident_bytes(raw) + unpacked)
+    return ordered | {n: arrays[n] for n in sorted(arrays, key=natural_order) if n not in lods}
 
 
-def _array(name: str, entry: dict[str, Any], data: Array) -> Array:
-    raw, code = data[slice(*entry["data_offsets"])], entry["dtype"]
-    if code == "F4":
-        return array_in(nibbles(raw), entry["shape"], np.dtype(ml_dtypes.float4_e2m1fn))
-    if code not in DTYPES:
-        raise NbtensorError(f"{clip(name, 80)} has the dtype {code}, which nbtensor can't read")
-    return array_in(raw, entry["shape"], DTYPES[code])
+def _array(name: str, entry: dict[str, Any], body: Bytes) -> Stored:
+    (start, stop), code, shape = entry["data_offsets"], entry["dtype"], tuple(entry["shape"])
+    data = body.part(start, stop - start)
+    if code != "F4" and code not in DTYPES:
+        return undecodable(shape, clip(str(code), 20), "nbtensor can't read this dtype", data.size)
+    dtype = np.dtype(ml_dtypes.float4_e2m1fn) if code == "F4" else DTYPES[code]
+    metadata = replace(metadata_of(tuple(map(int, shape)), dtype), nbytes=data.size)
+    if math.prod(shape) * dtype.itemsize != data.size * (2 if code == "F4" else 1):
+        raise NbtensorError(f"the file is damaged: {clip(name, 80)} has the wrong number of bytes")
+    if code != "F4":
+        return stored_array(data, shape, dtype)
+    codes = Unpacked(FileValues.packed(data, [data.size], np.dtype(np.uint8)), 4)
+    values = Folded(codes, shape).mapped(lambda block: block.view(dtype))
+    return Stored(of_stored(metadata, values), [data])
 
 
 def _lods(ours: str | None) -> dict[str, Any]:
@@ -81,16 +94,20 @@ def _lods(ours: str | None) -> dict[str, Any]:
     return {name: stored["lod"].get(name) for name in stored["order"]}
 
 
-def _with_lod(name: str, array: Array, lod: Any) -> Array:
+def _with_lod(name: str, array: Stored, lod: Any) -> Stored:
     if lod is None:
         return array
     try:
-        levels = Lod.parse(lod=lod, lengths=None, shape=array.shape).levels
+        source = array.source.nested(lod=lod, lengths=None)
     except LodError as error:
         raise NbtensorError(f"the LoD of {clip(name, 80)} is damaged: {error}") from None
-    rows = array.view(LodArray)
-    rows.lod = tuple(map(tuple, levels))
-    return rows
+
+    def load(loader: Loader) -> Array:
+        rows: LodArray = array.load(loader).view(LodArray)
+        rows.lod = tuple(map(tuple, source.lod.levels)) if source.lod else None
+        return rows
+
+    return Stored(source, array.ranges, load)
 
 
 def check_safetensors(name: str, dtype: str) -> None:

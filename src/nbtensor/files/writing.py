@@ -26,6 +26,8 @@ def _check(name: str, source: Source, form: str) -> None:
     metadata, values = source.metadata, source.printable
     if values is None or metadata.unreadable:
         raise NbtensorError(metadata.unreadable or "it has no values")
+    if source.scheme:
+        raise NbtensorError(f"it is quantised ({source.scheme}); dump its real values or its parts")
     if metadata.layout.startswith("sparse"):
         raise NbtensorError("it is sparse; dump its dense form, or its indices and values")
     if isinstance(values, Masked):

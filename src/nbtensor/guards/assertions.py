@@ -8,6 +8,7 @@ from typing import Any
 
 from nbtensor.containers.kinds import hidden_kind_of
 from nbtensor.containers.leaves import by_path, flatten, is_collection, is_numbers
+from nbtensor.containers.quantised_parts import join_quantised
 from nbtensor.core.numbers import clip, format_index, plural
 from nbtensor.render.text import type_text
 from nbtensor.scan.summaries.summarizer import scan_statistics
@@ -39,28 +40,23 @@ def _sources(
             if x is not None and (numbers or not is_numbers(x)):
                 yield name, describe(x)
             continue
-        for path, leaf in by_path(flatten(x, plain_too=numbers, hidden=True)[0]).items():
+        leaves = join_quantised(flatten(x, plain_too=numbers, hidden=True)[0])
+        for path, leaf in by_path(leaves).items():
             if leaf.is_numeric if numbers else leaf.is_array:
                 label = f"{name}.{path}" if name in named else f"{path} in {name}"
                 yield label, describe(leaf.value)
 
 
-def assert_finite(*xs: Any, **named: Any) -> None:
-    """Raise ``AssertionError`` if a tensor or a collection holds NaN or an infinity.
-
-    The message names each such tensor, by its keyword if it has one, and its first bad index.
-
-    >>> nbtensor.assert_finite(loss, weights=model)
-    """
-    __tracebackhide__ = True
+def nonfinite_lines(xs: tuple[Any, ...], named: dict[str, Any]) -> list[str]:
+    """A line for each tensor that holds NaN or an infinity, or can't be checked."""
     lines = [
         f"{name}: {fault}"
         for name, source in _sources(xs, named, numbers=True)
         if (fault := _nonfinite_words(source))
     ]
-    if lines:
-        rest = [f"and {len(lines) - _MOST_LINES:,} more"] if len(lines) > _MOST_LINES else []
-        raise failure(lines[:_MOST_LINES] + rest)
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES:,} more"]
+    return lines
 
 
 def _nonfinite_words(source: Source) -> str | None:

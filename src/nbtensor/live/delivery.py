@@ -58,9 +58,9 @@ def deliver(presenter: Presenter, transport: str, *, html: bool) -> Bundle:
         if (responder := presenter.responder("strong")) and (answers := responder.saved_answers()):
             card = embedded(content, answers)
     elif transport != "none":
-        copies = registry.has_room_for_copy(presenter.copy_bytes)
+        copies = registry.has_room_for_copy(needed := presenter.copy_bytes)
         if responder := presenter.responder("copy" if copies else "weak"):
-            key = registry.add(responder, holds_copy=copies)
+            key = registry.add(responder, holds_copy=copies and needed > 0)
             if transport == "widget":
                 widget = _widget(text, card, lambda: registry.find(key))
                 return Bundle(*widget._repr_mimebundle_(), widget)

@@ -95,11 +95,18 @@ class TensorInfo(TypedDict):
     unfinished: bool
 
 
+class SavedRow(TypedDict):
+    html: str
+    words: str  # What the filter looks through, in lower case.
+    ranks: Sequence[int | None]  # Its place when sorted by each column, if it has a value there.
+
+
 class TableInfo(TypedDict):
     kind: Literal["table"]
     card: str | None
     rows: int
     unfinished: bool
+    saved: Sequence[SavedRow] | None  # In a page with no kernel: all rows, trouble first.
 
 
 class ComparisonInfo(TypedDict):

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, get_args, get_origin
 
-from nbtensor.core.errors import BadRequestError, DataGoneError
+from nbtensor.core.errors import BadRequestError, DataGoneError, UnreadableFileError
 from nbtensor.core.log import logger
 from nbtensor.live.messages import ChildRequest, Json, Methods
 
@@ -81,6 +81,8 @@ def answer(request: Json, find: Callable[[Any], Responder | None]) -> Json:
             raise BadRequestError("params must be an object")
         else:
             outcome = {"result": responder.respond(str(request.get("method")), request["params"])}
+    except UnreadableFileError as error:
+        outcome = _error("gone", str(error))
     except DataGoneError:
         outcome = _error("gone", "the tensor has been freed; this is the card it had")
     except BadRequestError as error:

@@ -14,14 +14,17 @@ LARGEST_COPY = 16 * 2**20
 # Views that follow a tensor hold only an overview. They keep this room when copies are off.
 _ROOM_FOR_OVERVIEWS = 16 * 2**20
 # Dropping a view this light frees nothing, so it outlasts heavier ones.
-_LIGHT_BYTES = 2**16
+_LIGHT_BYTES, _LIGHT_WITHOUT_COPY = 2**16, 2**22
 
 
 class _Entry(NamedTuple):
-    responder: Responder | None
+    responder: Responder
     nbytes: int
     holds_copy: bool
-    held: object = None
+
+    @property
+    def is_light(self) -> bool:
+        return self.nbytes <= (_LIGHT_BYTES if self.holds_copy else _LIGHT_WITHOUT_COPY)
 
 
 class Registry:
@@ -39,17 +42,10 @@ class Registry:
         return options.cache_bytes > 0 and nbytes <= min(LARGEST_COPY, options.cache_bytes // 2)
 
     def add(self, responder: Responder, *, holds_copy: bool = False) -> str:
-        return self._insert(_Entry(responder, responder.nbytes, holds_copy))
-
-    def hold(self, held: object, nbytes: int) -> None:
-        """Keep something alive as a copy is kept, if there is room for it."""
-        if nbytes <= options.cache_bytes // 2:
-            self._insert(_Entry(None, nbytes, True, held))
-
-    def _insert(self, entry: _Entry) -> str:
+        entry = _Entry(responder, responder.nbytes, holds_copy)
         with self._lock:
             key = str(next(self._numbers))
-            (self._light if entry.nbytes <= _LIGHT_BYTES else self._heavy)[key] = entry
+            (self._light if entry.is_light else self._heavy)[key] = entry
             self._count(entry, +1)
             self.trim()
         return key
@@ -86,7 +82,7 @@ class Registry:
     def _count(self, entry: _Entry, sign: int) -> None:
         self.nbytes += sign * entry.nbytes
         self.copy_bytes += sign * entry.nbytes if entry.holds_copy else 0
-        self._light_bytes += sign * entry.nbytes if entry.nbytes <= _LIGHT_BYTES else 0
+        self._light_bytes += sign * entry.nbytes if entry.is_light else 0
 
 
 registry = Registry()

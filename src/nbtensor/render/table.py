@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -13,6 +14,7 @@ from nbtensor.core.summary import SEVERITIES, Finding
 # Rows in sight at one level.
 PAGE = 12
 _FEWEST_IN_A_GROUP = 3
+_SHORTEST_NAME, _LONGEST_NAME = 24, 60
 _LEFT_OUT = {"not read": ("unread",), "not finite": ("nan", "posinf", "neginf")}
 
 
@@ -57,11 +59,14 @@ class Table:
     below: str = ""
     # Whether items that share the start of their paths fold together.
     folds: bool = True
+    # Among items with equally severe findings, those with the higher value come first.
+    urgency: Callable[[Any], Any] = lambda _item: 0
 
     def in_order(self) -> tuple[list[int], list[int]]:
         """The items that rise to the top, worst first; and the others, as they came."""
         ranks = [_rank(item.findings) if item.findings else None for item in self.items]
         risen = [number for number, rank in enumerate(ranks) if rank is not None]
+        risen.sort(key=lambda number: self.urgency(self.items[number]), reverse=True)
         risen.sort(key=lambda number: ranks[number] or 0)
         return risen, [number for number, rank in enumerate(ranks) if rank is None]
 
@@ -69,18 +74,25 @@ class Table:
         """The items that have all of ``words``, sorted by ``column``; 0 is the path."""
         numbers = list(itertools.chain(*self.in_order()))
         if wanted := words.lower().split():
-            texts = (self._searched(self.items[number]) for number in numbers)
+            texts = (self.searched_text(self.items[number]) for number in numbers)
             hits = (all(word in text for word in wanted) for text in texts)
             numbers = list(itertools.compress(numbers, hits))
         if column is None:
             return numbers
-        value = self.columns[column - 1].value if column else lambda item: natural_order(item.path)
-        keys = {n: value(self.items[n]) for n in numbers if not (column and self.items[n].text)}
-        known = [number for number in numbers if keys.get(number) is not None]
-        known.sort(key=keys.__getitem__, reverse=descending)
-        return known + [number for number in numbers if keys.get(number) is None]
+        ranks = self.ranks(column)
+        known = sorted(
+            filter(ranks.__contains__, numbers), key=ranks.__getitem__, reverse=descending
+        )
+        return known + [number for number in numbers if number not in ranks]
 
-    def _searched(self, item: Item) -> str:
+    def ranks(self, column: int) -> dict[int, int]:
+        """Each item's place when sorted by ``column``, if it has a value there. Ties share one."""
+        value = self.columns[column - 1].value if column else lambda item: natural_order(item.path)
+        keys = {n: value(item) for n, item in enumerate(self.items) if not (column and item.text)}
+        places = {key: at for at, key in enumerate(sorted(set(keys.values()) - {None}))}
+        return {number: places[key] for number, key in keys.items() if key is not None}
+
+    def searched_text(self, item: Item) -> str:
         cells = (column.text(item) for column in self.columns if column.kind == "code")
         messages = (finding.message for finding in item.findings)
         return " ".join([item.path, *([item.text] if item.text else cells), *messages]).lower()
@@ -145,20 +157,46 @@ def heading_text(table: Table) -> str:
     return " | ".join([f"{table.title}  {', '.join(table.facts)}", *words])
 
 
-def table_text(table: Table, most_rows: int | None) -> str:
+def table_text(table: Table, most_rows: int | None, width: int | None = None) -> str:
+    """Within ``width``, long names and the last columns give way, and findings wrap."""
     numbers = list(itertools.chain(*table.in_order()))
     items = [table.items[number] for number in numbers[:most_rows]]
     columns = [column for column in table.columns if column.kind != "picture"]
     grid = [["name", *(column.title for column in columns)]]
     for item in items:
         cells = [] if item.text else [column.text(item) for column in columns]
-        grid.append([clip_start(" ".join(item.path.splitlines()), 60), *cells])
+        grid.append([clip_start(_printable(item.path), _LONGEST_NAME), *map(_printable, cells)])
     widths = [max(len(row[at]) for row in grid if at < len(row)) for at in range(len(grid[0]))]
+    while width and (excess := sum(widths) + 2 * (len(widths) - 1) - width) > 0:
+        if widths[0] - excess >= _SHORTEST_NAME or len(widths) == 1:
+            widths[0] -= excess
+        else:
+            widths.pop()
     flush = ["<", *("<" if column.kind == "code" else ">" for column in columns)]
     tails = [[item.text or "", *(each.message for each in item.findings)] for item in items]
-    lines = []
-    for cells, tail in zip(grid, [[], *tails], strict=True):
-        padded = [f"{cell:{side}{n}}" for cell, side, n in zip(cells, flush, widths, strict=False)]
-        lines.append("  ".join([*padded, clip(" | ".join(filter(None, tail)), 200)]).rstrip())
-    rest = [f"… {len(numbers) - len(items):,} more"] if len(items) < len(numbers) else []
-    return "\n".join([heading_text(table), *table.remarks, *(lines if items else ()), *rest])
+    lines = [heading_text(table), *table.remarks]
+    for (name, *cells), words in zip(grid, [[], *tails], strict=True) if items else ():
+        row = zip([clip_start(name, widths[0]), *cells], flush, widths, strict=False)
+        line = "  ".join(f"{cell:{side}{size}}" for cell, side, size in row)
+        tail = clip(_printable(" | ".join(filter(None, words))), 200)
+        if width and tail and len(line) + 2 + len(tail) > width:
+            lines += [line.rstrip(), f"  {tail}"]
+        else:
+            lines.append(f"{line}  {tail}".rstrip())
+    if len(items) < len(numbers):
+        lines.append(f"… {len(numbers) - len(items):,} more")
+    return wrapped("\n".join(lines), width) if width else "\n".join(lines)
+
+
+def wrapped(text: str, width: int) -> str:
+    """Lines that fit are left as they are."""
+    lines = (
+        [line] if len(line) <= width else textwrap.wrap(line, width, subsequent_indent="  ")
+        for line in map(_printable, text.split("\n"))
+    )
+    return "\n".join(itertools.chain(*lines))
+
+
+def _printable(text: str) -> str:
+    """A name from a file must not steer a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)

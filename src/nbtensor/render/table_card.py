@@ -132,7 +132,7 @@ class TableCard:
         return gap(f"{rest:,} more", (place, start, 0)) if rest else ""
 
     def _line(self, each: int | Group) -> str:
-        line = self._group_line(each) if isinstance(each, Group) else self._item_line(each)
+        line = self._group_line(each) if isinstance(each, Group) else self.item_line(each)
         self._room -= stored_bytes(line)
         return line
 
@@ -148,7 +148,7 @@ class TableCard:
         pills = [pill(words, "info") for words in hidden_in(items)]
         return row([line, *pills], "", "center") if pills else line
 
-    def _item_line(self, number: int) -> str:
+    def item_line(self, number: int) -> str:
         item = self.table.items[number]
         name = _name(item.path)
         pills = [pill(clip(each.message, 90), each.severity) for each in item.findings[:3]]

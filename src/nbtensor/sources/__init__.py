@@ -32,6 +32,7 @@ LIBRARIES = (
     Library("jax", "Array", "jax_arrays.describe", automatic=False),
     Library("paddle", "Tensor", "paddle_tensors.describe"),
     Library("paddle.base.libpaddle", "DenseTensor", "paddle_tensors.describe_dense"),
+    Library("nbtensor.sources.described", "Described", "described.describe", automatic=False),
     Library("cupy", "ndarray", "interchange.describe_cupy"),
     Library("dask.array", "Array", "dask_arrays.describe", automatic=False),
     Library("xarray", "DataArray", "xarray_arrays.describe", automatic=False),

@@ -29,6 +29,8 @@ class Source:
     parts: Mapping[str, Values] = field(default_factory=dict)
     # A quantized tensor's stored integers.
     codes: Values | None = None
+    # For values that are decoded from blocks with scales of their own, how they were quantised.
+    scheme: str | None = None
     gradient: Source | None = None
     lod: Lod | None = None
     # How many of the other axes come before the position in a sequence.

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from nbtensor.core.axes import Box, box_shape
+from nbtensor.core.axes import Box, box_shape, ceil_div
+from nbtensor.sources.spans import read_strided
 from nbtensor.sources.values import Array, Derived, Values
 
 
@@ -49,19 +51,21 @@ class Gathered(Derived):
 
 
 class Unpacked(Derived):
-    """Bytes that each hold several codes along the last axis, lowest bits first."""
+    """Bytes that each hold several codes along the last axis, by default lowest bits first."""
 
-    def __init__(self, packed: Values, bits: int) -> None:
+    def __init__(self, packed: Values, bits: int, *, high_first: bool = False) -> None:
         super().__init__(packed)
-        self._bits, self._each = bits, 8 // bits
+        self._bits, self._each = bits, 8 * packed.dtype.itemsize // bits
+        self._shifts = np.arange(0, 8, bits, dtype=np.uint8)[:: -1 if high_first else 1]
         self.shape = (*packed.shape[:-1], packed.shape[-1] * self._each)
         self.strides = (*packed.strides[:-1], packed.strides[-1] or 1)
+        self.dtype = np.dtype(np.uint8)
 
     def read(self, box: Box) -> Array:
         start, stop, each = box[-1].start, box[-1].stop, self._each
-        packed = self.inner.read((*box[:-1], slice(start // each, -(-stop // each))))
-        shifts = np.arange(0, 8, self._bits, dtype=np.uint8)
-        codes = (packed[..., None] >> shifts) & np.uint8(2**self._bits - 1)
+        packed = self.inner.read((*box[:-1], slice(start // each, ceil_div(stop, each))))
+        raw, mask = np.ascontiguousarray(packed).view(np.uint8), np.uint8(2**self._bits - 1)
+        codes = np.stack([(raw >> shift) & mask for shift in self._shifts], -1)
         codes = codes.reshape(*packed.shape[:-1], packed.shape[-1] * each)
         return np.asarray(codes[..., start % each :][..., : stop - start])
 
@@ -74,32 +78,72 @@ class Folded(Derived):
         self.shape, self.strides = shape, row_major_strides(shape)
 
     def read(self, box: Box) -> Array:
-        if 0 in box_shape(box):
-            return np.empty(box_shape(box), self.dtype)
-        pairs = list(zip(box, self.strides, strict=True))
-        first = sum(part.start * stride for part, stride in pairs)
-        last = sum((part.stop - 1) * stride for part, stride in pairs)
-        flat = np.ascontiguousarray(self.inner.read((slice(first, last + 1),)))
-        strides = [stride * flat.itemsize for stride in self.strides]
-        return np.lib.stride_tricks.as_strided(flat, box_shape(box), strides, writeable=False)
+        width = self.dtype.itemsize
 
+        def read_span(start: int, count: int) -> Array:
+            flat = self.inner.read((slice(start // width, (start + count) // width),))
+            return np.ascontiguousarray(flat).view(np.uint8)
 
-class Dequantized(Derived):
-    """(code − zero point) × scale. The last two broadcast against the codes."""
-
-    def __init__(self, codes: Values, scale: Array, zero_point: Array) -> None:
-        super().__init__(codes)
-        self.dtype = np.dtype(np.float32)
-        self._scale, self._zero_point = (
-            np.broadcast_to(each.astype(np.float32), codes.shape) for each in (scale, zero_point)
+        strides = [stride * width for stride in self.strides]
+        return read_strided(
+            read_span, self.offset_of(box) * width, box_shape(box), strides, self.dtype
         )
+
+
+class Scaled(Derived):
+    """(code − zero point) × scale, with one scale and zero point for each ``block`` of codes."""
+
+    def __init__(self, codes: Values, block: Sequence[int], *scale_and_zero: Values) -> None:
+        cells = tuple(map(ceil_div, codes.shape, block))
+        if codes.size and any(each.size != math.prod(cells) for each in scale_and_zero):
+            raise ValueError("its scales don't fit its shape")
+        super().__init__(
+            codes, *(each.reshaped(cells) if codes.size else each for each in scale_and_zero)
+        )
+        self.dtype, self._block = np.dtype(np.float32), tuple(block)
 
     def read(self, box: Box) -> Array:
         real: Array = self.inner.read(box).astype(np.float32)
-        real -= self._zero_point[box]
-        real *= self._scale[box]
+        if not real.size:
+            return real
+        scale, *zero_point = (self._for_each_code(each, box) for each in self.inputs[1:])
+        with np.errstate(all="ignore"):
+            if zero_point:
+                real -= zero_point[0]
+            real *= scale
         return real
+
+    def _for_each_code(self, factors: Values, box: Box) -> Array:
+        pairs = list(zip(box, self._block, strict=True))
+        cells = tuple(slice(part.start // n, ceil_div(part.stop, n)) for part, n in pairs)
+        spread = factors.read(cells).astype(np.float32)
+        for axis, (part, size) in enumerate(pairs):
+            if size > 1 and spread.shape[axis] > 1:
+                edges = np.arange(cells[axis].start, cells[axis].stop + 1) * size
+                spread = spread.repeat(np.diff(edges.clip(part.start, part.stop)), axis)
+        return spread
+
+
+def assemble(
+    box: Box, dtype: np.dtype[Any], shards: Iterable[tuple[Sequence[range], Callable[[Box], Array]]]
+) -> Array:
+    """A box of a sharded tensor. Each shard has its indices on every axis, and a way to be read."""
+    block = np.empty(box_shape(box), dtype)
+    for held, read in shards:
+        pairs = list(zip(box, held, strict=True))
+        shared = [(max(part.start, own.start), min(part.stop, own.stop)) for part, own in pairs]
+        if all(start < stop for start, stop in shared):
+            here = _counted_from([part.start for part in box], shared)
+            piece = read(_counted_from([own.start for own in held], shared))
+            if piece.shape == block.shape:
+                return piece
+            block[here] = piece
+    return block
 
 
 def row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(max(1, math.prod(shape[axis + 1 :])) for axis in range(len(shape)))
+
+
+def _counted_from(corner: list[int], spans: list[tuple[int, int]]) -> Box:
+    return tuple(slice(a - at, b - at) for (a, b), at in zip(spans, corner, strict=True))

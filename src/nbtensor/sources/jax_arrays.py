@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nbtensor.core.axes import Box, box_shape
+from nbtensor.core.axes import Box
 from nbtensor.core.errors import DataGoneError
 from nbtensor.core.numbers import clip, format_index, plural
 from nbtensor.core.summary import Metadata
 from nbtensor.sources import numpy_arrays
 from nbtensor.sources.base import Source, unreadable, with_details
+from nbtensor.sources.derived import assemble
 from nbtensor.sources.foreign import Sliced
 from nbtensor.sources.values import Array
 
@@ -67,27 +69,11 @@ def _of_first_shard(x: Any, box: Box) -> Array:
 
 
 def _assembled(x: Any, box: Box) -> Array:
-    block = None
-    for shard in (each for each in _shards(x) if each.replica_id == 0):
-        held = [range(size)[part] for part, size in zip(shard.index, x.shape, strict=True)]
-        shared = [
-            (max(part.start, own.start), min(part.stop, own.stop))
-            for part, own in zip(box, held, strict=True)
-        ]
-        if any(start >= stop for start, stop in shared):
-            continue
+    def indices(shard: Any) -> list[range]:
+        return [range(size)[part] for part, size in zip(shard.index, x.shape, strict=True)]
 
-        def counted_from(corner: Any, spans: list[tuple[int, int]] = shared) -> Box:
-            pairs = zip(spans, corner, strict=True)
-            return tuple(slice(a - each.start, b - each.start) for (a, b), each in pairs)
-
-        piece = _of_shard(shard.data, counted_from(held))
-        if piece.shape == box_shape(box):
-            return piece
-        block = np.empty(box_shape(box), x.dtype) if block is None else block
-        block[counted_from(box)] = piece
-    assert block is not None
-    return block
+    shards = (each for each in _shards(x) if each.replica_id == 0)
+    return assemble(box, x.dtype, ((indices(s), partial(_of_shard, s.data)) for s in shards))
 
 
 def describe(x: Any) -> Source:

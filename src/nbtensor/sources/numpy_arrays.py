@@ -16,7 +16,7 @@ from nbtensor.sources.cpu_storage import CpuStorage
 from nbtensor.sources.decode import decoded, is_numeric, numbers
 from nbtensor.sources.derived import Masked
 from nbtensor.sources.labels import as_labels
-from nbtensor.sources.numpy_memory import owner_of, placement_of, present_extent
+from nbtensor.sources.numpy_memory import map_behind, owner_of, placement_of, present_extent
 from nbtensor.sources.values import Array, Owned, Values
 
 
@@ -27,7 +27,12 @@ class LodArray(np.ndarray[Any, np.dtype[Any]]):
 
 
 def stored_values(x: Array, placement: Placement | None = None) -> Values:
-    return CpuStorage(owner_of(x), present_extent, placement or placement_of(x), x.dtype)
+    owner = owner_of(x)
+    # Anyone may cut a mapped file short, at any moment.
+    is_mapped = map_behind(owner) is not None
+    return CpuStorage(
+        owner, present_extent, placement or placement_of(x), x.dtype, lambda: is_mapped
+    )
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str:
@@ -60,7 +65,8 @@ def describe(x: Any) -> Source:
     if is_numeric(array.dtype):
         source = numbers(metadata, array.shape, decoded(stored_values(x, placement)))
     else:
-        source = _labelled(metadata, array)
+        squeezed = array.reshape(Axes.of(array.shape).squeeze(array.shape, scalar=1))
+        source = of_elements(metadata, Owned(squeezed), array.shape)
     if isinstance(x, LodArray):
         return source.nested(lod=x.lod, lengths=None)
     return _masked(source, x) if isinstance(x, np.ma.MaskedArray) else source
@@ -74,13 +80,12 @@ def of_stored(metadata: Metadata, stored: Values, grid: tuple[int, ...] | None =
     return Source(metadata, grid, elements=values.mapped(as_labels))
 
 
-def _labelled(metadata: Metadata, array: Array) -> Source:
+def of_elements(metadata: Metadata, elements: Values, grid: tuple[int, ...]) -> Source:
     """Strings, objects and records are only printed. Times also get statistics, in ticks."""
-    elements = Owned(array.reshape(Axes.of(array.shape).squeeze(array.shape, scalar=1)))
-    source = Source(metadata, array.shape, elements=elements.mapped(as_labels))
-    if array.dtype.kind not in "mM":
+    source = Source(metadata, grid, elements=elements.mapped(as_labels))
+    if elements.dtype.kind not in "mM":
         return source
-    native = array.dtype.newbyteorder("=")
+    native = elements.dtype.newbyteorder("=")
     ticks = elements.mapped(lambda block: block.astype(native).view(np.int64))
     missing = elements.mapped(lambda block: np.where(np.isnat(block), np.nan, 0.0))
     return replace(source, values=Masked(ticks, elements.mapped(np.isnat)), parts={"NaT": missing})

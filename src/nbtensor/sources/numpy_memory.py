@@ -34,14 +34,20 @@ def extent_of(owner: Array) -> tuple[int, int]:
     return start, stop - start
 
 
-def present_extent(owner: Array) -> tuple[int, int]:
-    """ScanResult a mapped file that has since been cut short would kill the process."""
+def map_behind(owner: Array) -> mmap.mmap | None:
     base = np.ndarray.base.__get__(owner)
     base = base.obj if isinstance(base, memoryview) else base
-    if isinstance(base, mmap.mmap):
+    return base if isinstance(base, mmap.mmap) else None
+
+
+def present_extent(owner: Array) -> tuple[int, int]:
+    """Reading a mapped file that has since been cut short would kill the process."""
+    if (mapped := map_behind(owner)) is not None:
+        offset = owner.offset if isinstance(owner, np.memmap) else 0
         # An anonymous map has no file to ask.
         with contextlib.suppress(OSError):
-            if base.closed or base.size() < len(base):
+            start = offset - offset % mmap.ALLOCATIONGRANULARITY
+            if mapped.closed or mapped.size() < start + len(mapped):
                 return 0, 0
     return extent_of(owner)
 

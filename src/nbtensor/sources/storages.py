@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import mmap
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -72,12 +71,12 @@ def _tensor_holding(x: Any) -> Holding:
 def _array_holding(x: Any) -> Holding:
     import numpy as np
 
-    from nbtensor.sources.numpy_memory import extent_of, owner_of
+    from nbtensor.sources.numpy_memory import extent_of, map_behind, owner_of
 
     array, owner = np.ndarray.view(x, np.ndarray), owner_of(x)
     lender = np.ndarray.base.__get__(owner)
     # A mapped file is not the process's to free, and a tensor is counted as itself.
-    borrowed = isinstance(lender, mmap.mmap) or is_a(lender, "torch", "Tensor")
+    borrowed = map_behind(owner) is not None or is_a(lender, "torch", "Tensor")
     allocations = [] if borrowed or not array.size else [Allocation("cpu", *extent_of(owner))]
     items = array.reshape(-1)[:10_000].tolist() if array.dtype == object else []
     label = f"numpy {array.dtype.name}{list(array.shape)}"

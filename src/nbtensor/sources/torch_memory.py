@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 
@@ -16,20 +15,15 @@ from nbtensor.core.layout import Placement
 from nbtensor.core.numbers import format_bytes
 from nbtensor.sources import is_a
 from nbtensor.sources.cpu_storage import CpuStorage, Strided
+from nbtensor.sources.torch_dtypes import PACKED_BITS, storage_dtype
 from nbtensor.sources.values import Array, Values
-from nbtensor.sources.vanishing import other_threads_run
+from nbtensor.sources.vanishing import is_readable, other_threads_run
 
 # Device types whose memory the CPU can address.
 CPU_DEVICES = {"cpu"}
 _NO_FLOAT64 = {"mps"}
 _NEEDS_FLOAT64 = {torch.int32, torch.int64}
 _FEW_KERNELS = {torch.uint16, torch.uint32, torch.uint64}
-_CODES = {"qint8": "int8", "qint32": "int32"}
-_IN_NUMPY = {"bool", "float16", "float32", "float64", "complex64", "complex128"} | {
-    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
-}
-# Quantized types with several codes to a byte.
-PACKED_BITS = {"quint4x2": 4, "quint2x4": 2}
 
 
 @contextmanager
@@ -86,18 +80,18 @@ def sparse_parts(x: torch.Tensor) -> list[torch.Tensor]:
 
 @cache
 def numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
-    """The same type in numpy; for a quantized one its codes; and otherwise its bits."""
-    name = dtype_name(dtype)
-    if name in _CODES:
-        return np.dtype(_CODES[name])
-    if name.startswith(("float8", "bfloat")):
-        narrow: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
-        return narrow
-    return np.dtype(name if name in _IN_NUMPY else f"u{dtype.itemsize}")
+    known = storage_dtype(dtype_name(dtype))
+    return np.dtype(f"u{dtype.itemsize}") if known is None else known
+
+
+def _is_cut_short(storage: torch.UntypedStorage) -> bool:
+    """A storage that can't be resized may be a mapped file, which loses its end first."""
+    may_be_mapped = not storage.resizable() and storage.nbytes() and storage.device.type == "cpu"
+    return bool(may_be_mapped) and not is_readable(storage.data_ptr() + storage.nbytes() - 1)
 
 
 def _locate(storage: torch.UntypedStorage) -> tuple[int, int]:
-    return storage.data_ptr(), storage.nbytes()
+    return (0, 0) if _is_cut_short(storage) else (storage.data_ptr(), storage.nbytes())
 
 
 class DeviceStorage(Strided):
@@ -163,6 +157,8 @@ def storage_fault(x: torch.Tensor, depth: int = 3) -> str | None:
             needed = x.numel() * (bits or 8 * x.element_size()) // 8
         else:
             needed = placement_of(x).span[1] if x.numel() else 0
+    if _is_cut_short(storage):
+        return "the file that it is mapped from has been cut short"
     if storage.nbytes() >= needed:
         return None
     if not storage.nbytes():

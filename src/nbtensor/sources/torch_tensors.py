@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from nbtensor.core.summary import Metadata
-from nbtensor.sources import is_a, torch_kinds, torch_ragged
+from nbtensor.sources import is_a, quantised, torch_kinds, torch_ragged
 from nbtensor.sources.base import Source, unreadable, with_details
 from nbtensor.sources.derived import Masked
 from nbtensor.sources.torch_memory import (
@@ -101,6 +101,9 @@ def _describe(x: Any) -> Source:
         hidden = stored_values(x._masked_mask).mapped(np.logical_not)
         source = replace(_describe(x._masked_data), metadata=metadata)
         return source.transformed(lambda values: Masked(values, hidden))
+    library = type(x).__module__.partition(".")[0]
+    if library == "torchao":
+        return quantised.from_torchao(metadata, vars(x))
     if x.is_mkldnn:
         return torch_kinds.strided(metadata, x.to_dense())
     parts = [x._values] if x.layout == torch.jagged else sparse_parts(x) or [x]
@@ -113,7 +116,8 @@ def _describe(x: Any) -> Source:
     if x.layout != torch.strided:
         return torch_kinds.sparse(metadata, x)
     metadata = replace(metadata, placement=placement_of(x))
-    return (torch_kinds.quantized if x.is_quantized else torch_kinds.strided)(metadata, x)
+    source = (torch_kinds.quantized if x.is_quantized else torch_kinds.strided)(metadata, x)
+    return quantised.from_bitsandbytes(source, vars(x)) if library == "bitsandbytes" else source
 
 
 def _local_shard(metadata: Metadata, x: Any) -> Source:

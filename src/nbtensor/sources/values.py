@@ -190,7 +190,9 @@ class Derived(Values):
         return self.inputs[0]
 
     def undecoded(self) -> Values:
-        twin, inner = copy.copy(self), self.inner.undecoded()
+        if (inner := self.inner.undecoded()) is self.inner:
+            return self
+        twin = copy.copy(self)
         twin.inputs, twin.dtype = (inner, *self.inputs[1:]), inner.dtype
         return twin
 

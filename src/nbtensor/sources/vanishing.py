@@ -46,3 +46,11 @@ def copy_from(address: int, nbytes: int) -> Array:
         done += moved
     ctypes.memmove(copy.ctypes.data + done, address + done, nbytes - done)
     return copy
+
+
+def is_readable(address: int) -> bool:
+    """Whether a byte is there, as far as the system will tell."""
+    try:
+        return _libc is None or copy_from(address, 1).size == 1
+    except DataGoneError:
+        return False

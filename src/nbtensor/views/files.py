@@ -1,4 +1,4 @@
-"""Files as collections: what `load` gives and `dump` takes."""
+"""Paths as things to show and compare, and collections as things to dump."""
 
 from __future__ import annotations
 
@@ -6,55 +6,69 @@ import os
 from pathlib import Path
 from typing import Any
 
-from nbtensor.containers.leaves import arrays_by_path, by_path, flatten, is_collection
+from nbtensor.containers.leaves import by_path, flatten, is_collection
 from nbtensor.core.atomic_write import AnyPath
 from nbtensor.core.errors import NbtensorError
-from nbtensor.core.numbers import clip
+from nbtensor.core.numbers import clip, plural
+from nbtensor.core.summary import Finding
+from nbtensor.files.contents import FileContents
+from nbtensor.files.formats import HEAD_BYTES, is_snapshot
 from nbtensor.files.megengine import variable_name
-from nbtensor.files.reading import read
-from nbtensor.live import host
-from nbtensor.live.registry import registry
+from nbtensor.files.stored import Stored
 from nbtensor.sources import describe, is_a
-from nbtensor.sources.base import Source
+from nbtensor.sources.base import Source, with_details
+from nbtensor.sources.safe_repr import brief_repr
+from nbtensor.views.memory.report import load_snapshot
 
-# What a mapped file counts for in the cache, so that it is closed in the end.
-_OPEN_FILE_BYTES = 2**22
+_MOST_DETAILS = 12
 
 
 def is_path(x: Any) -> bool:
     return isinstance(x, str | os.PathLike)
 
 
-def arrays_in(path: AnyPath, *, for_display: bool = False) -> dict[str, Any]:
-
-    contents = read(path)
-    arrays = {name or Path(path).stem: x for name, x in arrays_by_path(contents.root).items()}
-    if not arrays and (contents.root or contents.root is None):
-        raise NbtensorError(f"{path}: there is no tensor in it")
-    if for_display and host.transport() != "none":
-        # A live view follows large arrays weakly, and nobody else holds those of a path.
-        registry.hold(arrays, contents.resident_bytes + _OPEN_FILE_BYTES)
-    return arrays
+def open_path(path: AnyPath) -> Any:
+    """A `MemoryReport` for a snapshot, and otherwise `FileContents`."""
+    file = Path(path).expanduser()
+    if file.is_file() and os.access(file, os.R_OK):
+        with file.open("rb") as stream:
+            if is_snapshot(stream.read(HEAD_BYTES)):
+                return load_snapshot(file)
+    return FileContents(file)
 
 
-def shown_as(path: AnyPath) -> tuple[Any, str]:
-    """A file's one tensor, or else all of them; and a name for that."""
+def unread_findings(contents: FileContents) -> list[Finding]:
+    if not (names := contents.unread):
+        return []
+    count = f"{plural(len(names), 'file')} {'were' if names[1:] else 'was'} not read"
+    return [Finding("skipped", "warning", f"{count}: {clip(', '.join(names), 120)}")]
 
-    arrays, title = arrays_in(path, for_display=True), Path(path).expanduser().absolute().name
-    if len(arrays) != 1:
-        return arrays, title
+
+def shown_as(contents: FileContents) -> tuple[Any, str]:
+    """A file's one tensor, with its plain items as details, or else all of it; and a name."""
+    title, arrays = contents.path.absolute().name, contents.tensors
+    others = {key: value for key, value in contents.items() if key not in arrays}
+    is_table = len(others) > _MOST_DETAILS or any(isinstance(x, Stored) for x in others.values())
+    if len(arrays) != 1 or is_table:
+        return contents, title
     ((name, array),) = arrays.items()
-    return array, title if name == Path(path).stem else f"{title}: {variable_name(name) or name}"
+    details = [f"{clip(key, 60)} = {brief_repr(value)}" for key, value in others.items()]
+    if contents.skipped:
+        details.append(f"skipped {clip(', '.join(contents.skipped), 200)}")
+    array.source = with_details(array.source, *details)
+    return array, title if name == contents.path.stem else f"{title}: {variable_name(name) or name}"
 
 
 def as_pair(actual: Any, expected: Any) -> tuple[Any, Any]:
-    """Paths opened for comparing. Files of one tensor each are paired whatever its names."""
-    given = (actual, expected)
-    opened = [arrays_in(x, for_display=True) if is_path(x) else x for x in given]
-    pairs = list(zip(given, opened, strict=True))
-    if all(len(x) == 1 if is_path(path) else not is_collection(x) for path, x in pairs):
-        opened = [next(iter(x.values())) if is_path(path) else x for path, x in pairs]
-    return opened[0], opened[1]
+    """Files give their tensors. Files of one tensor each are paired whatever its names."""
+    sides = (actual, expected)
+    if all(len(x.tensors) == 1 if type(x) is FileContents else not is_collection(x) for x in sides):
+        first, second = (
+            next(iter(x.tensors.values())) if type(x) is FileContents else x for x in sides
+        )
+    else:
+        first, second = (x.tensors if type(x) is FileContents else x for x in sides)
+    return first, second
 
 
 def sources_to_dump(collection: Any, prefix: str | None) -> dict[str, Source]:

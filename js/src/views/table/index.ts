@@ -3,23 +3,27 @@ import { finisher } from "../common/controls.ts";
 import { button, h, shadow } from "../common/dom.ts";
 import { latest } from "../common/latest.ts";
 import type { Child, Session } from "../session.ts";
+import { searchSaved } from "./saved.ts";
 import { linkTitles } from "./sortable.ts";
 import { linkTree } from "./tree.ts";
 
 const FEWEST_TO_FILTER = 7;
 
-/** Sorts, filters and opens rows. The kernel has all of them, so it does the work. */
+/** Sorts, filters and opens rows. The kernel does that work, unless the page was saved with them. */
 export function showTable(session: Session, info: TableInfo): void {
   const { card } = session;
   const [heading, listing] = [card.firstElementChild, card.querySelector(".nbt-listing")];
   let body = listing?.querySelector<HTMLElement>(".nbt-rows");
   if (!heading || !listing || !body) return;
-  const opener = rowOpener(session);
+  const usual = body.innerHTML;
+  const opener = rowOpener(session, !info.saved);
   linkTree(session, body, opener.open);
 
   const query = { words: "", column: null as number | null, descending: false };
   const search = latest(async () => {
-    const found = await session.ask("search", { ...query });
+    const found = info.saved
+      ? searchSaved(info.saved, query, usual)
+      : await session.ask("search", { ...query });
     if (found === undefined || session.signal.aborted) return;
     opener.close();
     const fresh = h("div", { class: "nbt-rows" });
@@ -43,7 +47,7 @@ export function showTable(session: Session, info: TableInfo): void {
 }
 
 /** One row at a time opens into its full view, right under it. */
-function rowOpener(session: Session) {
+function rowOpener(session: Session, hasKernel: boolean) {
   let shown: { number: number; child: Child; slot: HTMLElement } | undefined;
   const close = () => {
     shown?.child.stop();
@@ -60,7 +64,7 @@ function rowOpener(session: Session) {
       "margin:2px 0 8px;padding:4px 10px 6px;border:1px solid rgba(128,128,128,.3);border-radius:6px";
     session.card.querySelector(`.nbt-leaf-${number}`)?.after(slot);
     shown = { number, slot, child: session.child(view, String(number)) };
-    const code = await session.ask("code", { row: number, generation: null });
+    const code = hasKernel && (await session.ask("code", { row: number, generation: null }));
     if (!code) return;
     const said = h("span", { class: "small muted", role: "status" });
     const copy = button("copy", "copy the path as Python", async () => {

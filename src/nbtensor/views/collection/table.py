@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,12 +12,14 @@ from nbtensor.containers.triage import assign_findings
 from nbtensor.core.errors import DataGoneError
 from nbtensor.core.numbers import clip, format_bytes, format_count, plural
 from nbtensor.core.summary import Finding, Summary
+from nbtensor.files.contents import FileContents
 from nbtensor.live import host
 from nbtensor.live.protocol import Responder
 from nbtensor.render import markup
 from nbtensor.render.table import Table
 from nbtensor.sources import is_a
 from nbtensor.sources.safe_repr import is_safe_to_print
+from nbtensor.views.files import unread_findings
 from nbtensor.views.table.columns import tensor_columns
 from nbtensor.views.table.presenter import TablePresenter
 from nbtensor.views.tensor.card import Style
@@ -77,12 +80,18 @@ class CollectionTable(TablePresenter):
         named = style.name and style.name.isidentifier()
         self._root = style.name if named and style.name else _variable_holding(x)
         self._structure = _structure(x)
+        self._remarks = [clip(style.message, 600)] if style.message else []
+        self._unread_files: list[Finding] = []
+        if isinstance(x, FileContents):
+            self._root, self._unread_files = f"nbtensor.load({str(x.path)!r})", unread_findings(x)
+            if others := [name for name in x.skipped if name not in x.unread]:
+                self._remarks.append(f"skipped {clip(', '.join(others), 400)}")
         # The rest of a budget is for the card.
-        self._scan = CollectionScan(x, seconds and seconds * 0.5).run(seconds and seconds * 0.6)
-        self.done = self._scan.done
+        self.scan = CollectionScan(x, seconds and seconds * 0.5).run(seconds and seconds * 0.6)
+        self.done = self.scan.done
 
     def build(self) -> Table:
-        scan, style = self._scan, self._style
+        scan, style = self.scan, self._style
         assign_findings(scan.tensors)
         summaries = [each.summary for each in scan.tensors if each.summary]
         columns, shared = tensor_columns(summaries, style.precision)
@@ -92,15 +101,15 @@ class CollectionTable(TablePresenter):
             self._findings(),
             columns,
             [_row(entry) for entry in scan.entries],
-            [clip(style.message, 600)] if style.message else [],
+            self._remarks,
             below=self._structure,
         )
 
     def _totals(self) -> list[str]:
-        tensors = self._scan.tensors
+        tensors = self.scan.tensors
         distinct = [each for each in tensors if not each.tied_to]
         count = plural(len(distinct), "tensor")
-        if not self._scan.complete:
+        if not self.scan.complete:
             return [f"over {count}"]
         if not all(each.summary for each in distinct):
             return [count]
@@ -110,41 +119,50 @@ class CollectionTable(TablePresenter):
         return [count, f"{format_count(values)} value{'s' if values != 1 else ''}", size]
 
     def _findings(self) -> list[Finding]:
-        tensors = self._scan.tensors
+        tensors = self.scan.tensors
         real = [each for entry in tensors for each in entry.findings if each.kind != "partial"]
         severities = [each.severity for each in real if each.severity != "info"]
         found = []
         if severities:
             worst = min(severities)
             found.append(Finding("findings", worst, plural(len(severities), "finding")))
-        if not (self._scan.done and self._scan.complete):
+        reasons = [
+            each.summary.unreadable
+            for each in tensors
+            if each.summary and each.summary.device != "meta"
+        ]
+        if unreadable := Counter(filter(None, reasons)):
+            count, reason = plural(unreadable.total(), "tensor"), next(iter(unreadable))
+            cause = f": {clip(reason, 90)}" if len(unreadable) == 1 else ""
+            found.append(Finding("unreadable", "warning", f"{count} can't be read{cause}"))
+        if not (self.scan.done and self.scan.complete):
             read = plural(sum(entry.is_read for entry in tensors), "tensor")
             found.append(
                 Finding("partial", "warning", f"time was up after {read}; view() reads all")
             )
-        return found
+        return found + self._unread_files
 
     def child(self, number: int) -> Responder:
-        entry = self._scan.entries[number]
-        source = self._scan.source_of(entry)
+        entry = self.scan.entries[number]
+        source = self.scan.source_of(entry)
         if source is None:
             raise DataGoneError("the tensor has been freed")
         style = replace(self._style, name=entry.path, message=None, detail="card")
         return TensorResponder.of(source, style, is_copy=self.is_copy)
 
     def code(self, number: int) -> str:
-        return self._scan.entries[number].place.code(self._root)
+        return self.scan.entries[number].place.code(self._root)
 
     def read_on(self, seconds: float) -> float:
-        self.done = self._scan.run(seconds).done
-        return self._scan.share_read
+        self.done = self.scan.run(seconds).done
+        return self.scan.share_read
 
     @property
     def copy_bytes(self) -> float:
-        return self._scan.copy_bytes
+        return self.scan.copy_bytes
 
     def release_tensors(self) -> None:
-        self._scan.release_tensors(copy=self.is_copy)
+        self.scan.release_tensors(copy=self.is_copy)
 
 
 def _values_in(summary: Summary) -> int:

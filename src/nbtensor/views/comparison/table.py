@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -31,11 +32,12 @@ class _Row(NamedTuple):
     mismatched: int | None = None
     max_abs: Any = None
     rel_l2: float | None = None
+    nonfinite: int = 0
 
 
 def _row(path: str, pair: PairResult) -> _Row:
     shape = shape_text(pair.actual.metadata.shape or ()) if pair.actual else None
-    figures = pair.mismatched, pair.max_abs, pair.rel_l2
+    figures = pair.mismatched, pair.max_abs, pair.rel_l2, pair.nonfinite
     return _Row(
         clip_start(path, 160),
         None if shape else " ",
@@ -94,7 +96,8 @@ class PairsTable(TablePresenter):
             figure_html(chart, "") if chart else ""
         )
         facts = [f"{collection.total().count:,} values"]
-        return Table("compare", facts, findings, _columns(), rows, remarks, above)
+        table = Table("compare", facts, findings, _columns(), rows, remarks, above)
+        return table if self._in_order else replace(table, urgency=_urgency)
 
     def child(self, number: int) -> Responder:
         if number >= len(self._paths):
@@ -111,6 +114,11 @@ class PairsTable(TablePresenter):
         pairs = self._collection.pairs
         kept = {path: pair_view.detached(each, copy=self.is_copy) for path, each in pairs.items()}
         self._collection = replace(self._collection, pairs=kept)
+
+
+def _urgency(row: _Row) -> tuple[bool, float]:
+    """NaN and infinity, then what could not be compared, and then the largest relative change."""
+    return bool(row.nonfinite), math.inf if row.rel_l2 is None else row.rel_l2
 
 
 def _softened(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from nbtensor.comparison.pairs import CollectionResult, PairResult, compare_any, compare_items
@@ -9,10 +10,11 @@ from nbtensor.comparison.text import collection_lines, pair_lines
 from nbtensor.core.options import options
 from nbtensor.core.summary import Finding, Index
 from nbtensor.core.tolerance import Tolerance
+from nbtensor.files.contents import FileContents
 from nbtensor.live.delivery import Presenter, own_widget
 from nbtensor.views.comparison.pair import PairPresenter, plot_difference
 from nbtensor.views.comparison.table import PairsTable
-from nbtensor.views.files import as_pair
+from nbtensor.views.files import as_pair, is_path, open_path, unread_findings
 from nbtensor.views.memory.difference import MemoryDifference
 from nbtensor.views.memory.report import MemoryReport
 from nbtensor.views.output import Output
@@ -89,10 +91,14 @@ class Comparison(Output):
 def comparison_of(
     actual: Any, expected: Any, tolerance: Tolerance
 ) -> Comparison | MemoryDifference:
+    actual, expected = (open_path(x) if is_path(x) else x for x in (actual, expected))
     if isinstance(actual, MemoryReport) and isinstance(expected, MemoryReport):
         return MemoryDifference(actual._state, expected._state)
     with progress_bar("comparing"):
         if isinstance(actual, Watch) and isinstance(expected, Watch):
             result = compare_items(actual._copies(), expected._copies(), tolerance)
             return Comparison(result, in_order=True)
-        return Comparison(compare_any(*as_pair(actual, expected), tolerance))
+        found = compare_any(*as_pair(actual, expected), tolerance)
+    files = (x for x in (actual, expected) if isinstance(x, FileContents))
+    unread = dict.fromkeys(finding for each in files for finding in unread_findings(each))
+    return Comparison(replace(found, findings=(*found.findings, *unread)))

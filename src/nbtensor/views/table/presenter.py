@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from abc import abstractmethod
 from functools import cached_property
 
-from nbtensor.core.errors import BadRequestError
+from nbtensor.core.errors import BadRequestError, DataGoneError
 from nbtensor.live import messages
 from nbtensor.live.delivery import Hold, Presenter
-from nbtensor.live.protocol import Responder
+from nbtensor.live.protocol import Answer, Responder
 from nbtensor.render.markup import frame, stored_bytes
 from nbtensor.render.table import Table, table_text
 from nbtensor.render.table_card import TableCard
@@ -18,6 +20,7 @@ MOST_BYTES, _MOST_SAVED_BYTES = 60_000, 2**23
 TEXT_ROWS, _MOST_TEXT_BYTES = 40, 12_000
 _FINISH_STEP_SECONDS = 0.2
 _ROW_BYTES = 300
+_MOST_SAVED_ROWS, _SAVED_CARDS = 20_000, 12
 
 
 class TablePresenter(Presenter):
@@ -97,7 +100,32 @@ class _TableResponder(Responder):
 
     def _open(self, _params: messages.Nothing) -> messages.TableInfo:
         rows, unfinished = len(self._presenter.table.items), not self._presenter.done
-        return {"kind": "table", "card": self._new_card, "rows": rows, "unfinished": unfinished}
+        return messages.TableInfo(
+            kind="table", card=self._new_card, rows=rows, unfinished=unfinished, saved=None
+        )
+
+    def saved_answers(self) -> list[Answer]:
+        """Every row, to sort and filter; and for the first few, the card that it opens into."""
+        table, info = self._presenter.table, self._open({})
+        numbers = list(itertools.chain(*table.in_order()))
+        if len(numbers) > _MOST_SAVED_ROWS:
+            return []
+        ranks = [table.ranks(column) for column in range(len(table.columns) + 1)]
+        info["saved"] = [
+            {
+                "html": self._presenter.rows.item_line(number),
+                "words": table.searched_text(table.items[number]),
+                "ranks": [each.get(number) for each in ranks],
+            }
+            for number in numbers
+        ]
+        answers: list[Answer] = [("open", {}, info)]
+        for number in [n for n in numbers if not table.items[n].text][:_SAVED_CARDS]:
+            request = {"key": str(number), "method": "open", "params": {}}
+            with contextlib.suppress(DataGoneError):
+                card = self.respond("child", request)["card"]
+                answers.append(("child", request, {"kind": "still", "card": card}))
+        return answers
 
     def _nodes(self, params: messages.GapRequest) -> str:
         place, start, _ = params["nodes"]

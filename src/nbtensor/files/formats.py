@@ -1,0 +1,103 @@
+"""The table of formats. A file's first bytes say what it is, whatever it is called."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import re
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from nbtensor.core.atomic_write import GIT_LFS, GIT_LFS_ADVICE
+from nbtensor.core.errors import NbtensorError
+from nbtensor.files import megengine
+from nbtensor.files.byte_ranges import Bytes
+from nbtensor.files.numpy_files import read_npy
+from nbtensor.files.safetensors_files import read_safetensors
+from nbtensor.files.torch_archives import read_pickle
+
+HEAD_BYTES = 4096
+KNOWN = ".npy, .npz, .safetensors, a torch file, GGUF, ONNX, HDF5 or a MegEngine dump"
+_GZIP = b"\x1f\x8b"
+
+
+class Format(NamedTuple):
+    # Of a file's first bytes, and its suffix in lower case.
+    matches: Callable[[bytes, str], object]
+    # Gives arrays in containers of any kind, or one array alone.
+    read: Callable[[Bytes], Any]
+
+
+def _begins(pattern: bytes) -> Callable[[bytes, str], object]:
+    return lambda head, _: re.match(pattern, head, re.DOTALL)
+
+
+def _refusal(cause: str) -> Callable[[Bytes], Any]:
+    def refuse(_data: Bytes) -> Any:
+        raise NbtensorError(cause)
+
+    return refuse
+
+
+def _through(package: str, name: str) -> Callable[[Bytes], Any]:
+    """A reader that needs the format's own library."""
+
+    def read(data: Bytes) -> Any:
+        if importlib.util.find_spec(package) is None:
+            raise NbtensorError(f"this is {name}, and to read it you need `pip install {package}`")
+        module = importlib.import_module(f"nbtensor.files.{name.lower()}_files")
+        return getattr(module, f"read_{name.lower()}")(data)
+
+    return read
+
+
+def is_zip(head: bytes) -> bool:
+    return head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+
+
+def is_snapshot(head: bytes) -> bool:
+    """Whether it is a pickle of torch's memory allocator, by the first keys of one."""
+    if head.startswith(_GZIP):
+        with suppress(zlib.error):
+            head = zlib.decompressobj(zlib.MAX_WBITS + 16).decompress(head, HEAD_BYTES)
+    has_keys = b"device_traces" in head or (b"total_size" in head and b"address" in head)
+    return head.startswith(b"\x80") and has_keys and b"torch._utils" not in head
+
+
+def _is_safetensors(head: bytes, suffix: str) -> bool:
+    return head[8:9] == b"{" and (suffix == ".safetensors" or b"\0" in head[:8])
+
+
+def _is_onnx(head: bytes, suffix: str) -> object:
+    # It has no signature, but begins with its version and then another of its fields.
+    return re.match(
+        rb"\x08" if suffix == ".onnx" else rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x3a]", head
+    )
+
+
+def _is_pickle(head: bytes, _suffix: str) -> object:
+    # Protocols 0 and 1 have no signature. torch's magic number is text in them.
+    return re.match(rb"\x80[\x02-\x05]|L119547037146038801333356L", head)
+
+
+_SNAPSHOT = "this is a memory snapshot, which holds no values; open it with view or load_snapshot"
+# The first that matches is used. Archives and indices hold other files, and are in `reading`.
+FORMATS = (
+    Format(lambda head, _: not head, _refusal("the file is empty")),
+    Format(lambda head, _: GIT_LFS in head[:64], _refusal(GIT_LFS_ADVICE)),
+    Format(_begins(rb"\x93NUMPY"), read_npy),
+    Format(_begins(rb"GGUF"), _through("gguf", "GGUF")),
+    Format(_begins(rb"(.{512}|.{1024}|.{2048})?\x89HDF\r\n\x1a\n"), _through("h5py", "HDF5")),
+    Format(lambda head, _: megengine.looks_like_dump(head), megengine.read_dump),
+    Format(_is_safetensors, read_safetensors),
+    Format(lambda head, _: is_snapshot(head), _refusal(_SNAPSHOT)),
+    Format(_is_pickle, read_pickle),
+    Format(_is_onnx, _through("onnx", "ONNX")),
+    Format(_begins(rb"\s*<"), _refusal("this is a web page, as a failed download leaves")),
+    Format(_begins(_GZIP), _refusal("this is compressed with gzip; unpack it first")),
+    Format(_begins(rb".{257}ustar"), _refusal("this is a tar archive; unpack it first")),
+    Format(lambda head, _: len(head) < 12, _refusal(f"the file is truncated, or not {KNOWN}")),
+    Format(lambda *_: True, _refusal(f"the file is not {KNOWN}")),
+)

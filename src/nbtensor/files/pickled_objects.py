@@ -1,0 +1,228 @@
+"""What an inert pickle stands for: containers, numpy arrays, modules, and any other object."""
+
+from __future__ import annotations
+
+import re
+import reprlib
+from collections.abc import Callable, Mapping
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from nbtensor.core.errors import NbtensorError
+from nbtensor.core.numbers import clip
+from nbtensor.files.byte_ranges import Bytes, Resident
+from nbtensor.files.pickles import Call, Global
+from nbtensor.files.stored import Stored, stored_array, undecodable
+
+DEEPEST, MOST_OBJECTS = 200, 5_000_000
+_PLAIN_DTYPE = re.compile(r"[biufcSU]\d{1,6}")
+_CONTAINERS = (list, tuple, dict, Call)
+
+
+class Unpickled(dict[Any, Any]):
+    """An object of any class, as the dict of all that was put into it."""
+
+    def __init__(self, callee: Any = None) -> None:
+        super().__init__()
+        self.callee = callee if isinstance(callee, Global) else Global("", "object")
+        self.arguments: tuple[Any, ...] = ()
+        self.state: Any = None
+
+    def __repr__(self) -> str:
+        return _Brief().repr(self)
+
+
+class _Brief(reprlib.Repr):
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxlevel, self.maxstring, self.maxother = 2, 80, 80
+
+    def repr_Unpickled(self, x: Unpickled, level: int) -> str:
+        shown = []
+        for (key, value), _ in zip(x.items(), range(64 if level > 0 else 0), strict=False):
+            name = f"{clip(key, 40)}=" if isinstance(key, str) else ""
+            shown.append(name + self.repr1(value, level - 1))
+        rest = ["..."] if len(shown) < len(x) else []
+        return f"{clip(x.callee.name, 80)}({', '.join(shown + rest)})"
+
+
+class Member(str):
+    """A module's attribute. Only tensors are shown of it."""
+
+
+class Unsaved(Member):
+    """One that the module's state dict would leave out."""
+
+
+# Makes something of an object whose parts have been rebuilt.
+Rule = Callable[[Unpickled], Any]
+
+
+class Rebuilder:
+    """``rules`` go by a callee's top package and its name, or ``*`` for any name."""
+
+    def __init__(self, rules: Mapping[str, Rule]) -> None:
+        self._rules = {**_RULES, **rules}
+        self._rebuilt: dict[int, Any] = {}
+        self._objects = 0
+
+    def rebuild(self, x: Any, depth: int = 0) -> Any:
+        if not isinstance(x, _CONTAINERS):
+            return (
+                f"<an integer of {x.bit_length():,} bits>"
+                if type(x) is int and abs(x) >> 999
+                else x
+            )
+        if id(x) in self._rebuilt:
+            return self._rebuilt[id(x)]
+        if depth > DEEPEST:
+            raise NbtensorError(f"its objects are nested deeper than the limit of {DEEPEST}")
+        # A container is noted before it is filled, since it may hold itself.
+        result: Any = Unpickled(x.callee) if isinstance(x, Call) else {} if type(x) is dict else []
+        self._rebuilt[id(x)] = result
+        if isinstance(x, Call):
+            result = self._call(x, result, depth + 1)
+        elif isinstance(x, dict):
+            self._fill(result, x, depth + 1)
+        else:
+            for item in x:
+                result.append(self.rebuild(item, depth + 1))
+        self._rebuilt[id(x)] = tuple(result) if type(x) is tuple else result
+        return self._rebuilt[id(x)]
+
+    def _fill(self, target: dict[Any, Any], entries: Mapping[Any, Any], depth: int) -> None:
+        for number, (key, value) in enumerate(entries.items()):
+            if isinstance(key, Call | Bytes) or (type(key) is tuple and Call in map(type, key)):
+                rebuilt = self.rebuild(key, depth)
+                key = rebuilt if isinstance(rebuilt, str) else f"key {number}"
+            target[key] = self.rebuild(value, depth)
+
+    def _call(self, call: Call, x: Unpickled, depth: int) -> Any:
+        x.arguments, x.state = self.rebuild(call.arguments, depth), self.rebuild(call.state, depth)
+        callee, arguments = x.callee, x.arguments
+        if callee.name == "_reconstructor" and arguments:
+            x.callee = callee = Unpickled(arguments[0]).callee
+            arguments = arguments[2:]
+        states = x.state if type(x.state) is tuple else (x.state,)
+        # One state may be given to any number of objects.
+        parts = (arguments, states, *(each for each in states if isinstance(each, dict)))
+        self._objects += sum(map(len, parts))
+        if self._objects > MOST_OBJECTS:
+            raise NbtensorError(f"it has more objects than the limit of {MOST_OBJECTS:,}")
+        items = [each for each in arguments if each is not None] + self.rebuild(call.items, depth)
+        x.update(enumerate(items))
+        for number, state in enumerate(states):
+            if isinstance(state, dict) and not isinstance(state, Unpickled):
+                x.update(state)
+            elif state is not None:
+                x["state" if len(states) == 1 else f"state {number}"] = state
+        self._fill(x, call.entries, depth)
+        package = callee.module.partition(".")[0]
+        rule = self._rules.get(f"{package}.{callee.name}") or self._rules.get(f"{package}.*")
+        return rule(x) if rule else as_module(x)
+
+
+def as_module(x: Unpickled) -> Any:
+    """A module's tensors get the names that its state dict would give them."""
+    tables = [x.get(name) for name in ("_parameters", "_buffers", "_modules")]
+    if not all(isinstance(table, dict) for table in tables):
+        return x
+    unsaved, attributes = x.get("_non_persistent_buffers_set") or (), dict(x)
+    # In place, since its children may already refer to it.
+    x.clear()
+    for table in tables:
+        for name, member in (table or {}).items():
+            x[Unsaved(name) if name in unsaved else Member(name)] = member
+    for name, value in attributes.items():
+        if isinstance(name, str) and name not in x and not any(value is each for each in tables):
+            x[Unsaved(name)] = value
+    return x
+
+
+def _mapping(x: Unpickled) -> dict[Any, Any]:
+    """Its attributes, such as a state dict's versions, are no entries."""
+    own = x.state if isinstance(x.state, dict) else {}
+    given = [each for each in x.arguments if each is not None]
+    entries = {k: v for k, v in x.items() if not (k in own and v is own[k])}
+    for at, argument in enumerate(given):
+        if entries.get(at) is argument:
+            del entries[at]
+    # Python 2 gave its pairs as an argument, and a Counter gives a dict.
+    first = given[0] if given and isinstance(given[0], list | dict) else {}
+    pairs = first.items() if isinstance(first, dict) else first
+    return {key: value for key, value in pairs if isinstance(key, str | int)} | entries
+
+
+def _setting(x: Unpickled) -> Any:
+    """OmegaConf wraps each value in a node."""
+    return x.get("_content", x.get("_val", x))
+
+
+def as_bytes(x: Any) -> Bytes:
+    if isinstance(x, Bytes):
+        return x
+    if not isinstance(x, str | bytes | bytearray):
+        raise NbtensorError("the file is damaged: an array's contents are no bytes")
+    return Resident(x.encode("latin-1") if isinstance(x, str) else bytes(x))
+
+
+def _dtype(x: Any) -> np.dtype[Any] | None:
+    """Only the plain ones: what else numpy would make of a file's word is not checked."""
+    if not (isinstance(x, Unpickled) and x.arguments and isinstance(x.arguments[0], str)):
+        return None
+    code, state = x.arguments[0], x.state
+    if not _PLAIN_DTYPE.fullmatch(code):
+        return None
+    return np.dtype(code).newbyteorder(">" if state[1] == ">" else "=")
+
+
+def _array(shape: Any, dtype: Any, contents: Any, *, fortran: bool) -> Any:
+    if isinstance(contents, list):
+        return contents if shape else contents[0]
+    if (plain := _dtype(dtype)) is None:
+        return undecodable(shape, "unknown", "nbtensor reads no pickled array of this dtype")
+    return stored_array(as_bytes(contents), shape, plain, fortran=fortran)
+
+
+def _reconstructed(x: Unpickled) -> Any:
+    if len(x.state or ()) != 5:
+        return x
+    _, shape, dtype, fortran, contents = x.state
+    return _array(shape, dtype, contents, fortran=bool(fortran))
+
+
+def _from_buffer(x: Unpickled) -> Any:
+    contents, dtype, shape, order, *axes = x.arguments
+    if axes and axes[0] is not None:
+        return undecodable(None, "unknown", "nbtensor reads no pickled array with permuted axes")
+    return _array(shape, dtype, contents, fortran=order == "F")
+
+
+def _scalar(x: Unpickled) -> Any:
+    array = _array((), x.arguments[0], x.arguments[1], fortran=False)
+    if not (isinstance(array, Stored) and array.ranges):
+        return x
+    return np.frombuffer(array.ranges[0].head(2**16), _dtype(x.arguments[0])).item()
+
+
+def _first(x: Unpickled) -> Any:
+    return x.arguments[0] if x.arguments else []
+
+
+_RULES: dict[str, Rule] = {
+    **{f"collections.{name}": _mapping for name in ("OrderedDict", "defaultdict", "Counter")},
+    **{
+        f"{module}.{name}": _first
+        for module in ("builtins", "__builtin__")
+        for name in ("set", "frozenset", "bytearray")
+    },
+    **{f"{module}.bytes": lambda _: b"" for module in ("builtins", "__builtin__")},
+    "_codecs.encode": lambda x: x.arguments[0].encode("latin-1"),
+    "pathlib.*": lambda x: str(PurePosixPath(*x.arguments)),
+    "omegaconf.*": _setting,
+    "numpy._reconstruct": _reconstructed,
+    "numpy._frombuffer": _from_buffer,
+    "numpy.scalar": _scalar,
+}

@@ -1,0 +1,175 @@
+"""Reads a pickle into inert objects. Nothing is imported or called: a call is only noted down.
+
+A few bytes can make Python's own loaders allocate gigabytes or hash for ever.
+"""
+
+from __future__ import annotations
+
+import os
+import pickletools
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from nbtensor.core.errors import NbtensorError
+from nbtensor.files.byte_ranges import Bytes
+
+MOST_STEPS = 5_000_000
+MOST_TEXT_BYTES = 2**30
+# Longer bytes stay in the file.
+_LONGEST_BYTES = 4096
+_OPCODES = {ord(each.code): each for each in pickletools.opcodes}
+_LENGTH_BYTES = {
+    pickletools.TAKEN_FROM_ARGUMENT4: 4,
+    pickletools.TAKEN_FROM_ARGUMENT4U: 4,
+    pickletools.TAKEN_FROM_ARGUMENT8U: 8,
+}
+_CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
+
+
+@dataclass(frozen=True, repr=False)
+class Global:
+    """A class, a function or a constant, by its name alone."""
+
+    module: str
+    name: str
+
+    def __repr__(self) -> str:
+        return f"{self.module}.{self.name}"
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Call:
+    """What a loader would call, and then put into the result."""
+
+    callee: Any
+    arguments: tuple[Any, ...]
+    state: Any = None
+    items: list[Any] = field(default_factory=list)
+    entries: dict[Any, Any] = field(default_factory=dict)
+
+
+# The callee of an object that is stored outside the pickle.
+PERSISTENT = Global("pickle", "persistent_load")
+
+
+def _is_quick_to_hash(key: Any) -> bool:
+    return not isinstance(key, tuple | list | dict) and not (type(key) is int and abs(key) >> 64)
+
+
+def _as_key(key: Any) -> Any:
+    is_flat = type(key) is tuple and len(key) <= 16 and all(map(_is_quick_to_hash, key))
+    return key if is_flat or _is_quick_to_hash(key) else Call(Global("pickle", "key"), (key,))
+
+
+class PickleReader:
+    """Reads the pickles that ``data`` begins with, one after another."""
+
+    def __init__(self, data: Bytes) -> None:
+        self._data = data
+        self.stream: IO[bytes] = data.stream()
+        self._text_bytes = 0
+        self.persistent_ids: list[Any] = []
+
+    def load(self) -> Any:
+        self._stack: list[Any] = []
+        self._marked: list[list[Any]] = []
+        memo: dict[int, Any] = {}
+        for _ in range(MOST_STEPS):
+            code = self.stream.read(1)
+            if not code or code[0] not in _OPCODES:
+                raise NbtensorError("this pickle is truncated or damaged")
+            opcode = _OPCODES[code[0]]
+            name = opcode.name
+            argument: Any = self._argument(name, opcode.arg) if opcode.arg else None
+            if name in ("BINPUT", "LONG_BINPUT", "PUT", "MEMOIZE"):
+                memo[len(memo) if argument is None else argument] = self._stack[-1]
+            elif name in ("BINGET", "LONG_BINGET", "GET"):
+                self._stack.append(memo[argument])
+            elif name == "STOP":
+                return self._stack.pop()
+            elif name not in ("PROTO", "FRAME"):
+                self._step(name, argument)
+        raise NbtensorError(f"this pickle has more than the limit of {MOST_STEPS:,} instructions")
+
+    def _argument(self, name: str, descriptor: Any) -> Any:
+        if width := _LENGTH_BYTES.get(descriptor.n):
+            length = int.from_bytes(self.stream.read(width), "little")
+            if length > _LONGEST_BYTES:
+                contents = self._data.part(self.stream.tell(), length)
+                if "BYTE" in name or name == "BINSTRING":
+                    self.stream.seek(length, os.SEEK_CUR)
+                    return contents
+            self._text_bytes += length
+            if self._text_bytes > MOST_TEXT_BYTES or (name == "LONG4" and length > _LONGEST_BYTES):
+                raise NbtensorError("this pickle has more text, or longer numbers, than the limit")
+            self.stream.seek(-width, os.SEEK_CUR)
+        return descriptor.reader(self.stream)
+
+    def _since_mark(self) -> list[Any]:
+        items, self._stack = self._stack, self._marked.pop()
+        return items
+
+    def _last(self, count: int) -> list[Any]:
+        return [self._stack.pop() for _ in range(count)][::-1]
+
+    def _step(self, name: str, argument: Any) -> None:
+        if name == "MARK":
+            self._marked.append(self._stack)
+            self._stack = []
+        elif name in ("APPEND", "APPENDS", "ADDITEMS"):
+            items, target = (
+                self._last(1) if name == "APPEND" else self._since_mark(),
+                self._stack[-1],
+            )
+            (target.items if type(target) is Call else target).extend(items)
+        elif name in ("SETITEM", "SETITEMS"):
+            items, target = (
+                self._last(2) if name == "SETITEM" else self._since_mark(),
+                self._stack[-1],
+            )
+            (target.entries if type(target) is Call else target).update(_pairs(items))
+        elif name == "BUILD":
+            self._stack[-2].state = self._stack[-1]
+            self._stack.pop()
+        elif name == "POP_MARK" or (name == "POP" and not self._stack):
+            self._since_mark()
+        elif name == "POP":
+            self._stack.pop()
+        else:
+            made = self._make(name, argument)
+            self._stack.append(made)
+
+    def _make(self, name: str, argument: Any) -> Any:
+        if name in ("GLOBAL", "INST"):
+            named = Global(*argument.split(" ", 1))
+            return named if name == "GLOBAL" else Call(named, tuple(self._since_mark()))
+        if name in ("PERSID", "BINPERSID"):
+            self.persistent_ids.append(argument or self._stack.pop())
+            return Call(PERSISTENT, (self.persistent_ids[-1],))
+        if name.startswith("EXT"):
+            return Global("copyreg", f"extension {argument}")
+        if argument is not None or name in _CONSTANTS:
+            return _CONSTANTS.get(name, argument)
+        if name in ("TUPLE", "TUPLE1", "TUPLE2", "TUPLE3"):
+            return tuple(self._since_mark() if name == "TUPLE" else self._last(int(name[-1])))
+        if name in ("REDUCE", "NEWOBJ", "NEWOBJ_EX"):
+            callee, arguments, *keywords = self._last(3 if name == "NEWOBJ_EX" else 2)
+            if type(arguments) is not tuple:
+                raise NbtensorError("this pickle is damaged")
+            return Call(callee, (*arguments, *keywords) if keywords else arguments)
+        if name in ("EMPTY_LIST", "EMPTY_SET", "LIST", "FROZENSET"):
+            return [] if name.startswith("EMPTY") else self._since_mark()
+        if name in ("EMPTY_DICT", "DICT"):
+            return _pairs(self._since_mark() if name == "DICT" else [])
+        if name == "STACK_GLOBAL" and set(map(type, names := self._last(2))) == {str}:
+            return Global(*names)
+        if name == "OBJ":
+            callee, *rest = self._since_mark()
+            return Call(callee, tuple(rest))
+        if name == "DUP":
+            return self._stack[-1]
+        raise NbtensorError("this pickle is damaged, or needs buffers that are not in the file")
+
+
+def _pairs(items: list[Any]) -> dict[Any, Any]:
+    return dict(zip(map(_as_key, items[::2]), items[1::2], strict=True))

@@ -1,0 +1,50 @@
+"""The members of a zip archive, each as bytes that are read by position."""
+
+from __future__ import annotations
+
+import struct
+import zipfile
+
+from nbtensor.core.errors import NbtensorError
+from nbtensor.core.numbers import format_bytes
+from nbtensor.files.byte_ranges import Bytes, Inflated, Resident
+from nbtensor.files.room import free_memory
+
+# A member's local header: its fixed part, which ends with the lengths of two more.
+_LOCAL_HEADER = struct.Struct("<26xHH")
+# Deflate can't shrink anything further.
+_MOST_EXPANSION = 1032
+
+
+class Archive:
+    def __init__(self, data: Bytes) -> None:
+        self._data, self._zip = data, zipfile.ZipFile(data.stream())
+        members = self._zip.infolist()
+        if min((each.header_offset for each in members), default=0) != 0:
+            raise NbtensorError(
+                "this is several archives end to end, and only the last has an index"
+            )
+        self.names = [
+            each.filename for each in members if not (each.is_dir() or "__MACOSX/" in each.filename)
+        ]
+
+    def member(self, name: str, *, checked: bool = False) -> Bytes:
+        """With ``checked``, its checksum is tested now."""
+        member = self._zip.getinfo(name)
+        if member.flag_bits & 1:
+            raise NbtensorError("this archive is encrypted")
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            if member.file_size > free_memory() // 2:
+                size = format_bytes(member.file_size)
+                raise NbtensorError(f"{name} must be unpacked whole, and its {size} don't fit")
+            return Resident(self._zip.read(name))
+        if checked:
+            self._zip.read(name)
+        header = self._data.part(member.header_offset, _LOCAL_HEADER.size).head(_LOCAL_HEADER.size)
+        start = member.header_offset + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack(header))
+        stored = self._data.part(start, member.compress_size)
+        if member.compress_type == zipfile.ZIP_STORED:
+            return stored
+        if member.file_size > _MOST_EXPANSION * (stored.size + 1):
+            raise NbtensorError(f"the file is damaged: {name} claims more than it can hold")
+        return Inflated(stored, member.file_size, member.CRC)

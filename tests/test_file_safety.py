@@ -1,0 +1,133 @@
+"""Saving over a file that we have read loses nothing and kills no kernel."""
+
+import gc
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import torch
+from helpers import Live, run_python, scanning
+
+import nbtensor
+from nbtensor import NbtensorError, compare, load, view
+from nbtensor.files import loading
+from nbtensor.scan.reducers import cpu
+
+SAVERS = {
+    "a.pt": torch.save,
+    "old.pt": lambda state, path: torch.save(state, path, _use_new_zipfile_serialization=False),
+    "a.npz": lambda state, path: np.savez(path, **state),
+    "deflated.npz": lambda state, path: np.savez_compressed(path, **state),
+    "a.safetensors": nbtensor.dump,
+}
+
+
+def weights(value):
+    return {"a": torch.full((600, 600), value), "b": torch.arange(600.0)}
+
+
+def is_held(path):
+    process = psutil.Process()
+    return str(path) in [each.path for each in (*process.open_files(), *process.memory_maps())]
+
+
+@pytest.fixture(params=SAVERS)
+def checkpoint(request, tmp_path):
+    path, save = tmp_path / request.param, SAVERS[request.param]
+    save(weights(1.0), path)
+    return path, lambda state: save(state, path)
+
+
+def test_load_repair_and_save_back(checkpoint):
+    path, save = checkpoint
+    loaded = load(path)
+    assert not is_held(path)
+    save(loaded | {"b": loaded["b"] * 2})
+    assert compare(path, weights(1.0) | {"b": torch.arange(600.0) * 2})
+    save(weights(3.0))
+    assert compare(path, loaded).pairs["a"].max_abs == 2
+
+
+def test_a_view_says_that_its_file_has_changed(checkpoint, notebook):
+    path, save = checkpoint
+    shown = view(path)
+    live = Live(notebook, shown)
+    assert live.child("0", "probe", start=[5, 5], stop=[6, 6])["text"] == "1.0"
+    assert not is_held(path)
+    save(weights(2.0))
+    for row in "01":
+        error = live.reply("child", key=row, method="open", params={})["error"]
+        assert "the file has changed" in error["message"]
+    assert "2 tensors can't be read: the file has changed" in repr(shown)
+    path.unlink()
+    assert "is gone" in repr(shown)
+
+
+def test_a_save_in_the_middle_of_a_scan_is_no_result(checkpoint, monkeypatch):
+    (path, _), reduce = checkpoint, cpu._reduce
+    monkeypatch.setattr(cpu, "_reduce", lambda *a: os.truncate(path, 100) or reduce(*a))
+    with scanning(block_values=1000):
+        summaries = nbtensor.summarize(path)
+    assert (summaries["a"].stats, "has changed" in summaries["a"].unreadable) == (None, True)
+
+
+def test_rows_open_however_much_else_is_displayed(notebook, tmp_path):
+    state = {f"w{n}": torch.ones(30, 30) for n in range(400)}
+    torch.save(state, tmp_path / "a.pt", _use_new_zipfile_serialization=False)
+    nbtensor.options.cache_bytes = 20 * 2**20
+    live = Live(notebook, view(tmp_path / "a.pt"))
+    for _ in range(8):
+        Live(notebook, torch.ones(1024, 1024))
+    nbtensor.options.cache_bytes = 0
+    gc.collect()
+    opened = live.child("0", "open")
+    assert opened["picture"]["shape"] == (30, 30)
+    assert "alive" not in opened["card"]
+    assert eval(live.ask("code", row=0)).shape == (30, 30)
+
+
+def test_what_does_not_fit_easily_is_mapped_with_a_warning(tmp_path, monkeypatch):
+    torch.save(weights(1.0), path := tmp_path / "a.pt")
+    monkeypatch.setattr(loading, "free_memory", lambda: 2 * 2**20)
+    with pytest.warns(UserWarning, match="is mapped.*save to another path") as caught:
+        mapped = load(path)
+    assert (is_held(path), Path(caught[0].filename).name) == (True, "test_file_safety.py")
+    mapped["a"][0, 0] = 7
+    assert compare(path, weights(1.0))
+    del mapped, caught
+    gc.collect()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for mmap in (False, True):
+            loaded = load(path, mmap=mmap)
+            assert (is_held(path), compare(loaded, weights(1.0)).ok) == (mmap, True)
+    monkeypatch.setattr(loading, "free_memory", lambda: 2**20)
+    with pytest.raises(NbtensorError, match=r"takes 1\.38 MiB of memory"):
+        load(path, mmap=False)
+
+
+def test_a_map_whose_file_is_cut_short_gets_a_message(tmp_path):
+    run_python(
+        """
+        import os, numpy as np, pytest, torch, nbtensor
+        from nbtensor.scan.reducers import cpu
+        np.ones(2**22, "f4").tofile("raw")
+        late = np.memmap("raw", "f4", "r", offset=2**23)
+        os.truncate("raw", 2**23 + 4096)
+        torch.save({"w": torch.ones(2**20)}, "a.pt")
+        tensors = nbtensor.load("a.pt", mmap=True)["w"], torch.load("a.pt", mmap=True)["w"]
+        torch.save({}, "a.pt")
+        for x in (late, *tensors):
+            assert "cut short" in nbtensor.to_text(x)
+
+        np.save("b.npy", np.ones(2**23))
+        x, reduce = np.load("b.npy", mmap_mode="r"), cpu._reduce
+        cpu._reduce = lambda *a: os.truncate("b.npy", 0) or reduce(*a)
+        with pytest.raises(nbtensor.NbtensorError):
+            nbtensor.summarize(x)
+        """,
+        cwd=tmp_path,
+    )
