@@ -9,6 +9,7 @@ import venv
 from pathlib import Path
 
 import pytest
+import torch
 from allocator_model import fragmented_oom
 
 pytestmark = pytest.mark.extended
@@ -37,6 +38,7 @@ assert not (importlib.util.find_spec("torch") or shutil.which("node"))
 def run(*command, **arguments):
     done = subprocess.run(command, capture_output=True, text=True, **arguments)
     assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
@@ -63,3 +65,5 @@ def test_an_install_shows_an_array_and_opens_a_snapshot(origin, tmp_path):
     (tmp_path / "oom").write_bytes(pickle.dumps(fragmented_oom().snapshot()))
     bare["env"]["IPYTHONDIR"] = str(tmp_path)
     run(home / "bin" / "python", "-c", USE, **bare)
+    torch.save({"model": torch.nn.Linear(2, 2)}, tmp_path / "last.pt")
+    assert "model.weight" in run(home / "bin" / "nbtensor", "last.pt", **bare)

@@ -221,6 +221,15 @@ def test_importing_and_loading_are_light():
     """)
 
 
+def test_plain_dtypes_do_not_wait_for_ml_dtypes(tmp_path):
+    nbtensor.dump({"x": np.eye(3), "y": np.ones(3, "f2")}, tmp_path / "a")
+    run_python(f"""
+        import sys, nbtensor
+        assert nbtensor.compare({str(tmp_path / "a")!r}, nbtensor.load({str(tmp_path / "a")!r}))
+        assert "ml_dtypes" not in sys.modules
+    """)
+
+
 def test_a_script_needs_neither_ipython_nor_torch():
     done = run_python("""
         import sys

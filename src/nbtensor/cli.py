@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from nbtensor.core.errors import NbtensorError
-from nbtensor.core.tolerance import Tolerance
 
 CLEAN, TROUBLE, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 _USUAL_ROWS = 30
@@ -51,6 +50,7 @@ def _parser(*, compares: bool) -> _Parser:
 
 
 def _run(given: argparse.Namespace) -> int:
+    from nbtensor.core.tolerance import Tolerance
     from nbtensor.views import reports
 
     if given.html:

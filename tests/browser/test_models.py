@@ -59,3 +59,22 @@ def test_a_saved_comparison_works_offline(tab, tmp_path):
     tab.page.set_content((tmp_path / "saved.html").read_text())
     tab.page.get_by_role("button", name="only at [39, 39]").click()
     expect(tab.page.locator(".readout code").last).to_have_text("[39, 39] = -2.0")
+
+
+def test_a_saved_table_sorts_filters_and_opens_its_trouble(tab, tmp_path):
+    state = {f"h.{n}.w": np.eye(20) * 2.0**n for n in range(150)}
+    state["h.7.w"][3, 4] = np.nan
+    nbtensor.view(state).save(tmp_path / "a.html")
+    tab.page.goto((tmp_path / "a.html").as_uri())
+    card = tab.page.locator(".nbt-live").first
+    names = card.locator("[class^=nbt-leaf-]:visible").get_by_text(".w")
+    for first in ("h.149.w", "h.0.w", "h.7.w"):
+        card.get_by_role("button", name="max |x|").click()
+        expect(names.first).to_have_text(first)
+    card.get_by_label("filter").fill("H.14")
+    expect(names).to_have_count(11)
+    names.last.click()
+    expect(card.locator(".nbt-opened")).to_contain_text("not saved")
+    card.get_by_label("filter").fill("nan")
+    names.click()
+    expect(card.locator(".nbt-opened .nbt-picture img")).to_be_visible()

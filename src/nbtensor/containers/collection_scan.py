@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from nbtensor.containers.leaves import Leaf, Path, flatten
@@ -15,6 +17,7 @@ from nbtensor.core.errors import DataGoneError, UnreadableFileError
 from nbtensor.core.options import options
 from nbtensor.core.summary import Finding, Summary
 from nbtensor.render.text import TINY_VALUES, tiny_values
+from nbtensor.scan.driver import Driver
 from nbtensor.scan.queries.lookup import read_excerpt
 from nbtensor.scan.summaries.summarizer import Summarizer
 from nbtensor.sources import describe
@@ -89,11 +92,27 @@ class CollectionScan:
     def _read_until(self, deadline: float) -> None:
         with progress.steps(sum(map(_size, self._unread))) as step:
             while self._unread:
-                entry = self._unread[-1]
-                with step(_size(entry)):
-                    self._read(entry, None if deadline == math.inf else deadline - time.monotonic())
+                seconds = None if deadline == math.inf else deadline - time.monotonic()
+                waiting = () if self._summarizer else reversed(self._unread)
+                together = list(itertools.takewhile(_is_medium, waiting))
+                with step(sum(map(_size, together or self._unread[-1:]))):
+                    if together:
+                        self._read_together(together, seconds)
+                    else:
+                        self._summarizer = _read(self._unread[-1], self._summarizer, seconds)
+                        self._reading = self._unread[-1]
+                while self._unread and self._unread[-1].is_read:
+                    self._unread.pop()
                 if time.monotonic() >= deadline:
                     break
+
+    @staticmethod
+    def _read_together(entries: list[Entry], seconds: float | None) -> None:
+        def read(number: int) -> None:
+            with progress.reporting_to(None):
+                _read(entries[number], None, None)
+
+        Driver(len(entries)).run(partial(map, read), lambda *_: None, seconds)
 
     def _describe(self, deadline: float) -> None:
         while self._queue:
@@ -123,27 +142,6 @@ class CollectionScan:
             entry.source = source if self._holds else source.detached(copy=False)
             entry.summary = Summary(**vars(source.metadata))
         return entry.source
-
-    def _read(self, entry: Entry, seconds: float | None) -> None:
-        assert entry.source
-        try:
-            summarizer = (self._summarizer or Summarizer(entry.source, mosaic.one_cell)).run(
-                seconds
-            )
-            reading = summarizer.result()
-            if math.prod(entry.source.grid) <= TINY_VALUES:
-                excerpt = read_excerpt(entry.source, TINY_VALUES)
-                entry.tiny = tiny_values(reading.summary, excerpt, options.precision)
-        except DataGoneError as error:
-            reason = str(error) if isinstance(error, UnreadableFileError) else _FREED
-            entry.summary = replace(Summary(**vars(entry.source.metadata)), unreadable=reason)
-            entry.is_read = True
-        else:
-            entry.summary, entry.is_read = reading.summary, summarizer.done
-            entry.histogram = reading.overview.histogram if reading.overview else ()
-        self._summarizer, self._reading = None if entry.is_read else summarizer, entry
-        if entry.is_read:
-            self._unread.pop()
 
     @property
     def copy_bytes(self) -> float:
@@ -179,3 +177,29 @@ def _entry(leaf: Leaf, deadline: float) -> Entry:
     if time.monotonic() > deadline and type(leaf.value) not in ATOMS:
         return Entry(leaf.path, f"<{type(leaf.value).__name__}>")
     return Entry(leaf.path, brief_repr(leaf.value))
+
+
+def _read(entry: Entry, summarizer: Summarizer | None, seconds: float | None) -> Summarizer | None:
+    """Takes and returns the scan of a tensor that is read in part."""
+    assert entry.source
+    try:
+        summarizer = (summarizer or Summarizer(entry.source, mosaic.one_cell)).run(seconds)
+        reading = summarizer.result()
+        if math.prod(entry.source.grid) <= TINY_VALUES:
+            excerpt = read_excerpt(entry.source, TINY_VALUES)
+            entry.tiny = tiny_values(reading.summary, excerpt, options.precision)
+    except DataGoneError as error:
+        reason = str(error) if isinstance(error, UnreadableFileError) else _FREED
+        entry.summary = replace(Summary(**vars(entry.source.metadata)), unreadable=reason)
+        entry.is_read = True
+    else:
+        entry.summary, entry.is_read = reading.summary, summarizer.done
+        entry.histogram = reading.overview.histogram if reading.overview else ()
+    return None if entry.is_read else summarizer
+
+
+def _is_medium(entry: Entry) -> bool:
+    """Too small for its own scan to take threads, and large enough to leave the GIL free."""
+    values = entry.source and entry.source.values
+    is_plain = values and not (values.on_device or values.is_lazy)
+    return bool(is_plain and values and 2**16 <= values.size <= 2**22)

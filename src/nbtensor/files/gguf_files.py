@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import gguf
-import ml_dtypes
 import numpy as np
 
 from nbtensor.core.axes import Box, ceil_div
@@ -13,6 +12,7 @@ from nbtensor.core.errors import NbtensorError
 from nbtensor.core.summary import Metadata
 from nbtensor.files.byte_ranges import Bytes, FileBytes
 from nbtensor.files.stored import FileValues, Stored, stored_array, undecodable
+from nbtensor.sources.decode import dtype_named
 from nbtensor.sources.quantised import decoded_source
 from nbtensor.sources.values import Array, Derived, Values
 
@@ -42,7 +42,7 @@ def _tensor(tensor: Any, file: Bytes) -> Stored:
     data = file.part(int(tensor.data_offset), int(tensor.n_bytes))
     count, width = gguf.GGML_QUANT_SIZES[kind]
     if count == 1:
-        dtype = np.dtype(ml_dtypes.bfloat16) if kind.name == "BF16" else tensor.data.dtype
+        dtype = dtype_named("bfloat16") if kind.name == "BF16" else tensor.data.dtype
         return stored_array(data, shape, dtype)
     try:
         gguf.dequantize(np.zeros(width, np.uint8), kind)

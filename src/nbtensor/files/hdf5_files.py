@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import h5py
-import ml_dtypes
 import numpy as np
 
 from nbtensor.core.axes import Box, box_shape
@@ -13,7 +12,7 @@ from nbtensor.core.errors import UnreadableFileError
 from nbtensor.core.numbers import natural_order
 from nbtensor.files.byte_ranges import Bytes
 from nbtensor.files.stored import InFile, Stored, metadata_of, stored_array, undecodable
-from nbtensor.sources.decode import is_numeric
+from nbtensor.sources.decode import dtype_named, is_numeric
 from nbtensor.sources.derived import row_major_strides
 from nbtensor.sources.numpy_arrays import of_stored
 from nbtensor.sources.values import Array
@@ -44,7 +43,7 @@ def _item(file: Bytes, dataset: Any) -> Any:
         return undecodable(shape, str(dtype), "its values are in other files")
     # Keras stores this type as opaque bytes.
     if dtype == "V2" and dataset.attrs.get("dtype") == "bfloat16":
-        dtype = np.dtype(ml_dtypes.bfloat16)
+        dtype = dtype_named("bfloat16")
     if shape is None or h5py.check_string_dtype(dtype):
         is_short = shape is not None and dataset.size <= _MOST_LISTED
         return np.asarray(dataset[()]).tolist() if is_short else f"{dataset.size or 0:,} items"

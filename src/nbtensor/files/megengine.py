@@ -7,7 +7,6 @@ import struct
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from nbtensor.core.axes import ceil_div, whole_box
@@ -15,6 +14,7 @@ from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import clip
 from nbtensor.files.byte_ranges import Bytes
 from nbtensor.files.stored import FileValues, Stored, metadata_of, stored_array
+from nbtensor.sources.decode import dtype_named
 from nbtensor.sources.derived import Unpacked
 from nbtensor.sources.numpy_arrays import of_stored
 from nbtensor.sources.values import Array
@@ -50,8 +50,7 @@ def _dtype(code: int) -> np.dtype[Any]:
         raise NbtensorError(f"nbtensor can't read MegEngine's bit-packed dtype {_UNREAD[code]}")
     if code not in _NAMES:
         raise NbtensorError(f"the file is damaged: MegEngine has no dtype with the code {code}")
-    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, _NAMES[code], _NAMES[code]))
-    return dtype
+    return dtype_named(_NAMES[code])
 
 
 def read_dump(raw: Bytes) -> dict[str, Stored]:

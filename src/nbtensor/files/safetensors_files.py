@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -19,6 +18,7 @@ from nbtensor.core.lod import Lod
 from nbtensor.core.numbers import clip, natural_order
 from nbtensor.files.byte_ranges import Bytes
 from nbtensor.files.stored import FileValues, Loader, Stored, metadata_of, stored_array, undecodable
+from nbtensor.sources.decode import dtype_named
 from nbtensor.sources.derived import Folded, Unpacked
 from nbtensor.sources.numpy_arrays import LodArray, of_stored
 from nbtensor.sources.values import Array
@@ -27,21 +27,18 @@ VERSION = 1
 # The format's own limit.
 _LONGEST_HEADER = 10**8
 _OUR_KEY, _METADATA = "nbtensor", "__metadata__"
-DTYPES: dict[str, np.dtype[Any]] = {
-    code: np.dtype(getattr(ml_dtypes, name, name))
-    for code, name in {
-        "BOOL": "bool",
-        **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-        **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-        **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
-        "BF16": "bfloat16",
-        "C64": "complex64",
-        "F8_E4M3": "float8_e4m3fn",
-        "F8_E5M2": "float8_e5m2",
-        "F8_E4M3FNUZ": "float8_e4m3fnuz",
-        "F8_E5M2FNUZ": "float8_e5m2fnuz",
-        "F8_E8M0": "float8_e8m0fnu",
-    }.items()
+DTYPES = {
+    "BOOL": "bool",
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "BF16": "bfloat16",
+    "C64": "complex64",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
 }
 
 
@@ -70,7 +67,7 @@ def _array(name: str, entry: dict[str, Any], body: Bytes) -> Stored:
     data = body.part(start, stop - start)
     if code != "F4" and code not in DTYPES:
         return undecodable(shape, clip(str(code), 20), "nbtensor can't read this dtype", data.size)
-    dtype = np.dtype(ml_dtypes.float4_e2m1fn) if code == "F4" else DTYPES[code]
+    dtype = dtype_named("float4_e2m1fn") if code == "F4" else dtype_named(DTYPES[code])
     metadata = replace(metadata_of(tuple(map(int, shape)), dtype), nbytes=data.size)
     if math.prod(shape) * dtype.itemsize != data.size * (2 if code == "F4" else 1):
         raise NbtensorError(f"the file is damaged: {clip(name, 80)} has the wrong number of bytes")
@@ -113,7 +110,7 @@ def _with_lod(name: str, array: Stored, lod: Any) -> Stored:
 def check_safetensors(name: str, dtype: str) -> None:
     if name == _METADATA:
         raise NbtensorError("safetensors keeps this name for itself")
-    if dtype not in (each.name for each in DTYPES.values()):
+    if dtype not in DTYPES.values():
         raise NbtensorError(f"safetensors can't hold {dtype}")
 
 

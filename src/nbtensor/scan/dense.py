@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nbtensor.core.axes import box_shape, ceil_div
+from nbtensor.core.axes import box_shape, ceil_div, unravel
 from nbtensor.core.moments import Moments, Sums
 from nbtensor.core.summary import Index
 from nbtensor.core.tally import Count, Extreme, Tally
@@ -45,6 +45,7 @@ class _Totals:
         self.lowest_blocks: list[int] = []
         self.highest_blocks: list[int] = []
         self.samples: dict[int, Array] = {}
+        self.places: dict[tuple[int, Any], int] = {}
 
     def add(self, number: int, stats: BlockStats) -> None:
         for kind, count in enumerate((stats.nan, stats.posinf, stats.neginf)):
@@ -56,6 +57,8 @@ class _Totals:
         self.zeros += stats.zeros
         self.samples[number] = stats.sample
         self.sums.append(stats.sums)
+        if stats.places:
+            self.places[number, stats.lowest], self.places[number, stats.highest] = stats.places
         if len(self.sums) == 4096:
             self.moments, self.sums = self.moments + Moments.of(self.sums), []
         if self.lowest is None or stats.lowest < self.lowest:
@@ -174,13 +177,19 @@ class Scan:
 
     def _first(self, value: Any, numbers: list[int]) -> Index | None:
         """The row-major first place of ``value``. Usually one block is read again."""
-        best = None
-        boxes = map(self._blocks.box, numbers)
-        for box in sorted(boxes, key=lambda box: [part.start for part in box]):
+        best, in_row_major = None, self._blocks.order == sorted(self._blocks.order)
+        boxes = {number: self._blocks.box(number) for number in numbers}
+        for number in sorted(numbers, key=lambda n: [part.start for part in boxes[n]]):
+            box, place = boxes[number], self._totals.places.get((number, value))
             corner = tuple(part.start for part in box)
             if best is not None and corner > best:
                 break
-            if found := self._reducer.find(box, value):
+            is_known = place is not None and in_row_major
+            if (
+                found := unravel(place or 0, box_shape(box))
+                if is_known
+                else self._reducer.find(box, value)
+            ):
                 index = tuple(start + step for start, step in zip(corner, found, strict=True))
                 best = index if best is None else min(best, index)
         return best

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+import re
 from functools import cache
 from typing import Any
 
@@ -15,6 +17,16 @@ _PLAIN = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8")))
 _HALF_OF = {"complex32": "float16", "bcomplex32": "bfloat16"}
 # From float16's exponent to float32's.
 _REBIAS, _SUBNORMAL = np.float32(2.0**112), np.int32(1).view(np.float32)
+
+
+@cache
+def dtype_named(name: str) -> np.dtype[Any]:
+    """numpy's or ml_dtypes'. Importing that can take seconds, so it waits until it is needed."""
+    is_extra = re.match(r"bfloat|bcomplex|complex32|float[468]_|u?int[124]$", name)
+    dtype: np.dtype[Any] = np.dtype(
+        getattr(importlib.import_module("ml_dtypes"), name) if is_extra else name
+    )
+    return dtype
 
 
 def is_numeric(dtype: np.dtype[Any]) -> bool:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from nbtensor.core.errors import LodError
@@ -17,6 +16,7 @@ from nbtensor.core.summary import Metadata
 from nbtensor.sources import numpy_arrays
 from nbtensor.sources.base import Source, unreadable, with_details
 from nbtensor.sources.cpu_storage import CpuStorage
+from nbtensor.sources.decode import dtype_named
 from nbtensor.sources.foreign import Sliced
 from nbtensor.sources.values import Values
 
@@ -26,8 +26,7 @@ _OLD_NAMES = {"fp": "float", "bf": "bfloat"}
 def _dtype(paddle_dtype: Any) -> np.dtype[Any]:
     """Paddle's own conversions give raw bits for bfloat16 and float8."""
     name = re.sub("^(fp|bf)(?=\\d)", lambda found: _OLD_NAMES[found[0]], paddle_dtype.name.lower())
-    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name, name))
-    return dtype
+    return dtype_named(name)
 
 
 def _device(place: Any) -> str:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from nbtensor.core.numbers import format_number
 from nbtensor.core.summary import Metadata
 from nbtensor.sources.base import Source, unreadable, with_details
-from nbtensor.sources.decode import decoded, numbers, widen_complex
+from nbtensor.sources.decode import decoded, dtype_named, numbers, widen_complex
 from nbtensor.sources.derived import Folded, Scaled, Unpacked
 from nbtensor.sources.labels import as_hexadecimal
 from nbtensor.sources.sparse import Format, sparse_source
@@ -32,9 +32,9 @@ def storage_dtype(name: str) -> np.dtype[Any] | None:
     """The same type in numpy; for a quantized one its codes; and otherwise its bits."""
     if name in _STORED_AS or _IN_NUMPY.fullmatch(name):
         return np.dtype(_STORED_AS.get(name, name))
-    if name.startswith(("float8", "bfloat")) and hasattr(ml_dtypes, name):
-        narrow: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
-        return narrow
+    if name.startswith(("float8", "bfloat")):
+        with contextlib.suppress(AttributeError, TypeError):
+            return dtype_named(name)
     return np.dtype(np.uint8) if _IN_A_BYTE.fullmatch(name) else None
 
 
@@ -45,7 +45,7 @@ def strided(
     values = stored.squeezed()
     if metadata.dtype == "float4_e2m1fn_x2":
         nibbles = Unpacked(values.reshaped(grid or (1,)), 4)
-        values = nibbles.squeezed().mapped(lambda codes: codes.view(ml_dtypes.float4_e2m1fn))
+        values = nibbles.squeezed().mapped(lambda codes: codes.view(dtype_named("float4_e2m1fn")))
         source = Source(metadata, nibbles.shape, decoded(values), packed=2)
         return with_details(source, "two values to an element, shown side by side")
     if metadata.dtype == "complex32":

@@ -27,6 +27,8 @@ class BlockStats(NamedTuple):
     posinf: int
     neginf: int
     sample: Array
+    # Where the two extremes first are in the block, in memory order, if that came for free.
+    places: tuple[int, int] | None = None
 
 
 class BlockResult(NamedTuple):

@@ -10,14 +10,12 @@ import math
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from nbtensor.core.tolerance import Tolerance
 from nbtensor.scan.reducers.sums import sum_of_squares
+from nbtensor.sources.decode import dtype_named
 from nbtensor.sources.values import Array
-
-_HALVES = {"float16": np.dtype(np.float16), "bfloat16": np.dtype(ml_dtypes.bfloat16)}
 
 
 class Measured(NamedTuple):
@@ -56,7 +54,7 @@ class ToleranceCheck:
         """``names`` are the two dtypes as they are stored."""
         self._tolerance = tolerance
         floats = {name for name in names if "int" not in name[:4] and name != "bool"}
-        self._half = _HALVES.get(floats.pop()) if len(floats) == 1 else None
+        self._half = dtype_named(floats.pop()) if floats in ({"float16"}, {"bfloat16"}) else None
         self._scratch = np.empty((3, 0))
 
     def _room(self, size: int, dtype: np.dtype[Any]) -> Array:

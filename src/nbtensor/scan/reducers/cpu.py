@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -63,8 +64,14 @@ def _reduce(
     plain = None if share is None else plain_sums(block.reshape(-1))
     total = plain[0] if plain else np.maximum.reduce(block, None)
     flags, counts, finite = None, (0, 0, 0), block.dtype.kind != "f" or bool(np.isfinite(total))
+    places = None
     if finite and kept is None:
-        low, high = pool(np.minimum, block, factors), pool(np.maximum, block, factors)
+        if plain and all(map(operator.ge, factors, block.shape)):
+            # Finding an extreme is as fast as taking it, and saves reading the block again.
+            places = int(block.argmin()), int(block.argmax())
+            low, high = (np.full([1] * block.ndim, block.flat[at]) for at in places)
+        else:
+            low, high = pool(np.minimum, block, factors), pool(np.maximum, block, factors)
         finite = bool(plain) or low.min() > -math.inf
     elif finite and not plain:
         finite = block.min() > -math.inf
@@ -88,7 +95,8 @@ def _reduce(
     zeros = _count_zeros(flat) - masked if lowest <= 0 <= highest else 0
     flat = flat if finite or kept is None else holes.zeroed(flat, kept)
     sums = block_sums(flat, kept, flat.size - masked - sum(counts), lowest, highest, plain)
-    return BlockResult(low, high, flags, BlockStats(sums, lowest, highest, zeros, *counts, sample))
+    stats = BlockStats(sums, lowest, highest, zeros, *counts, sample, places)
+    return BlockResult(low, high, flags, stats)
 
 
 def _count_zeros(flat: Array) -> int:
