@@ -9,6 +9,7 @@ import pickle
 import random
 import subprocess
 import sys
+import uuid
 import zipfile
 from pathlib import Path
 
@@ -346,3 +347,77 @@ def test_a_folder_of_two_ranks_gives_whole_tensors(tmp_path):
     (folder / "__1_0.distcp").unlink()
     with pytest.raises(NbtensorError, match=r"__1_0\.distcp: No such file"):
         view(folder)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_whole_quantised_models_are_compared(tmp_path):
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.LayerNorm(8))
+    for name in ("a.pt", "b.pt"):
+        torch.save(torch.ao.quantization.quantize_dynamic(model), tmp_path / name)
+        model[0].weight.data += 1
+    assert compare(tmp_path / "a.pt", tmp_path / "b.pt").max_abs == pytest.approx(1, abs=0.05)
+    assert compare(tmp_path / "a.pt", tmp_path / "a.pt").ok
+
+
+@pytest.mark.extended
+def test_an_exported_program_gives_its_state_dict(tmp_path):
+    model = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.BatchNorm1d(3)).eval()
+    model[0].weight.data[2, 1] = math.nan
+    torch.export.save(torch.export.export(model, (torch.ones(2, 2),)), tmp_path / "m.pt2")
+    loaded = load(tmp_path / "m.pt2")
+    torch.testing.assert_close(loaded, dict(model.state_dict()), equal_nan=True)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("wrap", [torch.compile, torch.fx.symbolic_trace])
+def test_wrapped_models_keep_the_names_of_their_state_dicts(tmp_path, wrap):
+    model = wrap(torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.ReLU()))
+    torch.save(model, tmp_path / "m.pt")
+    assert list(load(tmp_path / "m.pt")) == list(model.state_dict())
+
+
+def test_masked_and_jagged_values_are_read(tmp_path):
+    masked = np.ma.array([1.0, math.nan, math.inf], mask=[0, 0, 1])
+    jagged = torch.nested.nested_tensor([torch.ones(2), torch.ones(3) / 0], layout=torch.jagged)
+    torch.save({"masked": masked, "jagged": jagged}, tmp_path / "x.pt")
+    found = summarize(tmp_path / "x.pt")
+    assert (found["masked"].stats.nan, found["masked"].stats.posinf) == (1, 0)
+    assert found["jagged.values"].stats.posinf == 3
+    assert load(tmp_path / "x.pt")["masked"].mask.tolist() == [False, False, True]
+
+
+def test_objects_as_keys_pair_by_what_they_are(tmp_path):
+    first, second, ones, zeros = *list(uuid.SafeUUID)[:2], torch.ones(2), torch.zeros(2)
+    for name, x in [("a", {first: ones, second: zeros}), ("b", {second: ones, first: zeros})]:
+        torch.save(x, tmp_path / name)
+    torch.save({second: zeros, first: ones}, tmp_path / "c")
+    assert not compare(tmp_path / "a", tmp_path / "b").ok
+    assert compare(tmp_path / "a", tmp_path / "c").ok
+
+
+@pytest.mark.parametrize("append", [np.save, lambda file, x: pickle.dump(x, file)])
+def test_all_that_was_appended_to_a_file_is_read(tmp_path, append):
+    with (tmp_path / "log").open("wb") as file:
+        for value in (1, math.nan):
+            append(file, np.full(3, value))
+    found = summarize(tmp_path / "log")
+    assert {name: each.stats.nan for name, each in found.items()} == {"log": 0, "record 1": 3}
+
+
+def test_a_checkpoint_matches_what_was_saved_in_it(tmp_path):
+    saved = {
+        "epoch": 3,
+        "recent": collections.deque([torch.ones(2)], maxlen=5),
+        "batch": collections.UserDict(a=torch.zeros(2)),
+    }
+    torch.save(saved, tmp_path / "x.pt")
+    nbtensor.assert_close(tmp_path / "x.pt", saved)
+    assert not compare(tmp_path / "x.pt", saved | {"more": torch.ones(1)}).ok
+
+
+def test_a_missing_shard_is_noticed_without_an_index(tmp_path):
+    for number in (1, 3):
+        nbtensor.dump(
+            {str(number): torch.ones(9)}, tmp_path / f"m-0000{number}-of-00003.safetensors"
+        )
+    assert "not read: m-00002-of-00003.safetensors" in repr(view(tmp_path))

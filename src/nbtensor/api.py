@@ -43,7 +43,7 @@ def _tensors_in(x: Any) -> Any:
         return x
     from nbtensor.files.contents import FileContents
 
-    return FileContents(x).tensors
+    return FileContents(x).arrays
 
 
 def view(

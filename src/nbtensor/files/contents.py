@@ -14,7 +14,7 @@ from nbtensor.core.numbers import format_bytes
 from nbtensor.files.byte_ranges import Bytes
 from nbtensor.files.pickled_objects import Member, Unsaved
 from nbtensor.files.reading import Reader, explained, may_hold_tensors
-from nbtensor.files.stored import Stored
+from nbtensor.files.stored import Records, Stored
 
 # A scan may read this many values, and for each byte of the files this many more.
 _ALWAYS_ALLOWED, _MOST_EXPANSION = 2**30, 4096
@@ -30,8 +30,10 @@ class FileContents(dict[str, Any]):
         self.skipped = reader.skipped
         self.tensors: dict[str, Stored] = {}
         with explained(self.path):
-            self._collect(root if kind_of(root) else {self.path.stem: root})
-            if not any(isinstance(each, Stored) for each in self.values()) and root != {}:
+            first, *later = root if isinstance(root, Records) else [root]
+            self._collect(first if kind_of(first) else {self.path.stem: first})
+            self._collect({f"record {number}": each for number, each in enumerate(later, 1)})
+            if not self.arrays and root != {}:
                 raise NbtensorError("there is no tensor in it")
             self._refuse_endless_scans()
 
@@ -51,7 +53,7 @@ class FileContents(dict[str, Any]):
 
     def _refuse_endless_scans(self) -> None:
         """Strides that overlap, or chunks that were never written, make much of a few bytes."""
-        arrays = [each for each in self.values() if isinstance(each, Stored)]
+        arrays = self.arrays.values()
         values = (each.source.values for each in arrays if each.source.metadata.layout == "strided")
         count = sum(math.prod(each.distinct_shape) for each in values if each)
         size = sum(
@@ -61,6 +63,11 @@ class FileContents(dict[str, Any]):
             raise NbtensorError(
                 f"it claims {count:,} values in {format_bytes(size)}, past the limit"
             )
+
+    @property
+    def arrays(self) -> dict[str, Stored]:
+        """``tensors``, and those of a whole model that its state dict would leave out."""
+        return {name: each for name, each in self.items() if isinstance(each, Stored)}
 
     @property
     def unread(self) -> list[str]:

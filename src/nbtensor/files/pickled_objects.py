@@ -15,6 +15,7 @@ from nbtensor.core.numbers import clip
 from nbtensor.files.byte_ranges import Bytes, Resident
 from nbtensor.files.pickles import Call, Global
 from nbtensor.files.stored import Stored, stored_array, undecodable
+from nbtensor.sources.derived import Masked
 
 DEEPEST, MOST_OBJECTS = 200, 5_000_000
 _PLAIN_DTYPE = re.compile(r"[biufcSU]\d{1,6}")
@@ -96,7 +97,11 @@ class Rebuilder:
         for number, (key, value) in enumerate(entries.items()):
             if isinstance(key, Call | Bytes) or (type(key) is tuple and Call in map(type, key)):
                 rebuilt = self.rebuild(key, depth)
-                key = rebuilt if isinstance(rebuilt, str) else f"key {number}"
+                is_named = isinstance(rebuilt, Unpickled | tuple)
+                key = rebuilt if isinstance(rebuilt, str) else _Brief().repr(rebuilt)
+                # Files are paired by name, so a position stands in only where nothing else can.
+                if key in target or not (is_named or isinstance(rebuilt, str)):
+                    key = f"key {number}"
             target[key] = self.rebuild(value, depth)
 
     def _call(self, call: Call, x: Unpickled, depth: int) -> Any:
@@ -135,9 +140,11 @@ def as_module(x: Unpickled) -> Any:
     for table in tables:
         for name, member in (table or {}).items():
             x[Unsaved(name) if name in unsaved else Member(name)] = member
+    # Quantised layers keep their weights in plain attributes.
+    attribute = Member if x.callee.module.startswith("torch.ao.nn.") else Unsaved
     for name, value in attributes.items():
         if isinstance(name, str) and name not in x and not any(value is each for each in tables):
-            x[Unsaved(name)] = value
+            x[attribute(name)] = value
     return x
 
 
@@ -158,6 +165,14 @@ def _mapping(x: Unpickled) -> dict[Any, Any]:
 def _setting(x: Unpickled) -> Any:
     """OmegaConf wraps each value in a node."""
     return x.get("_content", x.get("_val", x))
+
+
+def _of_transformers(x: Unpickled) -> Any:
+    """An output has each field as an argument and again as an entry."""
+    named = {id(value) for key, value in x.items() if isinstance(key, str)}
+    for key in [key for key, value in x.items() if type(key) is int and id(value) in named]:
+        del x[key]
+    return as_module(x)
 
 
 def as_bytes(x: Any) -> Bytes:
@@ -193,6 +208,19 @@ def _reconstructed(x: Unpickled) -> Any:
     return _array(shape, dtype, contents, fortran=bool(fortran))
 
 
+def _masked(x: Unpickled) -> Any:
+    _, shape, dtype, fortran, contents, hidden, _fill = x.state
+    data = _array(shape, dtype, contents, fortran=bool(fortran))
+    mask = stored_array(as_bytes(hidden), shape, np.dtype(bool), fortran=bool(fortran))
+    if not (isinstance(data, Stored) and data.source.values and (masks := mask.source.values)):
+        return data
+    return Stored(
+        data.source.transformed(lambda values: Masked(values, masks)),
+        [*data.ranges, *mask.ranges],
+        lambda loader: np.ma.array(data.load(loader), mask=mask.load(loader)),
+    )
+
+
 def _from_buffer(x: Unpickled) -> Any:
     contents, dtype, shape, order, *axes = x.arguments
     if axes and axes[0] is not None:
@@ -223,6 +251,10 @@ _RULES: dict[str, Rule] = {
     "pathlib.*": lambda x: str(PurePosixPath(*x.arguments)),
     "omegaconf.*": _setting,
     "numpy._reconstruct": _reconstructed,
+    "numpy._mareconstruct": _masked,
+    "collections.deque": lambda x: list(x.values())[sum(a is not None for a in x.arguments) :],
+    **{name: lambda x: x.get("data", x) for name in ("collections.UserDict", "UserDict.*")},
+    "transformers.*": _of_transformers,
     "numpy._frombuffer": _from_buffer,
     "numpy.scalar": _scalar,
 }

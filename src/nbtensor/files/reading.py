@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
@@ -13,7 +15,7 @@ from nbtensor.containers.leaves import arrays_by_path
 from nbtensor.core.atomic_write import GIT_LFS
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import clip, natural_order
-from nbtensor.files import megengine, torch_archives, torch_distributed
+from nbtensor.files import megengine, torch_archives, torch_distributed, torch_exports
 from nbtensor.files.byte_ranges import Bytes, FileBytes
 from nbtensor.files.formats import FORMATS, HEAD_BYTES, KNOWN, is_zip
 from nbtensor.files.siblings import file_beside
@@ -84,6 +86,9 @@ class Reader:
             return torch_archives.read_archive(archive, folder)
         if depth == _DEEPEST_ARCHIVE:
             raise NbtensorError(f"archives are nested deeper than the limit of {_DEEPEST_ARCHIVE}")
+        if torch_exports.tables_in(archive):
+            read = partial(self._contents, name=PurePosixPath(), depth=depth + 1)
+            return torch_exports.read_export(archive, read)
         members = {}
         for name in archive.names:
             if not name.lower().endswith((*_SUFFIXES, *_EXPORTS, ".zip")):
@@ -94,6 +99,8 @@ class Reader:
                 member = archive.member(name, checked=data.size < _SMALL_ARCHIVE)
                 members[name if key in members else key] = self._contents(member, path, depth + 1)
         if archive.names and not members:
+            if any(name.endswith("/version") for name in archive.names):
+                raise NbtensorError("this is an incomplete torch file, as a failed save leaves")
             raise NbtensorError("this is a zip archive with no tensor file in it")
         return members
 
@@ -136,7 +143,22 @@ class Reader:
         for entry in entries:
             if entry not in roots and entry.absolute() not in used:
                 self.skipped.append(f"{entry.name}/" if entry.is_dir() else entry.name)
+        self.skipped += _missing_shards(chosen)
         return _merged(roots)
+
+
+def _missing_shards(files: list[Path]) -> list[str]:
+    """Without an index, only their names say how many there should be."""
+    numbered = (re.fullmatch(r"(.*-)(\d{5})(-of-0(\d{4})\..*)", each.name) for each in files)
+    shards = [each for each in numbered if each]
+    # Some count from 0.
+    first = int(all(int(each[2]) for each in shards))
+    names = {
+        f"{start}{number:05}{end}"
+        for start, end, count in {each.group(1, 3, 4) for each in shards}
+        for number in range(first, first + int(count))
+    }
+    return sorted(names - {each.name for each in files})
 
 
 def _may_be_dump(file: Path) -> bool:

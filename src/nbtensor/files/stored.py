@@ -153,6 +153,10 @@ class Stored(Described):
         return array
 
 
+class Records(list[Any]):
+    """What was saved to one open file, call after call."""
+
+
 def metadata_of(shape: Sequence[int], dtype: np.dtype[Any]) -> Metadata:
     name, nbytes = numpy_arrays.dtype_name(dtype), math.prod(shape) * dtype.itemsize
     return Metadata(shape=tuple(shape), dtype=name, nbytes=nbytes, fields=dtype.names or ())

@@ -10,11 +10,13 @@ from nbtensor.files import torch_tensors
 from nbtensor.files.byte_ranges import Bytes, Swapped
 from nbtensor.files.pickled_objects import Rebuilder, Unpickled, as_bytes
 from nbtensor.files.pickles import PickleReader
+from nbtensor.files.stored import Records
 from nbtensor.files.torch_tensors import Storage, dtype_of_storage, itemsize_of
 from nbtensor.files.zips import Archive
 
 _MAGIC_NUMBER = 0x1950A86A20F9469CFC6C
 _INDEX = "data.pkl"
+_PROTOCOL = b"\x80"
 
 
 def _rebuild(pickled: Any, record: Callable[[str, str], Bytes], *, nested: bool = False) -> Any:
@@ -81,17 +83,20 @@ def read_pickle(data: Bytes, *, nested: bool = False) -> Any:
     reader = PickleReader(data)
     pickled = reader.load()
     if type(pickled) is not int or pickled != _MAGIC_NUMBER:
-        return _rebuild(pickled, _no_record, nested=nested)
+        records = Records([_rebuild(pickled, _no_record, nested=nested)])
+        while data.part(reader.stream.tell()).head(1) == _PROTOCOL:
+            records.append(_rebuild(reader.load(), _no_record, nested=nested))
+        return records if records[1:] else records[0]
     _protocol, _system = reader.load(), reader.load()
     pickled = reader.load()
     named = (
         each for each in reader.persistent_ids if each[0] == "storage" and type(each[2]) is str
     )
     widths = {key: itemsize_of(dtype_of_storage(kind)) for _, kind, key, *_ in named}
-    keys, records = reader.load(), {}
+    keys, storages = reader.load(), {}
     start = reader.stream.tell()
     for key in filter(lambda key: type(key) is str, keys):
         count = int.from_bytes(data.part(start, 8).head(8), "little")
-        records[key] = data.part(start + 8, count * widths[key])
-        start += 8 + records[key].size
-    return _rebuild(pickled, lambda key, _: records[key], nested=nested)
+        storages[key] = data.part(start + 8, count * widths[key])
+        start += 8 + storages[key].size
+    return _rebuild(pickled, lambda key, _: storages[key], nested=nested)

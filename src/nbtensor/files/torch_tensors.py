@@ -163,7 +163,7 @@ def _subclass(x: Unpickled) -> Any:
     if rebuild.name != "_rebuild_wrapper_subclass":
         inner = Unpickled(rebuild)
         inner.arguments = arguments
-        tensor = RULES[f"torch.{rebuild.name}"](inner)
+        tensor = RULES.get(f"torch.{rebuild.name}", _other)(inner)
         is_packed = kind.module.startswith("bitsandbytes")
         return _of_bitsandbytes(tensor, kind.name, attributes) if is_packed else tensor
     shape, name = tuple(map(int, arguments[2])), clip(kind.name, 60)
@@ -290,6 +290,22 @@ def _nested(x: Unpickled) -> Stored:
     return Stored(source, buffer.ranges, load, for_torch=True)
 
 
+def _jagged(x: Unpickled) -> dict[str, Any]:
+    parts = x.arguments[0]
+    return {name: parts[name] for name in ("values", "offsets", "lengths") if parts.get(name)}
+
+
+def _compiled(x: Unpickled) -> dict[str, Any]:
+    return {Member("_orig_mod"): x.arguments[0]} if x.arguments else as_module(x)
+
+
+def _traced(x: Unpickled) -> Any:
+    """torch.fx gives a module's attributes as the first argument."""
+    x.clear()
+    x.update(x.arguments[0])
+    return as_module(x)
+
+
 def _scripted(x: Unpickled) -> Any:
     """A TorchScript module has its tensors and children as plain attributes."""
     attributes = {Member(name): value for name, value in x.items()}
@@ -321,6 +337,9 @@ _BY_NAME: dict[Rule, str] = {
     _nested: "_rebuild_nested_tensor",
     _first: "Size _get_layout restore_type_tag build_tensorlist build_intlist build_doublelist "
     "build_boollist _rebuild_device_tensor_from_numpy _rebuild_device_tensor_from_cpu_tensor",
+    _jagged: "_rebuild_njt",
+    _compiled: "OptimizedModule",
+    _traced: "reduce_graph_module",
     _other: "*",
 }
 RULES = {f"torch.{name}": rule for rule, names in _BY_NAME.items() for name in names.split()}

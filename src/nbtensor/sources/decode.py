@@ -119,3 +119,8 @@ def numbers(metadata: Metadata, grid: tuple[int, ...], values: Values) -> Source
         "imaginary": values.mapped(lambda block: _where_finite(block, block.imag)),
     }
     return Source(metadata, grid, values.mapped(_magnitude), values, parts)
+
+
+def as_hexadecimal(block: Array) -> Array:
+    digits = 2 * block.dtype.itemsize
+    return np.vectorize(lambda bits: f"0x{bits:0{digits}x}", otypes=[object])(block)  # type: ignore[no-any-return]

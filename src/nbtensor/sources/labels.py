@@ -40,8 +40,3 @@ def as_labels(block: Array) -> Array:
     for index in np.ndindex(block.shape):
         labels[index] = _element_text(block[index], block.dtype)
     return labels
-
-
-def as_hexadecimal(block: Array) -> Array:
-    digits = 2 * block.dtype.itemsize
-    return np.vectorize(lambda bits: f"0x{bits:0{digits}x}", otypes=[object])(block)  # type: ignore[no-any-return]

@@ -14,9 +14,8 @@ import numpy as np
 from nbtensor.core.numbers import format_number
 from nbtensor.core.summary import Metadata
 from nbtensor.sources.base import Source, unreadable, with_details
-from nbtensor.sources.decode import decoded, dtype_named, numbers, widen_complex
+from nbtensor.sources.decode import as_hexadecimal, decoded, dtype_named, numbers, widen_complex
 from nbtensor.sources.derived import Folded, Scaled, Unpacked
-from nbtensor.sources.labels import as_hexadecimal
 from nbtensor.sources.sparse import Format, sparse_source
 from nbtensor.sources.values import Array, Owned, Values
 

@@ -67,8 +67,19 @@ def as_pair(actual: Any, expected: Any) -> tuple[Any, Any]:
             next(iter(x.tensors.values())) if type(x) is FileContents else x for x in sides
         )
     else:
-        first, second = (x.tensors if type(x) is FileContents else x for x in sides)
+        first, second = _beside(actual, expected), _beside(expected, actual)
     return first, second
+
+
+def _beside(x: Any, other: Any) -> Any:
+    """Of a file only tensors are compared, and so its plain items are not missed in it."""
+    if type(x) is FileContents:
+        shared = other.arrays if type(other) is FileContents else {}
+        return {name: a for name, a in x.arrays.items() if name in x.tensors or name in shared}
+    if type(other) is not FileContents or not isinstance(x, dict):
+        return x
+    leaves = by_path(flatten(x, plain_too=True)[0]).items()
+    return {name: leaf.value for name, leaf in leaves if leaf.is_array or name in other.tensors}
 
 
 def sources_to_dump(collection: Any, prefix: str | None) -> dict[str, Source]:
