@@ -12,7 +12,7 @@ from typing import Any
 
 from nbtensor.containers.leaves import Leaf, Path, flatten
 from nbtensor.containers.quantised_parts import join_quantised
-from nbtensor.core import mosaic, progress
+from nbtensor.core import progress
 from nbtensor.core.errors import DataGoneError, UnreadableFileError
 from nbtensor.core.options import options
 from nbtensor.core.summary import Finding, Summary
@@ -183,7 +183,7 @@ def _read(entry: Entry, summarizer: Summarizer | None, seconds: float | None) ->
     """Takes and returns the scan of a tensor that is read in part."""
     assert entry.source
     try:
-        summarizer = (summarizer or Summarizer(entry.source, mosaic.one_cell)).run(seconds)
+        summarizer = (summarizer or Summarizer(entry.source, drawn=False)).run(seconds)
         reading = summarizer.result()
         if math.prod(entry.source.grid) <= TINY_VALUES:
             excerpt = read_excerpt(entry.source, TINY_VALUES)

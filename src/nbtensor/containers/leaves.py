@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from nbtensor.containers.kinds import Access, ContainerKind, hidden_kind_of, holds_tensors, kind_of
+from nbtensor.core.numbers import well_formed
 from nbtensor.sources import is_a, is_array, is_list_or_number
 from nbtensor.sources.safe_repr import ATOMS, is_safe_to_print
 
@@ -27,7 +28,8 @@ class Path:
         plain = isinstance(key, str) or type(key) in ATOMS
         plain |= type(key) is tuple and ATOMS.issuperset(map(type, key))
         self._key = key if plain else _Unwritable(key)
-        label = f"{parent.label}.{self._key}" if parent else str(self._key)
+        own = well_formed(str(self._key))
+        label = f"{parent.label}.{own}" if parent else own
         self.label: str = label if len(label) <= _LONGEST_LABEL else "…" + label[-_LONGEST_LABEL:]
 
     def keys(self) -> list[Any]:
@@ -40,9 +42,8 @@ class Path:
         return chain[::-1]
 
     def __str__(self) -> str:
-        if len(self.label) <= _LONGEST_LABEL:
-            return self.label
-        return ".".join(str(link._key) for link in self._chain())
+        is_whole = len(self.label) <= _LONGEST_LABEL and "\\" not in self.label
+        return self.label if is_whole else ".".join(str(link._key) for link in self._chain())
 
     def code(self, root: str) -> str:
         """The Python that leads here from the variable ``root``."""
@@ -167,7 +168,8 @@ def flatten(
 def _is_flat(x: Any, plain_too: bool) -> bool:
     if plain_too:
         return is_numbers(x)
-    return type(x) in (list, tuple) and ATOMS.issuperset(map(type, x))
+    items = x.values() if type(x) is dict else x
+    return type(x) in (list, tuple, set, frozenset, dict) and ATOMS.issuperset(map(type, items))
 
 
 def _as_one_leaf(path: Path, x: Any) -> list[Leaf]:

@@ -13,7 +13,7 @@ from nbtensor.containers.collection_scan import CollectionScan, Entry
 from nbtensor.containers.leaves import Leaf, by_path
 from nbtensor.core.findings import worst_first
 from nbtensor.core.numbers import clip_start
-from nbtensor.core.summary import Finding, Summary
+from nbtensor.core.summary import Finding, Severity, Summary
 
 # Healthy layers differ from the median by up to about a hundred times.
 EXPLODING, VANISHING = 1e3, 1e-6
@@ -49,14 +49,17 @@ def assign_findings(tensors: Sequence[Entry]) -> None:
         _odd(distinct, "dtype", _float_dtype),
         _odd(distinct, "device", _device),
     )
-    for entry, finding in (*_gradients(distinct), *odd_dtypes, *odd_devices):
+    for entry, finding in (*_gradients(distinct), *_zeroed(distinct), *odd_dtypes, *odd_devices):
         added.setdefault(id(entry), []).append(finding)
     for entry in described:
         if entry.tied_to:
             message = f"tied to {clip_start(entry.tied_to.path, 48)}"
             entry.findings = (Finding("tied", "info", message),)
         else:
-            entry.findings = worst_first([*_own(entry), *added.get(id(entry), ())])
+            others = added.get(id(entry), [])
+            # Of two findings of a kind, the one that knows the other tensors says more.
+            own = (f for f in _own(entry) if all(f.kind != each.kind for each in others))
+            entry.findings = worst_first([*own, *others])
 
 
 def summaries(x: Any) -> dict[str, Summary]:
@@ -71,9 +74,8 @@ def summaries(x: Any) -> dict[str, Summary]:
 
 
 def _own(entry: Entry) -> Iterator[Finding]:
-    """Among hundreds of tensors, zero biases and heavy tails are no alarm."""
+    """What it has alone, unless its name explains that."""
     assert entry.summary
-    is_vector = len(entry.summary.shape or ()) < 2
     name = entry.path.rpartition(".")[2]
     if entry.summary.shape == (0,) and name.endswith(("weight", "bias")):
         yield Finding("empty", "warning", "empty: was it saved without gathering its shards?")
@@ -84,33 +86,60 @@ def _own(entry: Entry) -> Iterator[Finding]:
             and _RUNNING_EXTREME.search(name)
         ):
             yield Finding("unset", "info", "no value yet")
-            continue
-        if finding.kind in ("gradient_all_zero", "gradient_outlier"):
-            continue
-        usual = finding.kind == "outlier" or (finding.kind == "all_zero" and is_vector)
-        yield replace(finding, severity="info") if usual else finding
+        else:
+            yield finding
+
+
+def _is_zero(summary: Summary | None) -> bool:
+    stats = summary and summary.stats
+    return bool(summary and stats and not summary.unread and 0 < stats.count == stats.zeros)
+
+
+def _zeroed(entries: list[Entry]) -> _Assigned:
+    """Zeros are a usual start, but not for one weight among several in the same role."""
+    roles: dict[tuple[str, Any], list[Entry]] = {}
+    for entry in entries:
+        if entry.summary and entry.is_read and len(entry.summary.shape or ()) > 1:
+            roles.setdefault((re.sub(r"\d+", "", entry.path), entry.summary.shape), []).append(
+                entry
+            )
+    for (role, _), peers in roles.items():
+        zeroed = [each for each in peers if _is_zero(each.summary)]
+        if role.endswith(("weight", "kernel")) and 2 * len(zeroed) < len(peers):
+            message = f"all zero, unlike {len(peers) - len(zeroed):,} of its kind"
+            yield from ((each, Finding("all_zero", "warning", message)) for each in zeroed)
 
 
 def _gradients(entries: list[Entry]) -> _Assigned:
     read = [(entry, entry.summary) for entry in entries if entry.summary and entry.is_read]
-    sizes = [(entry, own.gradient, norm(own.gradient)) for entry, own in read if own.gradient]
-    alive = sorted(size for _, _, size in sizes if size)
-    for entry, gradient, size in sizes:
-        if size == 0 and gradient.stats and gradient.stats.zeros == gradient.stats.count:
+    sizes = {entry.path: norm(own.gradient) for entry, own in read if own.gradient}
+    alive = sorted(size for size in sizes.values() if size)
+    median = alive[(len(alive) - 1) // 2] if len(alive) >= 3 else None
+    # A weight that starts at zero, as LoRA's second does, lets no gradient through at first.
+    is_behind_zeros = False
+    for entry, own in reversed(read):
+        size = sizes.get(entry.path)
+        is_behind_zeros |= bool(size and _is_zero(own) and not entry.path.endswith("bias"))
+        if size and median and size / median >= EXPLODING:
+            yield entry, Finding("gradient_exploding", "error", _times_median(size / median))
+        elif _is_cancelled_bias(entry.path, sizes, median):
+            continue
+        elif _is_zero(own.gradient):
             # All of them are zero after zero_grad(set_to_none=False).
-            yield (
-                entry,
-                Finding("gradient_all_zero", "warning" if alive else "info", "gradient all zero"),
-            )
-        elif size and len(alive) >= 3:
-            ratio = size / alive[(len(alive) - 1) // 2]
-            if ratio >= EXPLODING:
-                yield entry, Finding("gradient_exploding", "error", _times_median(ratio))
-            elif ratio <= VANISHING:
-                yield entry, Finding("gradient_vanishing", "warning", _times_median(ratio))
+            is_explained = not alive or (is_behind_zeros and not _is_zero(own))
+            severity: Severity = "info" if is_explained else "warning"
+            yield entry, Finding("gradient_all_zero", severity, "gradient all zero")
+        elif size and median and size / median <= VANISHING:
+            yield entry, Finding("gradient_vanishing", "warning", _times_median(size / median))
     missing = [e for e, own in read if own.autograd == "requires grad" and not own.gradient]
     if len(missing) <= len(sizes):
         yield from ((entry, Finding("no_gradient", "warning", "no gradient")) for entry in missing)
+
+
+def _is_cancelled_bias(path: str, sizes: dict[str, float | None], median: float | None) -> bool:
+    """A softmax or a normalisation cancels a bias. What really vanishes takes the weight along."""
+    weight = sizes.get(path.removesuffix("bias") + "weight") if path.endswith("bias") else None
+    return bool(weight and weight > VANISHING * (median or 0))
 
 
 def _times_median(ratio: float) -> str:

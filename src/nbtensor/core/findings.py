@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from nbtensor.core.lod import Lod
 from nbtensor.core.numbers import format_index, format_number, format_share, plural
@@ -12,6 +13,21 @@ from nbtensor.core.tally import Count, Extreme, Tally
 
 # Below this, "all zero" says nothing that the printed values don't.
 FEWEST_FOR_A_PATTERN = 9
+# The label that torch's losses leave out.
+IGNORED_LABEL = -100
+
+
+class Outlier(NamedTuple):
+    extreme: Extreme
+    # Whether it lies further out than the heavy tails of trained networks do.
+    is_alarming: bool
+
+
+class DeadUnits(NamedTuple):
+    """Indices of the axis of features at which every value is zero."""
+
+    dead: Count
+    units: int
 
 
 @dataclass(frozen=True)
@@ -28,10 +44,11 @@ class Observations:
     """What a scan noticed besides the statistics."""
 
     unread: int = 0
-    outlier: Extreme | None = None
+    outlier: Outlier | None = None
     mask: Mask | None = None
     # Whether -inf masks parts of rows, and not only whole ones.
     partly_masked: bool = False
+    dead_units: DeadUnits | None = None
     # Whether the tally is of times, or of the magnitudes of complex numbers.
     times: bool = False
     magnitudes: bool = False
@@ -87,6 +104,8 @@ def _nonfinite(
             yield from _masked_rows(observed.mask, place)
             if observed.partly_masked:
                 share = format_share(total, tally.count)
+                if 100 * tally.moments.count < tally.count and not observed.unread:
+                    share = f"all but {tally.moments.count:,}"
                 yield Finding("mask", "info", f"{share} masked with -inf", first)
         elif total == tally.count and not observed.unread:
             yield Finding(kind, severity, name if total == 1 else f"all {name}", first)
@@ -114,21 +133,29 @@ def _finite(
 ) -> Iterator[Finding]:
     if tally.low is None or tally.high is None or observed.times:
         return
-    if observed.outlier and observed.outlier.first:
-        value, index = format_number(observed.outlier.value, 4), observed.outlier.first
+    if observed.outlier and (index := observed.outlier.extreme.first):
+        value = format_number(observed.outlier.extreme.value, 4)
         yield Finding(
             "outlier",
-            "warning",
+            "warning" if observed.outlier.is_alarming else "info",
             f"outlier {'|x| = ' if observed.magnitudes else ''}{value} at {place(index)}",
             index,
         )
-    if observed.mask and observed.mask.fill > float("-inf"):
-        message = f"masked with {format_number(observed.mask.fill, 3)}"
+    if observed.mask and (fill := observed.mask.fill) > float("-inf"):
+        is_label = fill == IGNORED_LABEL
+        message = f"{'ignored where' if is_label else 'masked with'} {format_number(fill, 3)}"
         yield Finding("mask", "info", message, tally.low.first)
+    if observed.dead_units:
+        (dead, first), units = observed.dead_units
+        # Only what a rectifier gave is sure to be of units.
+        if tally.low.value == 0:
+            yield Finding("dead_units", "warning", f"{dead:,} of {units:,} units are dead", first)
+        else:
+            yield Finding("dead_units", "info", f"{dead:,} of {units:,} features are all 0", first)
     whole = tally.moments.count == tally.count and not observed.unread
     if whole and tally.count >= FEWEST_FOR_A_PATTERN and tally.low.value == tally.high.value:
         if tally.zeros:
-            yield Finding("all_zero", "warning", "all zero")
+            yield Finding("all_zero", "info", "all zero")
         elif not observed.magnitudes:
             value = format_number(tally.low.value, 7)
             yield Finding("constant", "info", f"all {plural(tally.count, 'value')} are {value}")

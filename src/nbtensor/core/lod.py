@@ -12,7 +12,7 @@ from array import array
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -32,6 +32,8 @@ class Lod:
     """Offsets, outermost level first. Those of the last level count rows."""
 
     levels: tuple[Sequence[int], ...]
+    # From whoever has numpy, and can count millions of sequences at once.
+    known_lengths: Lengths | None = field(default=None, compare=False)
 
     @classmethod
     def parse(cls, *, lod: Any, lengths: Any, shape: Sequence[int]) -> Lod:
@@ -102,6 +104,8 @@ class Lod:
 
     @cached_property
     def lengths(self) -> Lengths:
+        if self.known_lengths:
+            return self.known_lengths
         counted = Counter(_differences(self.levels[-1]) if self.sequences else [0])
         sizes = sorted(counted)
         passed = list(itertools.accumulate(map(counted.__getitem__, sizes)))

@@ -1,4 +1,4 @@
-"""AxisNames for a tensor's axes, and labels for their indices."""
+"""Names for a tensor's axes, and labels for their indices."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from nbtensor.core.numbers import clip
+from nbtensor.core.numbers import clip, well_formed
 from nbtensor.core.options import suggest
 
 
@@ -23,7 +23,7 @@ class AxisNames:
                 f"dims must be the names of the axes, such as 'batch token', not {dims!r}"
             )
         words = dims.replace(",", " ").split() if isinstance(dims, str) else dims or ()
-        names = tuple(clip(str(word), 40) for word in words)
+        names = tuple(clip(well_formed(str(word)), 40) for word in words)
         if dims is not None and len(names) != len(shape):
             raise ValueError(f"dims has {len(names)} names, and the tensor has {len(shape)} axes")
         if labels is not None and not isinstance(labels, Mapping):
@@ -35,7 +35,7 @@ class AxisNames:
                 if len(texts) != shape[axis]:
                     size = "is ragged" if shape[axis] is None else f"has length {shape[axis]}"
                     raise ValueError(f"axis {key!r} {size}, and was given {len(texts)} labels")
-                by_axis[axis] = tuple(clip(text, 60) for text in texts)
+                by_axis[axis] = tuple(clip(well_formed(text), 60) for text in texts)
         return cls(names, by_axis)
 
     def of(self, axis: int) -> str:

@@ -112,6 +112,11 @@ def plural(count: int, noun: str, nouns: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 
 
+def well_formed(text: str) -> str:
+    """Half of an emoji can be neither sent nor drawn."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 

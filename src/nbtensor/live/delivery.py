@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from nbtensor.core.numbers import well_formed
 from nbtensor.live.hub import hub
 from nbtensor.live.offline import embedded
 from nbtensor.live.protocol import Responder
@@ -51,9 +52,9 @@ class Bundle(NamedTuple):
 def deliver(presenter: Presenter, transport: str, *, html: bool) -> Bundle:
     """``transport`` is ``hub``, ``widget``, ``embedded`` or ``none``."""
     if not html:
-        return Bundle({"text/plain": presenter.text()}, {})
+        return Bundle({"text/plain": well_formed(presenter.text())}, {})
     content = presenter.card(in_own_file=transport == "embedded")
-    text, card = presenter.text(), frame(content)
+    text, card = well_formed(presenter.text()), frame(content)
     if transport == "embedded":
         if (responder := presenter.responder("strong")) and (answers := responder.saved_answers()):
             card = embedded(content, answers)
@@ -71,7 +72,7 @@ def deliver(presenter: Presenter, transport: str, *, html: bool) -> Bundle:
 def own_widget(presenter: Presenter) -> Channel:
     """A widget that keeps its tensors until it is closed."""
     card, responder = frame(presenter.card()), presenter.responder("strong")
-    return _widget(presenter.text(), card, lambda: responder)
+    return _widget(well_formed(presenter.text()), card, lambda: responder)
 
 
 def _widget(text: str, card: str, find: Callable[[], Responder | None]) -> Channel:

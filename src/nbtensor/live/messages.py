@@ -31,6 +31,7 @@ class Spread(TypedDict):
     fillBelow: float | None  # Lower values are the fill of a mask; with `masked`, so is -inf.
     masked: bool
     sparse: bool
+    pooling: Literal["largest", "max", "min"]  # What stands for a block, unless the user chooses.
     origin: str
     exponent: int
     whole: bool

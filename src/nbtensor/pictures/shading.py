@@ -86,27 +86,30 @@ def shade(
     low: Array, high: Array, usable: Array, spread: Spread, *, pooled: bool, colormap: str
 ) -> tuple[Array, Scale]:
     """Each cell's position from 0 to 1, and the scale that it is on."""
-    signed = spread.low < 0 < spread.high
+    signed, falling = spread.low < 0 < spread.high, spread.pooling == "min"
     levels, pooling = None, ""
     if pooled or spread.sparse:
-        negative = spread.high <= 0 and spread.low < 0
-        shown = np.maximum(high, -low) if signed else low if negative else high
-        pooling = "largest |x|" if signed else "minimum" if negative else "maximum"
+        magnitudes = spread.pooling == "largest"
+        shown = np.maximum(high, -low) if magnitudes else low if falling else high
+        pooling = "largest |x|" if magnitudes else "minimum" if falling else "maximum"
         ordered = np.sort(shown[usable]) if usable.any() else np.zeros(1)
         least, most = float(ordered[0]), float(ordered[-1])
         bottom, top = usual_range(ordered, least, most)
         if bottom == top:
-            bottom, top = (0.0, top) if signed else (spread.low, spread.high)
-        default = ("pattern" if spread.sparse else "Blues") + ("_r" if negative else "")
+            bottom, top = (0.0, top) if magnitudes else (spread.low, spread.high)
+        default = ("pattern" if spread.sparse else "Blues") + ("_r" if falling else "")
+        if bottom < 0 < top:
+            top = max(top, -bottom)
+            bottom, default = -top, "RdBu_r"
         if not pooled:
-            pooling = "|x|" if signed else ""
+            pooling = "|x|" if magnitudes else ""
     else:
         shown, least, most = high, spread.low, spread.high
         bottom, top = spread.usual_low, spread.usual_high
         if signed:
             top = max(top, -bottom)
             bottom = -top
-        default = "RdBu_r" if signed else "Blues_r" if top <= 0 and bottom < 0 else "Blues"
+        default = "RdBu_r" if signed else "Blues_r" if falling else "Blues"
     if spread.units.whole:
         bottom, top = float(np.floor(bottom)), float(np.ceil(top))
         levels = int(top - bottom) + 1 if 0 < top - bottom < 11 else None

@@ -11,6 +11,8 @@ import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
+from nbtensor.core.numbers import well_formed
+
 if TYPE_CHECKING:
     from nbtensor.core.summary import Finding, Severity
 
@@ -43,8 +45,7 @@ class Image(NamedTuple):
 
 def escape(text: str) -> str:
     """Text that stays text. A delimiter alone in its element can't open maths."""
-    printable = text.encode(errors="backslashreplace").decode()
-    escaped = html.escape(printable, quote=False)
+    escaped = html.escape(well_formed(text), quote=False)
     return escaped.replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
 
 
@@ -58,6 +59,11 @@ def tag(name: str, content: str, style: str = "", classes: str = "") -> str:
     # Single quotes need no escaping in a notebook's JSON.
     attributes = (f" class='{classes}'" if classes else "") + (f" style='{style}'" if style else "")
     return f"<{name}{attributes}>{content}</{name}>"
+
+
+def titled(element: str, title: str) -> str:
+    """``element`` with a tooltip."""
+    return element.replace(">", f" title='{html.escape(well_formed(title))}'>", 1)
 
 
 def muted(text: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import itertools
 from collections.abc import Sequence
 
@@ -171,7 +170,4 @@ def _name(path: str) -> str:
     # All but the last two parts of a long path are dimmed.
     stem = shown.rsplit(".", 2)[0] + "." if shown.count(".") > 2 else ""
     cell = code_cell((muted(stem) if stem else "") + escape(shown[len(stem) :]))
-    if shown == path:
-        return cell
-    title = html.escape(path.encode(errors="backslashreplace").decode())
-    return cell.replace("<span", f"<span title='{title}'", 1)
+    return cell if shown == path else markup.titled(cell, path)

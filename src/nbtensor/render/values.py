@@ -32,7 +32,12 @@ def excerpt_text(excerpt: Excerpt, write: Callable[[Any], str]) -> str:
     """The values in aligned rows."""
     texts = [write(value) for value in excerpt.values]
     width = max(map(len, texts), default=0)
-    return _nest(excerpt.ends, (text.rjust(width) for text in texts), 1)
+    # Last axes of length 1 only put brackets around each value.
+    ends = list(excerpt.ends)
+    while ends[1:] and ends[-1].size == 1:
+        ends.pop()
+    depth = len(excerpt.ends) - len(ends)
+    return _nest(ends, ("[" * depth + text.rjust(width) + "]" * depth for text in texts), 1)
 
 
 def _nest(ends: Sequence[Ends], texts: Iterator[str], indent: int | None) -> str:

@@ -14,6 +14,8 @@ _LONGEST = 40
 
 
 def _field_text(value: Any) -> str:
+    if isinstance(value, np.ma.MaskedArray) and not value.dtype.hasobject:
+        return str(value)
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return np.array2string(value, precision=4, threshold=6, edgeitems=2, separator=", ")
     if isinstance(value, np.datetime64):

@@ -91,19 +91,14 @@ def of_elements(metadata: Metadata, elements: Values, grid: tuple[int, ...]) -> 
     return replace(source, values=Masked(ticks, elements.mapped(np.isnat)), parts={"NaT": missing})
 
 
-def _any_field(mask: Array) -> Array:
-    return np.asarray(np.ascontiguousarray(mask)[..., None].view("?").any(-1))
-
-
 def _masked(source: Source, x: Any) -> Source:
     mask = np.ma.getmask(x)
     if mask is np.ma.nomask:
         return source
     if x.dtype.names:
-        # A record counts as masked if any of its fields is.
+        # Each field has a mask of its own.
         assert source.elements
-        flags = Owned(np.asarray(mask).reshape(source.elements.shape))
-        hidden = flags.mapped(_any_field)
-    else:
-        hidden = stored_values(np.asanyarray(mask))
+        records = np.ma.MaskedArray(x).reshape(source.elements.shape)
+        return replace(source, elements=Owned(records).mapped(as_labels))
+    hidden = stored_values(np.asanyarray(mask))
     return source.transformed(lambda values: Masked(values, hidden))

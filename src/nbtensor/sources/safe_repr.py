@@ -58,13 +58,17 @@ def is_safe_to_print(root: Any) -> bool | None:
 class _Brief(reprlib.Repr):
     def __init__(self, longest: int) -> None:
         super().__init__()
-        self.maxlevel, self.maxlist, self.maxtuple, self.maxset = 3, 16, 16, 16
+        self.maxlevel = 3
+        self.maxlist = self.maxtuple = self.maxset = self.maxfrozenset = max(16, longest // 12)
         self.maxstring = self.maxother = self.maxlong = longest
 
     def repr1(self, x: Any, level: int) -> str:
         # An array's own repr may be huge, and may hold the very array that is being printed.
         if held := holding(x):
             return f"<{held.label}>"
+        if type(x) in (set, frozenset) and len(x) > FIRST_ITEMS:
+            # reprlib would sort them all.
+            x = type(x)(itertools.islice(x, FIRST_ITEMS))
         if type(x) in (*ATOMS, list, tuple, dict) or is_safe_to_print(x):
             return super().repr1(x, level)
         return f"<{type(x).__name__}>"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbtensor.core.axes import Box, box_shape, whole_box
+from nbtensor.core.axes import Box, box_shape, ceil_div, whole_box
 from nbtensor.core.numbers import format_number, plural
 from nbtensor.core.summary import Metadata
 from nbtensor.sources.base import Source
@@ -19,6 +19,8 @@ from nbtensor.sources.derived import row_major_strides
 from nbtensor.sources.values import Array, DeviceFunction, Function, Values, carry_over
 
 CHUNK_VALUES = 2**19
+# Each band costs a pass over the indices.
+_MOST_BANDS = 32
 
 
 class Entries(NamedTuple):
@@ -96,13 +98,26 @@ class SparseValues(Values):
 
     def entries(self) -> Iterator[Entries]:
         """The stored values in chunks, each index once."""
-        chunks = self._inside_box()
-        for indices, values in chunks if self._format.unique else _added_up(list(chunks)):
+        for indices, values in self._inside_box() if self._format.unique else self._coalesced():
             with np.errstate(all="ignore"):
                 for function in self._functions:
                     values = function(values)
             unit = np.broadcast_to(np.int64(0), values.shape)
             yield Entries(carry_over(indices, box_shape(self._box), self.shape, unit=unit), values)
+
+    def _coalesced(self) -> Iterator[Entries]:
+        """A band of the first axis at a time, so that a time budget can stop between two sorts."""
+        if not self._box:
+            yield from _added_up(list(self._inside_box()))
+            return
+        rows, *rest = self._box
+        length, twin = rows.stop - rows.start, copy.copy(self)
+        expected = self.stored * length // max(1, self._format.shape[0])
+        step = max(1, ceil_div(length, min(_MOST_BANDS, 1 + expected // CHUNK_VALUES)))
+        for start in range(rows.start, rows.stop, step):
+            twin._box = (slice(start, min(rows.stop, start + step)), *rest)
+            for (first, *others), values in _added_up(list(twin._inside_box())):
+                yield Entries([first + (start - rows.start), *others], values)
 
     def _inside_box(self) -> Iterator[Entries]:
         form = self._format
@@ -131,7 +146,7 @@ class SparseValues(Values):
             start, stop = np.searchsorted(axes[0], [self._box[0].start, self._box[0].stop]).tolist()
         for first in range(start, stop, step):
             entries = slice(first, min(stop, first + step))
-            yield entries, [axis[entries].astype(np.int64) for axis in axes]
+            yield entries, [axis[entries].astype(np.int64, copy=False) for axis in axes]
 
     def _compressed(self, arrays: list[Array], step: int) -> Iterator[tuple[slice, list[Array]]]:
         form, major = self._format, self._format.compressed or 0

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from nbtensor.core.lod import Lod, ragged_shape
+from nbtensor.core.lod import Lengths, Lod, ragged_shape
 from nbtensor.core.summary import Metadata
 from nbtensor.sources.base import Source, unreadable, with_details
 from nbtensor.sources.derived import Gathered
@@ -25,7 +25,16 @@ def _integers(x: torch.Tensor) -> Array:
 
 
 def _offsets(lengths: Array) -> Array:
-    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64, copy=False)
+
+
+def _lengths(offsets: Array) -> Lengths | None:
+    lengths = np.diff(offsets)
+    if not lengths.size:
+        return None
+    lengths.partition(middle := (lengths.size - 1) // 2)
+    figures = (lengths.min(), lengths[middle], lengths.max(), np.count_nonzero(lengths == 0))
+    return Lengths(*map(int, figures))
 
 
 def _ragged(
@@ -35,7 +44,8 @@ def _ragged(
     origin: Callable[[Array, Array], Array] | None = None,
 ) -> Source:
     """``origin`` gives the row that holds each (sequence, position), if they are not in order."""
-    lod, offsets = Lod(tuple(array("q", level.tobytes()) for level in levels)), levels[-1]
+    offsets = levels[-1]
+    lod = Lod(tuple(array("q", level.tobytes()) for level in levels), _lengths(offsets))
     stored = stored_values(rows).reshaped(rows.shape)
     if origin:
 

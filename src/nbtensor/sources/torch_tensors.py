@@ -71,7 +71,7 @@ def _why_no_data(x: torch.Tensor) -> str:
     if x.is_meta:
         return "a meta tensor has no data"
     if torch._C._functorch.is_functorch_wrapped_tensor(x):
-        return "a tensor of vmap or grad has no data of its own"
+        return "a tensor of vmap has no data of its own"
     return "it wraps other tensors, and has no data of its own"
 
 
@@ -93,6 +93,9 @@ def _describe(x: Any) -> Source:
     metadata = _metadata(x)
     if torch.nn.parameter.is_lazy(x):
         return unreadable(metadata, "it has not been initialized yet")
+    # Under torch.func.grad, a wrapper has the shape and the values of what it wraps.
+    while torch._C._functorch.is_gradtrackingtensor(x):
+        x = torch._C._functorch.get_unwrapped(x)
     if fault := storage_fault(x):
         return unreadable(metadata, fault)
     if is_a(x, "torch.distributed.tensor", "DTensor"):

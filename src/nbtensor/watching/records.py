@@ -30,7 +30,7 @@ class Record:
 
     @property
     def path(self) -> str:
-        """AxisNames it among the records of a watch."""
+        """Names it among the records of a watch."""
         inner = "." + self.tensor if self.tensor.split(".")[0] != "output" else self.tensor[6:]
         again = f" (call {self.call + 1})" if self.call else ""
         step = f"step {self.step}." if self.step else ""

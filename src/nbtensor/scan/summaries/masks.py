@@ -14,22 +14,28 @@ from nbtensor.core.tally import Count, Tally, earliest
 from nbtensor.scan.blocks import Blocks
 from nbtensor.scan.driver import Driver
 from nbtensor.scan.summaries.spread import Spread
+from nbtensor.sources.base import Source
 from nbtensor.sources.values import Array, Values
 
 _BLOCK_VALUES = 2**21
+_FILTERED_SHARE, _PADDED_SHARE = 0.6, 0.2
 
 
 def find_mask(
-    values: Values, tally: Tally, spread: Spread, sample: Array, *, whole: bool
+    source: Source, tally: Tally, spread: Spread, sample: Array, *, whole: bool
 ) -> Mask | None:
     """Unless the ``whole`` tensor has been read, only its first block is looked at."""
-    if tally.low is None or tally.high is None:
+    values = source.values
+    if values is None or tally.low is None or tally.high is None:
         return None
     if spread.fill_below > -math.inf:
+        if spread.units.whole:
+            return Mask(tally.low.value)
         # Scores are often added to the fill, so round away what they add.
         fill = np.median(sample[spread.units.scaled(sample) < spread.fill_below].astype(np.float64))
         return Mask(float(f"{fill:.3g}"))
-    if spread.sparse or tally.neginf.total < max(2, tally.count / 100):
+    hidden, is_learnt = tally.neginf.total, source.metadata.subclass == "Parameter"
+    if spread.sparse or hidden < max(2, tally.count / 100):
         return None
     # A lazy array would have to be computed again.
     if values.shape[-1] > _BLOCK_VALUES or values.is_lazy:
@@ -38,7 +44,20 @@ def find_mask(
     # Zeros and -inf alone are an additive mask, whatever their pattern.
     if tally.low.value == tally.high.value == 0:
         return Mask(-math.inf, empty_rows=empty)
+    if is_learnt:
+        return None
+    # What top-k or top-p leaves of sampling scores is scattered, and of each row something.
+    if hidden >= _FILTERED_SHARE * tally.count and not empty.total and holed.total >= trimmed:
+        return Mask(-math.inf)
+    if len(source.grid) <= 2 and trimmed and not _is_padded(values, hidden, trimmed, tally.count):
+        return None
     return Mask(-math.inf, holed, empty) if trimmed > 10 * holed.total or not holed.total else None
+
+
+def _is_padded(values: Values, hidden: int, trimmed: int, count: int) -> bool:
+    """Rows of unequal lengths, or much cut off; and not one column of a weight, or a bias's end."""
+    is_uneven = trimmed < values.size // values.shape[-1] or hidden % trimmed > 0
+    return hidden > trimmed and (is_uneven or hidden >= _PADDED_SHARE * count)
 
 
 def _classify_rows(values: Values, *, whole: bool) -> tuple[int, Count, Count]:

@@ -7,20 +7,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nbtensor.core.findings import Mask
+from nbtensor.core.findings import Mask, Outlier
 from nbtensor.core.mosaic import Mosaic
-from nbtensor.core.tally import Extreme, Tally
+from nbtensor.core.tally import Tally
 from nbtensor.scan.sparse import SparseScan
 from nbtensor.scan.start import AnyScan
 from nbtensor.scan.summaries.masks import find_mask
 from nbtensor.scan.summaries.spread import Spread, measure
 from nbtensor.scan.tile import Tile
-from nbtensor.sources.values import Array, Values
+from nbtensor.sources.base import Source
+from nbtensor.sources.values import Array
 
 OUTLIER_RATIO = 10
 _STRIPE_RATIO, _FEWEST_CELLS = 100, 64
 # Outlier channels are at most one column of cells in so many.
 _CHANNEL_SHARE = 10
+# How many times further out than any outlier must lie, for one to be a warning.
+_ALARMING = 10
+_ONE_SIDED, _REGIONAL = 0.75, 0.7
 _HISTOGRAM_BINS = 32
 
 
@@ -29,30 +33,47 @@ class Overview:
     mosaic: Mosaic
     tile: Tile
     spread: Spread
-    # Counts in equal bins from the minimum to the maximum; empty if those are equal.
+    # Counts in equal bins from the spread's low to its high; empty if those are equal.
     histogram: tuple[int, ...]
     sampled: bool
-    outlier: Extreme | None
+    outlier: Outlier | None
     mask: Mask | None
 
 
-def overview_of(values: Values, mosaic: Mosaic, scan: AnyScan, tally: Tally) -> Overview:
+def overview_of(source: Source, mosaic: Mosaic, scan: AnyScan, tally: Tally) -> Overview:
     tile, sample = scan.tile(), np.sort(scan.sample())
     pictured = scan.stored if isinstance(scan, SparseScan) else tally
     spread = replace(measure(pictured, sample), sparse=isinstance(scan, SparseScan))
-    mask = find_mask(values, pictured, spread, sample, whole=scan.done)
+    mask = find_mask(source, pictured, spread, sample, whole=scan.done)
     # Rows of nothing but -inf are no mask by themselves.
     hidden = (
         mask
         and mask.fill == -math.inf
-        and pictured.neginf.total > mask.empty_rows.total * values.shape[-1]
+        and pictured.neginf.total > mask.empty_rows.total * mosaic.shape[-1]
     )
     spread = replace(spread, masked=bool(hidden))
-    histogram, outlier = _histogram(tally, spread, sample), _outlier(pictured, tile, spread)
+    histogram, outlier = _histogram(spread, sample), _outlier(pictured, tile, spread)
+    if outlier and outlier.extreme is pictured.low:
+        spread = spread if spread.high > 0 else replace(spread, pooling="min")
+    elif spread.pooling == "largest" and _sign_matters(mosaic, tile, spread, sample):
+        spread = replace(spread, pooling="max")
     return Overview(mosaic, tile, spread, histogram, scan.sampled, outlier, mask)
 
 
-def _outlier(tally: Tally, tile: Tile, spread: Spread) -> Extreme | None:
+def _sign_matters(mosaic: Mosaic, tile: Tile, spread: Spread, ordered: Array) -> bool:
+    """Unlike noise about zero, scores lie mostly on one side, and a spectrogram has regions."""
+    block = math.prod(mosaic.pool)
+    if block == 1 or spread.sparse or not ordered.size:
+        return False
+    fill, negative = spread.units.scaled(ordered).searchsorted([spread.fill_below, 0])
+    share = (negative - fill) / max(1, ordered.size - fill)
+    low, high, usable = spread.extremes(tile)
+    mixed = np.count_nonzero((low < 0) & (high > 0)) / max(1, np.count_nonzero(usable))
+    by_chance = 1 - share**block - (1 - share) ** block
+    return bool(share > _ONE_SIDED or mixed < _REGIONAL * by_chance)
+
+
+def _outlier(tally: Tally, tile: Tile, spread: Spread) -> Outlier | None:
     """The furthest value, if a few cells or a thin stripe of them lie far from all the rest."""
     cells, others = spread.standouts(tile, OUTLIER_RATIO)
     # Where all the rest are equal, as in a one-hot vector, standing out is the point.
@@ -60,9 +81,12 @@ def _outlier(tally: Tally, tile: Tile, spread: Spread) -> Extreme | None:
     limit = limit or _stripe_limit(tile, spread)
     above = spread.high - spread.centre
     below = spread.centre - spread.low if spread.fill_below == -math.inf else 0.0
-    if not limit or max(above, below) < limit:
+    extreme, reach = tally.high if above >= below else tally.low, max(above, below)
+    if not (limit and extreme) or reach < limit:
         return None
-    return tally.high if above >= below else tally.low
+    # A large id is no fault, and neither is a probability near 1.
+    is_measure = not spread.units.whole and abs(extreme.value) > 1
+    return Outlier(extreme, is_measure and reach >= _ALARMING * limit)
 
 
 def _stripe_limit(tile: Tile, spread: Spread) -> float:
@@ -82,17 +106,15 @@ def _stripe_limit(tile: Tile, spread: Spread) -> float:
     return (OUTLIER_RATIO if in_a_few_channels else _STRIPE_RATIO) * usual
 
 
-def _histogram(tally: Tally, spread: Spread, ordered: Array) -> tuple[int, ...]:
-    if tally.low is None or tally.high is None:
-        return ()
-    low, high = (float(spread.units.scaled(end.value)) for end in (tally.low, tally.high))
+def _histogram(spread: Spread, ordered: Array) -> tuple[int, ...]:
+    low, high = spread.low, spread.high
     if low == high:
         return ()
     bins = int(min(_HISTOGRAM_BINS, high - low + 1)) if spread.units.whole else _HISTOGRAM_BINS
     distances = spread.units.scaled(ordered)
-    distances -= low
+    distances = distances[distances.searchsorted(spread.fill_below) :] - low
     ends = distances.searchsorted((high - low) * np.arange(bins + 1) / bins)
-    ends[0], ends[-1] = 0, ordered.size
+    ends[0], ends[-1] = 0, distances.size
     counts = ends[1:] - ends[:-1]
     # A sample may miss the extremes, but they are known to be there.
     counts[[0, -1]] = np.maximum(counts[[0, -1]], 1)

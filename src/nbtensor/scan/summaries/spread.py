@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from nbtensor.core.findings import IGNORED_LABEL
 from nbtensor.core.tally import Tally
 from nbtensor.scan.tile import Tile
 from nbtensor.sources.values import Array
@@ -71,6 +72,8 @@ class Spread:
     # Whether -inf is the fill of a mask; and whether empty cells are zeros that are not stored.
     masked: bool = False
     sparse: bool = False
+    # What stands for a block of values: its largest magnitude, its maximum or its minimum.
+    pooling: Literal["largest", "max", "min"] = "max"
 
     def extremes(self, tile: Tile) -> tuple[Array, Array, Array]:
         """Each cell's low and high, and which cells have any value but the fill."""
@@ -120,13 +123,26 @@ def measure(tally: Tally, sample: Array) -> Spread:
     units = Units.between(*ends)
     low, high = (float(units.scaled(end)) for end in ends)
     ordered = units.scaled(sample) if sample.size else np.array([low, high])
-    fill_below = -np.inf
-    if not units.whole and ends[0] <= -_SMALLEST_FILL:
-        filled = int(np.searchsorted(ordered, low * 0.99, side="right"))
-        rest = ordered[filled:]
-        common = filled >= max(2, ordered.size / 100)
-        if common and rest.size and max(-rest[0], high) * _FILL_RATIO < -low:
-            fill_below, ordered, low = low / 2, rest, float(rest[0])
-            ends = (units.value(low), ends[1])
+    fill_below = _fill_below(ends[0], units, ordered, high)
+    if fill_below > -np.inf:
+        ordered = ordered[ordered >= fill_below]
+        low = float(ordered[0])
+        ends = (units.value(low), ends[1])
     centre = float(ordered[ordered.size // 2])
-    return Spread(units, centre, low, high, *usual_range(ordered, low, high), fill_below, ends)
+    usual = usual_range(ordered, low, high)
+    pooling: Literal["largest", "max"] = "largest" if low < 0 < high else "max"
+    return Spread(units, centre, low, high, *usual, fill_below, ends, pooling=pooling)
+
+
+def _fill_below(lowest: Any, units: Units, ordered: Array, high: float) -> float:
+    """What divides the fill of a mask, or ignored labels, from the values; or else -inf."""
+    if units.whole:
+        rest = ordered[ordered > IGNORED_LABEL] if lowest == IGNORED_LABEL else ordered[:0]
+        return IGNORED_LABEL / 2 if rest.size and rest[0] >= 0 else -np.inf
+    if lowest > -_SMALLEST_FILL:
+        return -np.inf
+    low = float(units.scaled(lowest))
+    filled = int(np.searchsorted(ordered, low * 0.99, side="right"))
+    rest, is_common = ordered[filled:], filled >= max(2, ordered.size / 100)
+    is_far = rest.size and max(-rest[0], high) * _FILL_RATIO < -low
+    return low / 2 if is_common and is_far else -np.inf

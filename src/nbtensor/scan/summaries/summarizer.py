@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
@@ -19,11 +18,10 @@ from nbtensor.core.summary import Stats, Summary, with_lod
 from nbtensor.core.tally import Tally
 from nbtensor.scan.queries.lookup import read_value
 from nbtensor.scan.start import start_scan
+from nbtensor.scan.summaries.dead_units import find_dead_units
 from nbtensor.scan.summaries.overview import Overview, overview_of
 from nbtensor.sources.base import Source, with_details
 from nbtensor.sources.labels import as_labels
-
-Planner = Callable[[tuple[int, ...]], mosaic.Mosaic]
 
 
 @dataclass(frozen=True)
@@ -37,17 +35,18 @@ class ScanResult:
 class Summarizer:
     """Reads a source, in one go or a little at a time."""
 
-    def __init__(self, source: Source, plan: Planner = mosaic.plan) -> None:
+    def __init__(self, source: Source, *, drawn: bool = True) -> None:
         self._source = source
         self._scan = None
         # One number needs no scan, unless it is to be drawn.
         single = source.values and source.values.size == 1 and not source.parts
-        self._is_single = single and plan is mosaic.one_cell
+        self._is_single = single and not drawn
         if source.values and source.values.size and not self._is_single:
-            self._mosaic = plan(source.values.shape)
+            # Outliers are told from the mosaic, so all callers must use one and the same.
+            self._mosaic = mosaic.plan(source.values.shape)
             self._scan = start_scan(source.values, self._mosaic.pool)
-        self._parts = {name: Summarizer(source.part(name), plan) for name in source.parts}
-        self._gradient = Summarizer(source.gradient, plan) if source.gradient else None
+        self._parts = {name: Summarizer(source.part(name)) for name in source.parts}
+        self._gradient = Summarizer(source.gradient, drawn=drawn) if source.gradient else None
 
     def run(self, seconds: float | None = None) -> Summarizer:
         started = time.monotonic()
@@ -89,16 +88,18 @@ class Summarizer:
         if source.values is None or scan is None:
             return ScanResult(replace(summary, stats=Stats(0) if source.values else None)), Tally()
         tally = scan.tally()
-        overview = overview_of(source.values, self._mosaic, scan, tally)
+        overview = overview_of(source, self._mosaic, scan, tally)
         parts = {name: part._own_result() for name, part in self._parts.items()}
         mask = overview.mask and replace(
             overview.mask,
             holed_rows=self._public(overview.mask.holed_rows),
             empty_rows=self._public(overview.mask.empty_rows),
         )
-        observed = Observations(
-            scan.unread, self._public(overview.outlier), mask, overview.spread.masked
+        outlier = overview.outlier and overview.outlier._replace(
+            extreme=self._public(overview.outlier.extreme)
         )
+        dead = None if scan.unread else find_dead_units(source, tally)
+        observed = Observations(scan.unread, outlier, mask, overview.spread.masked, dead)
         if "NaT" in parts:
             tally = replace(tally, nan=parts.pop("NaT")[1].nan)
             summary = replace(summary, time_range=self._time_range(tally))
@@ -149,8 +150,8 @@ def _masked(count: int) -> str:
 
 
 def scan_statistics(source: Source) -> ScanResult:
-    """Statistics and a histogram, with no picture and without the gradient."""
-    return Summarizer(replace(source, gradient=None), mosaic.one_cell).run().result()
+    """Statistics, findings and a histogram, without the gradient."""
+    return Summarizer(replace(source, gradient=None), drawn=False).run().result()
 
 
 def real_number(value: Fraction) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 from nbtensor.core.imaging import ImageAxes
 from nbtensor.core.names import AxisNames
-from nbtensor.core.numbers import clip
+from nbtensor.core.numbers import clip, well_formed
 from nbtensor.core.options import STYLE_OPTIONS, options
 from nbtensor.core.summary import Summary
 from nbtensor.pictures import heatmap, histogram, images, line
@@ -47,7 +47,9 @@ class Style:
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Style:
-        words: Any = {key: given.get(key) and str(given[key]) for key in ("name", "message")}
+        words: Any = {
+            key: given.get(key) and well_formed(str(given[key])) for key in ("name", "message")
+        }
         return cls(**words, **{key: given.get(key, getattr(options, key)) for key in STYLE_OPTIONS})
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from nbtensor.core import mosaic
 from nbtensor.core.imaging import ImageAxes, per_channel
 from nbtensor.core.names import AxisNames
 from nbtensor.core.options import STYLE_OPTIONS
@@ -51,9 +50,8 @@ def _imaging(source: Source, given: dict[str, Any]) -> ImageAxes | None:
 class TensorPresenter(Presenter):
     def __init__(self, source: Source, style: Style, seconds: float | None = None) -> None:
         self._source, self._style, self._seconds = source, style, seconds
-        plan = mosaic.plan if source.axes.kept else mosaic.one_cell
         with progress_bar("reading", when=seconds is None):
-            self._result = Summarizer(source, plan).run(seconds).result()
+            self._result = Summarizer(source, drawn=bool(source.axes.kept)).run(seconds).result()
         self._card: Card | None = None
 
     @property

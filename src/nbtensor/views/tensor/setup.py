@@ -71,6 +71,7 @@ def setup(source: Source, overview: Overview, drawn: Mosaic | None, style: Style
             "fillBelow": spread.fill_below if math.isfinite(spread.fill_below) else None,
             "masked": spread.masked,
             "sparse": spread.sparse,
+            "pooling": spread.pooling,
             "exponent": spread.units.exponent,
             "whole": spread.units.whole,
             "origin": str(spread.units.origin),

@@ -59,7 +59,10 @@ class WatchTable(TablePresenter):
             # Everything after the culprit is non-finite too, and is no news.
             blamed = record is self._culprit
             own = record.summary.findings
-            findings = own if blamed else tuple(replace(each, severity="info") for each in own)
+            findings = tuple(
+                replace(each, severity="info") if each.severity == "error" and not blamed else each
+                for each in own
+            )
             rows.append(
                 _Row(clip_start(record.path, 160), findings, record.summary, line.histogram)
             )
