@@ -132,8 +132,13 @@ def planted_and_found(model: Any) -> Iterator[tuple[str, bool]]:
 
 
 def _print_healthy(name: str, summaries: dict[str, nbtensor.Summary]) -> None:
-    alarms = [f"{path}: {each.message}" for path, s in summaries.items() for each in _alarms(s)]
-    print_row(name, f"{len(summaries):,}", len(alarms), "; ".join(alarms[:12]))
+    alarms = [(path, each) for path, summary in summaries.items() for each in _alarms(summary)]
+    outliers = [each.index for _, each in alarms if each.kind.endswith("outlier") and each.index]
+    channels = ", ".join(map(str, sorted({index[-1] for index in outliers})))
+    others = [
+        f"{path}: {each.message}" for path, each in alarms if not each.kind.endswith("outlier")
+    ]
+    print_row(name, f"{len(summaries):,}", len(outliers), channels, "; ".join(others) or "none")
 
 
 def main() -> None:
@@ -142,7 +147,7 @@ def main() -> None:
     hf.logging.set_verbosity_error()
     hf.logging.disable_progress_bar()
     results: Counter[tuple[str, bool]] = Counter()
-    print_heading("Healthy", "Tensors", "Warnings", "Which")
+    print_heading("Healthy", "Tensors", "Outliers", "In the channels", "Other warnings")
     for name, model, batch in models():
         _print_healthy(name, healthy_summaries(model, batch))
         for _ in range(0 if isinstance(model, peft.PeftModel) else PLANTED_IN_EACH):

@@ -14,7 +14,7 @@ for (const { setup, selection: s, pool, average, search, slices } of JSON.parse(
   try {
     const layout = new Layout(setup.shape);
     layout.select(parseSlices(slices, setup));
-    typed = expression(layout.selection(), setup);
+    typed = expression(layout.selection(), "x", setup);
   } catch (error) {
     typed = `error: ${(error as Error).message}`;
   }
@@ -32,7 +32,7 @@ for (const { setup, selection: s, pool, average, search, slices } of JSON.parse(
     find: await engine.find({ ...s, ...search }),
     largest: await engine.largest({ ...s, most: 4 }),
     distribution: await engine.distribution(s),
-    expression: expression(s, setup),
+    expression: expression(s, "x", setup),
     typed,
   });
 }

@@ -59,6 +59,7 @@ def view(
     mean: Any = None,
     std: Any = None,
     embed: bool = False,
+    tokenizer: Any = None,
     **style: Any,
 ) -> View:
     """A view of the whole of ``x``, a tensor, a collection or a file's path, with no time budget.
@@ -67,6 +68,7 @@ def view(
     ``dims`` names its axes, and ``labels`` maps an axis to a label for each index.
     ``lod`` (offsets) or ``lengths`` divides its rows into sequences; a flat list is one level.
     ``image`` shows it as pictures, undoing a normalisation by ``mean`` and ``std``.
+    ``tokenizer`` shows ids as their tokens, and logits as the likeliest tokens at each position.
     ``embed`` puts the values in the output, so a saved notebook stays interactive.
     ``detail``, ``precision``, ``max_values`` and ``colormap`` override the options of those names.
 
@@ -83,7 +85,7 @@ def view(
     words = {"name": name, "message": message, "dims": dims, "labels": labels}
     form = {"lod": lod, "lengths": lengths, "image": image, "mean": mean, "std": std}
     kind = CollectionView if is_collection(x) else View
-    result = kind(x, **words, **form, embed=embed, **style)
+    result = kind(x, **words, **form, embed=embed, tokenizer=tokenizer, **style)
     result._check()
     return result
 
@@ -220,11 +222,9 @@ def to_text(
         x, name=name, message=message, precision=precision, lod=lod, lengths=lengths
     )
     if style == "line" and fields is None:
-        return heading_text(collection._present().table)
+        return heading_text(collection._table().table)
     if style == "full" and fields is None:
-        return (
-            table_text(collection._present().table, None) if max_values == -1 else repr(collection)
-        )
+        return table_text(collection._table().table, None) if max_values == -1 else repr(collection)
     arrays = arrays_by_path(x).items()
     return "".join(
         write(_printable(a, None, None), name=path, message=message) for path, a in arrays

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -26,6 +26,8 @@ from nbtensor.sources.foreign import weakly
 from nbtensor.sources.safe_repr import ATOMS, brief_repr
 
 _FREED = "it has been freed"
+FEW_ITEMS = 12
+_LONGEST_TEXT, _LONGEST_TEXT_AMONG_FEW = 200, 800
 
 
 @dataclass(slots=True)
@@ -51,12 +53,18 @@ class Entry:
 
 
 class CollectionScan:
-    def __init__(self, x: Any, seconds: float | None = None) -> None:
+    def __init__(
+        self,
+        x: Any,
+        seconds: float | None = None,
+        as_array: Callable[[Path, Any], Any] | None = None,
+    ) -> None:
         """With a time budget it starts no computation, and lists what it can in part of it."""
         self._computes = seconds is None
-        leaves, self.complete = flatten(x, seconds and seconds * 0.4)
+        leaves, self.complete = flatten(x, seconds and seconds * 0.4, as_array=as_array)
         deadline = _deadline(seconds and seconds * 0.1)
-        self.entries = [_entry(leaf, deadline) for leaf in join_quantised(leaves)]
+        longest = _LONGEST_TEXT if len(leaves) > FEW_ITEMS else _LONGEST_TEXT_AMONG_FEW
+        self.entries = [_entry(leaf, deadline, longest) for leaf in join_quantised(leaves)]
         self.tensors = [entry for entry in self.entries if entry.text is None]
         self.is_copy = False
         self._holds = True
@@ -169,14 +177,14 @@ def _size(entry: Entry) -> int:
     return (entry.summary and entry.summary.nbytes) or 1
 
 
-def _entry(leaf: Leaf, deadline: float) -> Entry:
+def _entry(leaf: Leaf, deadline: float, longest: int) -> Entry:
     if leaf.is_array:
         return Entry(leaf.path, waiting=leaf.value)
     if leaf.same_as:
         return Entry(leaf.path, f"(the same as {leaf.same_as})")
     if time.monotonic() > deadline and type(leaf.value) not in ATOMS:
         return Entry(leaf.path, f"<{type(leaf.value).__name__}>")
-    return Entry(leaf.path, brief_repr(leaf.value))
+    return Entry(leaf.path, brief_repr(leaf.value, longest))
 
 
 def _read(entry: Entry, summarizer: Summarizer | None, seconds: float | None) -> Summarizer | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import keyword
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
@@ -25,15 +26,15 @@ def _subscript(code: str, key: Any) -> str:
 
 
 def _attribute(code: str, key: str) -> str:
-    return f"{code}.{key}"
+    return f"{code}.{key}" if _is_name(key) else f"getattr({code}, {str(key)!r})"
+
+
+def _is_name(key: object) -> bool:
+    return isinstance(key, str) and key.isidentifier() and not keyword.iskeyword(key)
 
 
 def _member(code: str, key: str) -> str:
-    if isinstance(key, Step):
-        return code + key.code
-    if key.isidentifier():
-        return f"{code}.{key}"
-    return f"{code}[{key if key.isdecimal() else repr(key)}]"
+    return code + key.code if isinstance(key, Step) else _attribute(code, key)
 
 
 def _position(code: str, key: int) -> str:
@@ -75,10 +76,20 @@ def _fields(x: Any) -> Iterator[tuple[str, Any]]:
 def _members(module: Any) -> Iterator[tuple[str, Any]]:
     # Not state_dict(): its hooks may gather shards, and it leaves out gradients.
     for table in ("_parameters", "_buffers", "_modules", "_sub_layers"):
-        for name, member in vars(module).get(table, {}).items():
+        for position, (name, member) in enumerate(vars(module).get(table, {}).items()):
             if member is not None:
-                yield name, member
+                yield _step(module, name, position), member
     yield from _packed_members(module)
+
+
+def _step(module: Any, name: str, position: int) -> str:
+    """A slice of a Sequential keeps its layers' numbers, which are then no positions."""
+    if any(is_a(module, "torch.nn", kind) for kind in ("ModuleDict", "ParameterDict")):
+        return Step(name, f"[{name!r}]")
+    is_list = any(is_a(module, "torch.nn", kind) for kind in ("Sequential", "ModuleList"))
+    if name.isdecimal() and (is_list or is_a(module, "torch.nn", "ParameterList")):
+        return Step(name, f"[{position if is_list else name}]")
+    return name
 
 
 def _packed_members(module: Any) -> Iterator[tuple[str, Any]]:
@@ -147,7 +158,7 @@ KINDS = (
     ContainerKind("paddle.nn.layer.layers", "Layer", _members, _member, "layer"),
     ContainerKind("torch.optim", "Optimizer", _optimizer_parts, _member, automatic=False),
     *(
-        ContainerKind("transformers.cache_utils", name, _cache_parts, _attribute, "cache", False)
+        ContainerKind("transformers.cache_utils", name, _cache_parts, _attribute, "cache")
         for name in ("Cache", "CacheLayerMixin")
     ),
     ContainerKind("xarray", "Dataset", lambda x: x.data_vars.items(), automatic=False),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from nbtensor.containers.kinds import Access, ContainerKind, hidden_kind_of, holds_tensors, kind_of
@@ -110,11 +110,13 @@ def flatten(
     plain_too: bool = False,
     caches: bool = True,
     hidden: bool = False,
+    as_array: Callable[[Path, Any], Any] | None = None,
 ) -> tuple[list[Leaf], bool]:
     """The leaves in order, and whether there was time for all.
 
     A container without arrays is one leaf, unless ``plain_too``. Without ``caches``, those of
     Hugging Face are left out. With ``hidden``, object arrays and any object's attributes count.
+    ``as_array`` may give an array to stand for a container.
     """
     deadline = math.inf if seconds is None else time.monotonic() + seconds
     leaves: list[Leaf] = []
@@ -149,6 +151,8 @@ def flatten(
         path, x = Path(top.path, item[0], top.kind.access), item[1]
         repeats += top.repeated
         kind = None if type(x) in ATOMS else kind_for(x)
+        if kind and as_array and (array := as_array(path, x)) is not None:
+            kind, x = None, array
         if kind is None and is_array(type(x)):
             arrays += 1
             leaves.append(Leaf(path, x, True))

@@ -49,7 +49,9 @@ def assign_findings(tensors: Sequence[Entry]) -> None:
         _odd(distinct, "dtype", _float_dtype),
         _odd(distinct, "device", _device),
     )
-    for entry, finding in (*_gradients(distinct), *_zeroed(distinct), *odd_dtypes, *odd_devices):
+    zeroed = list(_zeroed(distinct))
+    gradients = _gradients(distinct, {entry.path for entry, _ in zeroed})
+    for entry, finding in (*gradients, *zeroed, *odd_dtypes, *odd_devices):
         added.setdefault(id(entry), []).append(finding)
     for entry in described:
         if entry.tied_to:
@@ -110,7 +112,7 @@ def _zeroed(entries: list[Entry]) -> _Assigned:
             yield from ((each, Finding("all_zero", "warning", message)) for each in zeroed)
 
 
-def _gradients(entries: list[Entry]) -> _Assigned:
+def _gradients(entries: list[Entry], zeroed: set[str]) -> _Assigned:
     read = [(entry, entry.summary) for entry in entries if entry.summary and entry.is_read]
     sizes = {entry.path: norm(own.gradient) for entry, own in read if own.gradient}
     alive = sorted(size for size in sizes.values() if size)
@@ -119,7 +121,8 @@ def _gradients(entries: list[Entry]) -> _Assigned:
     is_behind_zeros = False
     for entry, own in reversed(read):
         size = sizes.get(entry.path)
-        is_behind_zeros |= bool(size and _is_zero(own) and not entry.path.endswith("bias"))
+        starts_at_zero = _is_zero(own) and entry.path not in zeroed
+        is_behind_zeros |= bool(size and starts_at_zero and not entry.path.endswith("bias"))
         if size and median and size / median >= EXPLODING:
             yield entry, Finding("gradient_exploding", "error", _times_median(size / median))
         elif _is_cancelled_bias(entry.path, sizes, median):

@@ -52,6 +52,12 @@ class SequenceExcerpts:
 Shown = Excerpt | SequenceExcerpts
 
 
+def is_complete(shown: Shown | None) -> bool:
+    if isinstance(shown, SequenceExcerpts):
+        return all(item and item[1].complete for item in shown.items)
+    return bool(shown and shown.complete)
+
+
 def sequence_excerpts(
     lod: Lod, max_values: int, read: Callable[[int, int], Excerpt]
 ) -> SequenceExcerpts:

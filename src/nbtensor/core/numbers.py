@@ -125,6 +125,12 @@ def clip_start(text: str, limit: int) -> str:
     return text if len(text) <= limit else "…" + text[1 - limit :]
 
 
+def clip_path(path: str, limit: int) -> str:
+    """Its end, from the start of a part if one is near."""
+    clipped = clip_start(path, limit)
+    return clipped if clipped == path else re.sub(r"^…[^.]{0,12}\.", "…", clipped)
+
+
 def format_count(count: int) -> str:
     """Such as 81.9 M."""
     for unit, letter in ((1e12, "T"), (1e9, "G"), (1e6, "M")):

@@ -33,6 +33,12 @@ RULES = {
     "enabled": Rule(
         True, "show tensors automatically", "True or False", lambda value: type(value) is bool
     ),
+    "repr": Rule(
+        False,
+        "lead torch's repr with the summary",
+        "True or False",
+        lambda value: type(value) is bool,
+    ),
     "detail": _choice("card", "line, card, or open (all sections)", "line", "card", "open"),
     "precision": Rule(4, "significant digits", "a whole number from 1 to 17", _whole(1, 17)),
     "max_values": Rule(100, "how many values to show", "a whole number, 0 or more", _whole(0)),
@@ -82,6 +88,7 @@ class Options:
     """
 
     enabled: bool
+    repr: bool
     detail: str
     precision: int
     max_values: int
@@ -113,6 +120,8 @@ class Options:
         )
 
     def _apply(self, values: dict[str, object]) -> None:
+        if values.get("repr", self.repr) != self.repr:
+            providers.lead_reprs(bool(values["repr"]))
         vars(self).update(values)
         for listener in listeners:
             listener()

@@ -7,3 +7,7 @@ summary_text: Callable[[Any], str]
 summary_html: Callable[[Any], str]
 # Raises unless matplotlib has a colour map of that name.
 check_colormap: Callable[[str], object]
+
+
+# Replaces torch's repr of a tensor, or puts it back.
+lead_reprs: Callable[[bool], None]

@@ -64,3 +64,17 @@ def transport() -> str:
     if host in (Host.SCRIPT, Host.TERMINAL):
         return "none"
     return _TRANSPORTS.get(host, "widget") if options.transport == "auto" else options.transport
+
+
+def code_for(x: Any, name: object = None, *, is_result: bool = False) -> str | None:
+    """Python that gives ``x``: a variable that holds it, the cell's output, or else its name."""
+    ipython = shell()
+    variables = dict(getattr(ipython, "user_ns", {}))
+    holders = [key for key, value in variables.items() if value is x and not key.startswith("_")]
+    if holders:
+        return name if isinstance(name, str) and name in holders else str(holders[0])
+    hook = getattr(ipython, "displayhook", None)
+    if hook and hook.is_active and hook.do_full_cache and is_result:
+        return f"Out[{hook.prompt_count}]"
+    # In a function, a name may be that of a local; but not if a variable of it holds another.
+    return name if isinstance(name, str) and name.isidentifier() and name not in variables else None

@@ -43,7 +43,39 @@ class Imaging(TypedDict):
     colour: int | None
     panels: int | None
     range: Sequence[Pair]  # For each channel, the values that are black and white.
+    grey: bool
     on: bool
+
+
+class Tile(TypedDict):
+    low: PackedNumbers | None  # A cell with no finite value has NaN for its ends.
+    high: PackedNumbers
+    flags: str
+    drifted: bool
+    exact: Sequence[str] | None  # For a small tile of single values: their texts.
+    short: Sequence[str] | None
+
+
+class Distribution(TypedDict):
+    low: float
+    high: float
+    counts: Ints
+    quantiles: Sequence[float | None]  # None where an exact one was wanted and not found.
+    lost: Sequence[Pair]  # For each of the formats: how many overflow, and how many become zero.
+    total: int
+    exact: bool
+
+
+class Profile(TypedDict):
+    block: int  # How many indices each point stands for.
+    extremes: Tile
+    mean: Tile
+    rms: Tile
+
+
+class Whole(TypedDict):
+    distribution: Distribution | None
+    profiles: Sequence[Profile]  # One for each axis.
 
 
 class LocalValues(TypedDict):
@@ -51,6 +83,7 @@ class LocalValues(TypedDict):
     absent: str | None
     pool: Ints  # How many of the tensor's values each one stands for, along each axis.
     note: str
+    whole: Whole | None  # If they are pooled: what only the tensor's own values can tell.
 
 
 Home = TypedDict("Home", {"pool": Ints, "size": Pair})
@@ -59,8 +92,10 @@ Mark = Literal["nan", "posinf", "neginf", "masked", "unstored", "outlier", "ink"
 
 
 class Setup(TypedDict):
-    name: str
+    code: str | None  # Python that gives the tensor, if any is known.
     library: str
+    magnitudes: bool  # Whether it is complex, and its magnitudes are drawn.
+    precision: int
     shape: Ints
     axes: Ints  # Their numbers among the tensor's own `rank` axes.
     rank: int
@@ -91,6 +126,7 @@ class TensorInfo(TypedDict):
     kind: Literal["tensor"]
     card: str | None
     picture: Setup | None
+    drawable: bool  # Whether it lists its values, and "draw" would add a picture.
     sequences: int
     findings: Sequence[Place | None]
     unfinished: bool
@@ -158,15 +194,6 @@ class LargestRequest(Selection):
     most: int
 
 
-class Tile(TypedDict):
-    low: PackedNumbers | None  # A cell with no finite value has NaN for its ends.
-    high: PackedNumbers
-    flags: str
-    drifted: bool
-    exact: Sequence[str] | None  # For a small tile of single values: their texts.
-    short: Sequence[str] | None
-
-
 class Found(TypedDict):
     index: Ints | None  # Within the selection.
     text: str | None
@@ -177,16 +204,6 @@ class Stats(TypedDict):
     pairs: Sequence[tuple[str, str]]
     argmin: Ints | None
     argmax: Ints | None
-
-
-class Distribution(TypedDict):
-    low: float
-    high: float
-    counts: Ints
-    quantiles: Sequence[float | None]  # None where an exact one was wanted and not found.
-    lost: Sequence[Pair]  # For each of the formats: how many overflow, and how many become zero.
-    total: int
-    exact: bool
 
 
 class TraceMessage(TypedDict):
@@ -227,6 +244,7 @@ Nothing = TypedDict("Nothing", {})
 
 class Methods(TypedDict, total=False):
     open: Callable[[Nothing], Info]
+    draw: Callable[[Nothing], TensorInfo]
     child: Callable[[ChildRequest], Any]
     finish: Callable[[Restart], Progress]
     nodes: Callable[[GapRequest], str]  # The HTML of the rows that a gap stands for.

@@ -56,7 +56,7 @@ def render(values: Values, imaging: ImageAxes, spread: Spread, side: int, colorm
         return np.moveaxis(grid, present, range(len(present))).reshape(sizes)
 
     means, bad = arranged(np.where(tile.filled, tile.high, np.nan)), arranged(tile.flags).any(-1)
-    if imaging.colour is None:
+    if imaging.colour is None and not (imaging.is_grey and colormap == "auto"):
         low, high = (end.reduce(means, (1, 2), keepdims=True) for end in (np.fmin, np.fmax))
         position = np.nan_to_num((means - low) / np.where(high > low, high - low, 1))[..., 0]
         steps = palette.ramp("viridis" if colormap == "auto" else colormap, 256)

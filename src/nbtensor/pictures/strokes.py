@@ -10,9 +10,10 @@ from nbtensor.sources.values import Array
 
 def ring(pixels: Array, y: float, x: float, radius: float, width: float, code: int) -> None:
     """A ring with a white halo, so it shows on any colour."""
-    # At an edge, move it in far enough for most of it to show.
+    # At an edge, move it in until it shows whole, with the cell just inside it.
+    inset = radius + width / 2
     y, x = (
-        min(max(at, radius / 2), size - radius / 2)
+        min(max(at, min(inset, size / 2)), max(size - inset, size / 2))
         for at, size in zip((y, x), pixels.shape, strict=True)
     )
     reach = int(radius + 2 * width) + 1

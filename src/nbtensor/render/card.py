@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from nbtensor.core.excerpt import Excerpt, Shown
-from nbtensor.core.numbers import plural
+from nbtensor.core.excerpt import Excerpt, Shown, is_complete
+from nbtensor.core.numbers import format_exact, plural
 from nbtensor.core.summary import Summary
 from nbtensor.render import markup
 from nbtensor.render.element_grid import elements_html
@@ -23,7 +23,7 @@ from nbtensor.render.text import (
     type_text,
     value_writer,
 )
-from nbtensor.render.values import values_text
+from nbtensor.render.values import Listing, excerpt_line, values_text
 
 
 class Section(NamedTuple):
@@ -43,13 +43,17 @@ class CardText:
     detail: str = "card"
     precision: int = 4
     excerpt: Shown | None = None
+    # The numbers of a small tensor, or its tokens.
+    listing: Listing | None = None
 
     @cached_property
     def tiny(self) -> str | None:
-        return tiny_values(self.summary, self.excerpt, self.precision)
+        return None if self.listing else tiny_values(self.summary, self.excerpt, self.precision)
 
     @cached_property
     def values(self) -> str | None:
+        if self.listing:
+            return self.listing.text
         write = value_writer(self.summary, self.precision)
         return values_text(self.excerpt, write) if self.excerpt else None
 
@@ -68,7 +72,16 @@ class CardText:
         if not self.tiny:
             return [name, mono(type_text(summary)), muted(" · ".join(metadata_words(summary)))]
         metadata = " · ".join([type_text(summary), *metadata_words(summary, size=False)])
-        return [name, tag("b", escape(self.tiny), markup.MONO), muted(metadata)]
+        return [name, self.tiny_html, muted(metadata)]
+
+    @cached_property
+    def tiny_html(self) -> str:
+        """Hovering gives every digit."""
+        html, stats = tag("b", escape(self.tiny or ""), markup.MONO), self.summary.stats
+        if not (isinstance(self.excerpt, Excerpt) and stats and isinstance(stats.min, float)):
+            return html
+        write = partial(format_exact, single=self.summary.dtype != "float64")
+        return markup.titled(html, excerpt_line(self.excerpt, write))
 
     @cached_property
     def stats(self) -> list[str]:
@@ -119,7 +132,7 @@ def card_content(card: Card) -> str:
     elif words.detail == "line":
         parts = [row([*words.heading, *_stats(card), *findings, reason]), message]
     else:
-        table = _table(card)
+        table = words.listing.html if words.listing else _table(card)
         parts = [
             row([*words.heading, *findings]),
             message,
@@ -127,7 +140,8 @@ def card_content(card: Card) -> str:
             row(_stats(card)),
             _gradient(card),
             details,
-            figure_html(card.figure, _coverage(card)) if card.figure else card.tree or table,
+            figure_html(card.figure, _coverage(card)) if card.figure else card.tree,
+            table,
             _sections(card, values=not table),
         ]
     return "".join(part for part in parts if part)
@@ -187,4 +201,7 @@ def _sections(card: Card, *, values: bool = True) -> str:
     text = words.values if values else None
     shown = [Section("values", markup.preformatted(text))] if text else []
     sections = [*shown, *card.sections, *words.layout]
-    return row((markup.section(*each, is_open=is_open) for each in sections), align="flex-start")
+    # The rows of a small ragged tensor are in no grid.
+    in_sight = shown if card.tree and is_complete(words.excerpt) else []
+    folds = (markup.section(*each, is_open=is_open or each in in_sight) for each in sections)
+    return row(folds, align="flex-start")

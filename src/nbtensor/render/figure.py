@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nbtensor.core.axes import unravel
 from nbtensor.core.mosaic import Mosaic
+from nbtensor.core.numbers import clip
 from nbtensor.render.markup import SMALL, Image, escape, image, minus, muted, row, swatch, tag
 
 _LABEL_HEIGHT = 13
-_DIGIT_WIDTH = 7
+_DIGIT_WIDTH, _TICK = 7, 11
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Figure:
     mosaic: Mosaic | None = None
     # Written along the colour bar, where that is not of the values themselves.
     quantity: str = ""
+    # Those of the rows and the columns of a single panel.
+    labels: tuple[Sequence[str], Sequence[str]] = ((), ())
 
 
 def figure_html(figure: Figure, note: str) -> str:
@@ -33,6 +37,8 @@ def figure_html(figure: Figure, note: str) -> str:
     left = top = ""
     if figure.mosaic and figure.mosaic.panels > 1:
         left, top = _panel_labels(figure.mosaic)
+    elif figure.mosaic:
+        left, top = _index_labels(figure.mosaic, *figure.labels)
     # Labelled panels scroll in a narrow pane, as their labels can't shrink with them.
     fit = "none" if left or top else "100%"
     picture = tag(
@@ -113,6 +119,27 @@ def _panel_labels(mosaic: Mosaic) -> tuple[str, str]:
         grid = f"grid-auto-flow:column;grid-auto-columns:{across * every}px;width:0"
         top_html = tag("div", _spans(shown), style + grid)
     return left_html, top_html
+
+
+def _index_labels(mosaic: Mosaic, rows: Sequence[str], columns: Sequence[str]) -> tuple[str, str]:
+    """As many as have room, if each cell is of one value."""
+    style = f"font-size:10px;opacity:.75;line-height:{_TICK}px;display:grid;white-space:pre;"
+    (tall, wide), left, top = mosaic.cell, "", ""
+    if rows and mosaic.pool[-2] == 1:
+        every = -(-_TICK // tall)
+        ticks = (tag("span", escape(clip(each, 14))) for each in rows[::every])
+        grid = f"grid-auto-rows:{tall * every}px;height:{tall * len(rows)}px;text-align:right"
+        left = tag("div", " ".join(ticks), f"{style}{grid};align-items:center")
+    if columns and mosaic.pool[-1] == 1:
+        every = -(-_TICK // wide)
+        # Where a sanitiser drops the turn, each shows its first letters.
+        upright = f"writing-mode:vertical-rl;overflow:hidden;max-width:{wide * every}px"
+        ticks = (tag("span", escape(clip(each, 12)), upright) for each in columns[::every])
+        grid = (
+            f"grid-auto-flow:column;grid-auto-columns:{wide * every}px;width:0;padding-bottom:3px"
+        )
+        top = tag("div", " ".join(ticks), f"{style}{grid};align-items:end;justify-items:center")
+    return left, top
 
 
 def _spans(labels: list[str]) -> str:

@@ -125,10 +125,11 @@ def section(title: str, content: str, classes: str = "", *, is_open: bool) -> st
     return details.replace("<details", "<details open", 1) if is_open else details
 
 
-def fold(summary: str, content: str, classes: str = "") -> str:
+def fold(summary: str, content: str, classes: str = "", *, is_open: bool = False) -> str:
     """A row that opens. The row draws its own marker."""
     heading = tag("summary", summary, "display:block;cursor:pointer")
-    return tag("details", heading + content, "", classes)
+    details = tag("details", heading + content, "", classes)
+    return details.replace("<details", "<details open", 1) if is_open else details
 
 
 def frame(content: str, classes: str = "") -> str:

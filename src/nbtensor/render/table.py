@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import itertools
 import textwrap
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from nbtensor.core.numbers import clip, clip_start, natural_order
+from nbtensor.core.numbers import clip, clip_path, clip_start, format_number, natural_order
 from nbtensor.core.summary import SEVERITIES, Finding
+from nbtensor.render.values import Listing
 
 # Rows in sight at one level.
 PAGE = 12
-_FEWEST_IN_A_GROUP = 3
+_FEWEST_IN_A_GROUP, _LONGEST_TAIL = 3, 900
+_WORDS = ("code", "caption")
 _SHORTEST_NAME, _LONGEST_NAME = 24, 60
 _LEFT_OUT = {"not read": ("unread",), "not finite": ("nan", "posinf", "neginf")}
 
@@ -38,8 +40,10 @@ class Column:
     write: Callable[[Any], str] = str
     # A group's value, from those of its items.
     merge: Callable[[list[Any]], Any] | None = None
-    # "code" is set flush left. A "picture" is written as HTML, and only there.
+    # "code" is set flush left, and a "caption" beside the name. A "picture" is HTML.
     kind: str = "number"
+    # Whether `merge` adds up, and so counts each copy of a repeated layer.
+    adds: bool = False
 
     def text(self, item: Any) -> str:
         value = self.value(item)
@@ -57,14 +61,23 @@ class Table:
     remarks: Sequence[str] = ()
     above: str = ""
     below: str = ""
+    # What all rows have in common, such as a dtype, and so has no column.
+    shared: Sequence[str] = ()
     # Whether items that share the start of their paths fold together.
     folds: bool = True
     # Among items with equally severe findings, those with the higher value come first.
     urgency: Callable[[Any], Any] = lambda _item: 0
+    # By an item's number, the values that are shown in its row.
+    listings: Mapping[int, Listing] = field(default_factory=dict)
+    # A module's layers, which stand in place of the rows that have not risen.
+    outline: Sequence[Group] = ()
 
     def in_order(self) -> tuple[list[int], list[int]]:
         """The items that rise to the top, worst first; and the others, as they came."""
-        ranks = [_rank(item.findings) if item.findings else None for item in self.items]
+        ties_rise = not self.outline
+        ranks = [
+            _rank(item.findings, ties=ties_rise) if item.findings else None for item in self.items
+        ]
         risen = [number for number, rank in enumerate(ranks) if rank is not None]
         risen.sort(key=lambda number: self.urgency(self.items[number]), reverse=True)
         risen.sort(key=lambda number: ranks[number] or 0)
@@ -93,13 +106,17 @@ class Table:
         return {number: places[key] for number, key in keys.items() if key is not None}
 
     def searched_text(self, item: Item) -> str:
-        cells = (column.text(item) for column in self.columns if column.kind == "code")
+        cells = (column.text(item) for column in self.columns if column.kind in _WORDS)
         messages = (finding.message for finding in item.findings)
-        return " ".join([item.path, *([item.text] if item.text else cells), *messages]).lower()
+        return " ".join(
+            [item.path, *([item.text] if item.text else [*cells, *self.shared]), *messages]
+        ).lower()
 
 
-def _rank(findings: tuple[Finding, ...]) -> int | None:
-    rising = [each for each in findings if each.severity != "info" or each.kind == "tied"]
+def _rank(findings: tuple[Finding, ...], *, ties: bool) -> int | None:
+    rising = [
+        each for each in findings if each.severity != "info" or (ties and each.kind == "tied")
+    ]
     # One bad weight spoils every gradient, and must not drown among them.
     ranks = (2 * SEVERITIES.index(e.severity) + e.kind.startswith("gradient") for e in rising)
     return min(ranks, default=None)
@@ -117,6 +134,47 @@ def hidden_in(items: Sequence[Item]) -> list[str]:
 class Group(NamedTuple):
     label: str
     numbers: list[int]
+    # The rest is for a layer: its class and arguments, and what it opens into if not its items.
+    caption: str | None = None
+    children: Sequence[Group] = ()
+    is_open: bool = False
+    depth: int = 0
+    # How many times it occurs in all, and the items of its weight, one for each time.
+    copies: int = 1
+    weights: Sequence[int] = ()
+
+
+def in_sight(outline: Sequence[Group]) -> Iterator[Group]:
+    for group in outline:
+        yield group
+        yield from in_sight(group.children if group.is_open else ())
+
+
+def group_cell(table: Table, column: Column, group: Group) -> str:
+    """Sums are those of one copy. What can't be merged is its weight's, or their range."""
+    numbers = group.numbers if column.merge else group.weights
+    values = (column.value(table.items[n]) for n in numbers if not table.items[n].text)
+    known = [value for value in values if value is not None]
+    if not known:
+        return ""
+    if column.merge:
+        merged = column.merge(known)
+        return column.write(merged // group.copies if column.adds else merged)
+    if column.kind == "picture":
+        return column.write(known[0]) if len(known) == 1 else ""
+    ends = dict.fromkeys(map(column.write, (min(known), max(known))))
+    if len(ends) > 1 and isinstance(known[0], float):
+        ends = dict.fromkeys(format_number(end, 2) for end in (min(known), max(known)))
+    return "–".join(ends)
+
+
+def outline_text(table: Table) -> str:
+    columns = [column for column in table.columns if column.adds]
+    lines = ["".join(f"{column.title:>14}" for column in columns) + "  layer"]
+    for group in itertools.islice(in_sight(table.outline), 200):
+        figures = "".join(f"{group_cell(table, column, group):>14}" for column in columns)
+        lines.append(_printable(f"{figures}  {'  ' * group.depth}{group.label}: {group.caption}"))
+    return "\n".join(lines)
 
 
 def arrange(items: Sequence[Item], numbers: list[int]) -> list[int | Group]:
@@ -154,7 +212,7 @@ def _split(items: Sequence[Item], numbers: list[int]) -> list[int | Group]:
 
 def heading_text(table: Table) -> str:
     words = [finding.message for finding in table.findings]
-    return " | ".join([f"{table.title}  {', '.join(table.facts)}", *words])
+    return " | ".join([f"{table.title}  {', '.join([*table.facts, *table.shared])}", *words])
 
 
 def table_text(table: Table, most_rows: int | None, width: int | None = None) -> str:
@@ -165,24 +223,28 @@ def table_text(table: Table, most_rows: int | None, width: int | None = None) ->
     grid = [["name", *(column.title for column in columns)]]
     for item in items:
         cells = [] if item.text else [column.text(item) for column in columns]
-        grid.append([clip_start(_printable(item.path), _LONGEST_NAME), *map(_printable, cells)])
+        grid.append([clip_path(_printable(item.path), _LONGEST_NAME), *map(_printable, cells)])
     widths = [max(len(row[at]) for row in grid if at < len(row)) for at in range(len(grid[0]))]
     while width and (excess := sum(widths) + 2 * (len(widths) - 1) - width) > 0:
         if widths[0] - excess >= _SHORTEST_NAME or len(widths) == 1:
             widths[0] -= excess
         else:
             widths.pop()
-    flush = ["<", *("<" if column.kind == "code" else ">" for column in columns)]
+    flush = ["<", *("<" if column.kind in _WORDS else ">" for column in columns)]
     tails = [[item.text or "", *(each.message for each in item.findings)] for item in items]
     lines = [heading_text(table), *table.remarks]
-    for (name, *cells), words in zip(grid, [[], *tails], strict=True) if items else ():
+    listings = [None, *map(table.listings.get, numbers[:most_rows])]
+    has_titles = not all(item.text for item in items)
+    rows = list(zip(grid, [[], *tails], listings, strict=True))
+    for (name, *cells), words, listing in rows[0 if has_titles else 1 :]:
         row = zip([clip_start(name, widths[0]), *cells], flush, widths, strict=False)
         line = "  ".join(f"{cell:{side}{size}}" for cell, side, size in row)
-        tail = clip(_printable(" | ".join(filter(None, words))), 200)
+        tail = clip(_printable(" | ".join(filter(None, words))), _LONGEST_TAIL)
         if width and tail and len(line) + 2 + len(tail) > width:
             lines += [line.rstrip(), f"  {tail}"]
         else:
             lines.append(f"{line}  {tail}".rstrip())
+        lines += textwrap.indent(listing.text, "  ").splitlines() if listing else []
     if len(items) < len(numbers):
         lines.append(f"… {len(numbers) - len(items):,} more")
     return wrapped("\n".join(lines), width) if width else "\n".join(lines)

@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Sequence
 
-from nbtensor.core.numbers import clip, clip_start
+from nbtensor.core.findings import worst_first
+from nbtensor.core.numbers import clip, clip_path, clip_start, plural
 from nbtensor.render import markup
-from nbtensor.render.grid import MUTED, Grid, Heading, code_cell, gap, number_cell, text_cell
+from nbtensor.render.grid import MUTED, Grid, Heading, code_cell, gap, text_cell
 from nbtensor.render.markup import escape, muted, pill, row, stored_bytes, tag
-from nbtensor.render.table import PAGE, Group, Item, Table, arrange, hidden_in
+from nbtensor.render.table import (
+    PAGE,
+    Column,
+    Group,
+    Item,
+    Table,
+    arrange,
+    group_cell,
+    hidden_in,
+    in_sight,
+)
 
 _MOST_RISEN = 6
-_LONGEST_NAME = 42
+_LONGEST_NAME, _LONGEST_LAYER, _MOST_LAYERS = 42, 52, 60
 _CODE_PIXELS, _DIGIT_PIXELS, _GAP, PICTURE_PIXELS = 7.3, 7.8, 12, 64
 _PAGE_ROWS = 40
 
@@ -24,14 +36,17 @@ class TableCard:
         self.table = table
         risen, others = table.in_order()
         # Gaps name a level by its place here. The first is kept for the latest search.
-        self._levels: list[Level | Group] = [[], risen, Group("", others)]
+        self._levels: list[Level | Group] = [[], risen, table.outline or Group("", others)]
+        # The lines of the layers that are in sight.
+        self._paid_for: dict[int, str] = {}
+        self._columns = [column for column in table.columns if column.kind != "caption"]
         self._places: dict[int, int] = {}
         self._room = 0.0
         # Widths come from a sample, since there may be too many rows to write them all.
         numbers = [*risen[:100], *others[:100], *others[:: max(1, len(others) // 200)]]
         self._widths = self._measure([table.items[number] for number in numbers])
         headings = [Heading("name", f"{self._widths[0]}px", is_number=False, sortable=True)]
-        for column, width in zip(table.columns, self._widths[1:], strict=True):
+        for column, width in zip(self._columns, self._widths[1:], strict=True):
             kind = column.kind
             headings.append(
                 Heading(column.title, f"{width}px", kind == "number", kind != "picture")
@@ -41,36 +56,58 @@ class TableCard:
     def _measure(self, items: list[Item]) -> list[int]:
         longest = max((len(item.path) for item in items), default=0)
         widths = [_CODE_PIXELS * (max(6, min(_LONGEST_NAME, longest)) + 2)]
-        for column in self.table.columns:
+        if self.table.outline:
+            lengths = (
+                2 * g.depth + len(f"{g.label}  {g.caption}") for g in in_sight(self.table.outline)
+            )
+            widths = [_CODE_PIXELS * (min(_LONGEST_LAYER, max(longest + 16, *lengths)) + 3)]
+        layers = list(itertools.islice(in_sight(self.table.outline), _MOST_LAYERS))
+        for column in self._columns:
             if column.kind == "picture":
                 widths.append(PICTURE_PIXELS)
                 continue
             texts = [column.text(item) for item in items if not item.text]
+            texts += [group_cell(self.table, column, group) for group in layers]
             pixels = _CODE_PIXELS if column.kind == "code" else _DIGIT_PIXELS
-            least = max(len(column.title) + 1, (8 if column.merge else 0))
+            least = max(len(column.title) + 1, 8 if column.merge and not layers else 0)
             widths.append(pixels * max([least, *map(len, texts)]))
         return [round(width) for width in widths]
 
     def content(self, most_bytes: float) -> str:
         table = self.table
-        title, facts = tag("b", escape(table.title)), muted(" · ".join(table.facts))
+        title, facts = (
+            tag("b", escape(table.title)),
+            muted(" · ".join([*table.facts, *table.shared])),
+        )
         remarks = "".join(tag("div", escape(line)) for line in table.remarks)
         top = row([title, facts, *markup.pills(table.findings)]) + remarks + table.above
         self._room = most_bytes - stored_bytes(top + table.below) - 3000
         if not table.items:
             return top + table.below
-        rows = self._grid.titles() + tag("div", self.usual_rows(), "", "nbt-rows")
+        titles = "" if all(item.text for item in table.items) else self._grid.titles()
+        rows = titles + tag("div", self.usual_rows(), "", "nbt-rows")
         return top + tag("div", rows, "overflow-x:auto", "nbt-listing") + table.below
 
     def usual_rows(self, most_bytes: float | None = None) -> str:
         self._room = self._room if most_bytes is None else most_bytes
         risen, others = self._level(1), self._level(2)
-        in_sight = _MOST_RISEN if others else PAGE
+        most = _MOST_RISEN if others else PAGE
         # A fold takes a line too.
-        in_sight += len(risen) == in_sight + 1
+        most += len(risen) == most + 1
         # What is in sight is paid for first, so folded rows get only what is left.
-        lines = [[self._line(each) for each in part] for part in (risen[:in_sight], others[:PAGE])]
-        return self._fill(1, lines[0], " with findings") + self._fill(2, lines[1], "")
+        lines = [self._line(each) for each in risen[:most]]
+        self._paid_for = {}
+        for group in itertools.islice(in_sight(self.table.outline), _MOST_LAYERS):
+            if self._room > 6000:
+                self._paid_for[id(group)] = self._line(group)
+        shown = (
+            [e for e in others if id(e) in self._paid_for] if self.table.outline else others[:PAGE]
+        )
+        rest = [self._line(each) for each in shown]
+        trouble = self._fill(1, lines, " with findings")
+        if trouble and self.table.outline:
+            trouble = tag("div", trouble, f"border-bottom:1px solid {markup.TRACK};padding:2px 0")
+        return trouble + self._fill(2, rest, "")
 
     def search(self, numbers: list[int]) -> str:
         self._levels[0] = numbers
@@ -90,7 +127,8 @@ class TableCard:
         level = self._levels[place]
         if isinstance(level, Group):
             folds, items = self.table.folds, self.table.items
-            level = self._levels[place] = arrange(items, level.numbers) if folds else level.numbers
+            rows = level.children or (arrange(items, level.numbers) if folds else level.numbers)
+            level = self._levels[place] = rows
         return level
 
     def _fill(self, place: int, lines: list[str], noun: str) -> str:
@@ -107,67 +145,121 @@ class TableCard:
     def _while_room(self, place: int, start: int) -> str:
         rows = []
         for each in itertools.islice(self._level(place), start, None):
-            if self._room < 3000:
+            if self._room < 3000 and id(each) not in self._paid_for:
                 break
             rows.append(self._unfold(each, self._line(each)))
         return tag("div", "".join(rows) + self._gap(place, start + len(rows)))
 
     def _unfold(self, each: int | Group, line: str) -> str:
-        if not isinstance(each, Group):
+        if not (isinstance(each, Group) and (each.numbers or each.children)):
             return line
         place = self._places.setdefault(id(each), len(self._levels))
         if place == len(self._levels):
             self._levels.append(each)
         # The fold and a gap in it.
         self._room -= 260
-        return markup.fold(line, self._while_room(place, 0))
+        return markup.fold(line, self._while_room(place, 0), is_open=each.is_open)
 
     @staticmethod
     def _count(level: Level) -> int:
-        return sum(len(each.numbers) if isinstance(each, Group) else 1 for each in level)
+        return sum(
+            len(each.numbers) if isinstance(each, Group) and each.caption is None else 1
+            for each in level
+        )
 
     def _gap(self, place: int, start: int) -> str:
         rest = self._count(self._level(place)[start:])
         return gap(f"{rest:,} more", (place, start, 0)) if rest else ""
 
     def _line(self, each: int | Group) -> str:
+        if isinstance(each, Group) and id(each) in self._paid_for:
+            return self._paid_for[id(each)]
         line = self._group_line(each) if isinstance(each, Group) else self.item_line(each)
         self._room -= stored_bytes(line)
         return line
 
     def _group_line(self, group: Group) -> str:
         items = [self.table.items[number] for number in group.numbers]
-        cells = [code_cell("▸ " + escape(clip_start(group.label, _LONGEST_NAME)))]
-        for at, column in enumerate(self.table.columns):
-            values = (column.value(item) for item in items if not item.text) if column.merge else ()
-            known = [value for value in values if value is not None]
-            text = column.write(column.merge(known)) if known and column.merge else ""
-            cells.append(number_cell(text) if at else text_cell(f"{len(items):,} items", MUTED))
-        line = self._grid.row(cells)
-        pills = [pill(words, "info") for words in hidden_in(items)]
+        cells = [
+            self._cell(column, group_cell(self.table, column, group)) for column in self._columns
+        ]
+        pills = [] if group.is_open else [pill(words, "info") for words in hidden_in(items)]
+        if group.caption is None:
+            name = code_cell("▸ " + escape(clip_start(group.label, _LONGEST_NAME)))
+            cells[0] = text_cell(f"{len(items):,} items", MUTED)
+        else:
+            name, pills = _layer_name(group, [] if group.is_open else _notes(items) or pills), []
+        line = self._grid.row([name, *cells])
         return row([line, *pills], "", "center") if pills else line
 
+    @staticmethod
+    def _cell(column: Column, text: str) -> str:
+        text = text if column.kind == "picture" else escape(markup.minus(text))
+        return code_cell(text) if column.kind == "code" else tag("span", text)
+
     def item_line(self, number: int) -> str:
-        item = self.table.items[number]
-        name = _name(item.path)
+        item, listing = self.table.items[number], self.table.listings.get(number)
+        captions = [
+            each.text(item)
+            for each in self.table.columns
+            if each.kind == "caption" and not item.text
+        ]
+        name = _name(item.path, " ".join(captions), round(self._widths[0] / _CODE_PIXELS) - 2)
         pills = [pill(clip(each.message, 90), each.severity) for each in item.findings[:3]]
-        if item.text:
+        leaf = f"nbt-leaf-{number}"
+        if not item.text:
+            cells = [name, *(self._cell(column, column.text(item)) for column in self._columns)]
+            line = (
+                row([self._grid.row(cells), *pills], leaf, "center")
+                if pills
+                else self._grid.row(cells, leaf)
+            )
+            return line + (
+                tag("div", listing.html, f"margin-left:{self._widths[0] + _GAP}px")
+                if listing
+                else ""
+            )
+        columns = f"display:grid;grid-template-columns:{self._widths[0]}px auto;gap:0 {_GAP}px"
+        if listing:
+            # Only the name opens it, so that the numbers can be selected.
+            name, words = (
+                tag("div", name, "", leaf),
+                row([listing.html, muted(item.text), *pills], align="center"),
+            )
+        else:
             text = tag("span", escape(item.text), f"{markup.MONO};overflow-wrap:anywhere")
-            columns = f"display:grid;grid-template-columns:{self._widths[0]}px auto;gap:0 {_GAP}px"
-            return tag("div", f"{name} {tag('span', ' '.join([text, *pills]))}", columns)
-        cells = [name]
-        for column in self.table.columns:
-            text = column.text(item)
-            text = text if column.kind == "picture" else escape(markup.minus(text))
-            cells.append(code_cell(text) if column.kind == "code" else tag("span", text))
-        if not pills:
-            return self._grid.row(cells, f"nbt-leaf-{number}")
-        return row([self._grid.row(cells), *pills], f"nbt-leaf-{number}", "center")
+            words = " ".join([text, *pills])
+        return tag("div", f"{name} {tag('div', words, 'min-width:0')}", columns)
 
 
-def _name(path: str) -> str:
-    shown = clip_start(path, _LONGEST_NAME)
+def _layer_name(group: Group, pills: list[str]) -> str:
+    opens = group.numbers or group.children
+    marker = "▾ " if group.is_open else "▸ " if opens else "&nbsp; "
+    kind, arguments = re.split(r"(?=[(\[])|$", group.caption or "", maxsplit=1)
+    words = [
+        tag("span", marker, "opacity:.5", "nbt-marker") + escape(clip(group.label, 60)),
+        tag("b", escape(kind), "font-weight:600") + (muted(arguments) if arguments else ""),
+        *(tag("span", each, "font-family:system-ui,sans-serif") for each in pills),
+    ]
+    # Long arguments wrap, and hang under the name.
+    style = f"white-space:normal;line-height:17px;padding:2px 0 2px {14 * group.depth + 28}px"
+    return code_cell(" ".join(words), f"{style};text-indent:-28px")
+
+
+def _notes(items: Sequence[Item]) -> list[str]:
+    """What a closed layer has to say: its findings, or that its weights are another's."""
+    findings = [each for item in items for each in item.findings]
+    if trouble := worst_first([each for each in findings if each.severity != "info"]):
+        words = plural(len(trouble), "finding") if trouble[1:] else clip(trouble[0].message, 40)
+        return [pill(words, trouble[0].severity)]
+    ties = [each for each in findings if each.kind == "tied"]
+    return [pill(ties[0].message, "info")] if len(ties) == len(items) == 1 else []
+
+
+def _name(path: str, caption: str, longest: int) -> str:
+    shown = clip_path(path, max(_LONGEST_NAME if not caption else 24, longest - len(caption) - 1))
     # All but the last two parts of a long path are dimmed.
     stem = shown.rsplit(".", 2)[0] + "." if shown.count(".") > 2 else ""
-    cell = code_cell((muted(stem) if stem else "") + escape(shown[len(stem) :]))
+    words = (muted(stem) if stem else "") + escape(shown[len(stem) :])
+    cell = code_cell(f"{words} {muted(caption)}" if caption else words)
     return cell if shown == path else markup.titled(cell, path)

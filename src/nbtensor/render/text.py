@@ -22,7 +22,7 @@ from nbtensor.render.layout_text import keeps_alive
 from nbtensor.render.values import excerpt_line
 
 TINY_VALUES = 8
-_TINY_WIDTH = 100
+_TINY_WIDTH, _FEW_VALUES = 100, 100
 
 
 def type_text(summary: Summary) -> str:
@@ -58,6 +58,13 @@ def value_writer(summary: Summary, precision: int) -> Callable[[Any], str]:
     return lambda value: format_value(value, digits)
 
 
+def is_discrete(summary: Summary) -> bool:
+    """Ids, labels and counts have no telling mean. Pixels, samples and a large mask do."""
+    if summary.stats and summary.stats.count <= _FEW_VALUES:
+        return summary.dtype.startswith(("int", "uint", "bool"))
+    return summary.dtype in ("int32", "int64", "uint32", "uint64")
+
+
 def stat_pairs(summary: Summary, precision: int) -> list[tuple[str, str]]:
     """Labelled statistics, as they are shown."""
     stats = summary.stats
@@ -68,11 +75,11 @@ def stat_pairs(summary: Summary, precision: int) -> list[tuple[str, str]]:
     write = value_writer(summary, precision)
     # Adding 0 turns -0.0 into 0.0.
     ordered, of = (summary.magnitude, " |x|") if summary.magnitude else (stats, "")
+    moments = [("mean", write(stats.mean)), ("std", format_number(stats.std, precision))]
     return [
         (f"min{of}", write(ordered.min + 0)),
         (f"max{of}", write(ordered.max + 0)),
-        ("mean", write(stats.mean)),
-        ("std", format_number(stats.std, precision)),
+        *([] if is_discrete(summary) else moments),
         ("zeros", format_share(stats.zeros, stats.count)),
     ]
 

@@ -4,12 +4,19 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from nbtensor.core.excerpt import ROW_VALUES, Ends, Excerpt, Shown
 from nbtensor.core.numbers import format_index
 
 LINE_WIDTH = 96
+
+
+class Listing(NamedTuple):
+    """Values that are on show without a click, as text and as HTML."""
+
+    text: str
+    html: str
 
 
 def values_text(shown: Shown, write: Callable[[Any], str]) -> str:

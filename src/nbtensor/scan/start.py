@@ -32,11 +32,13 @@ class AnyScan(Protocol):
     def tally(self) -> Tally: ...
 
 
-def start_scan(values: Values, pool: tuple[int, ...], *, stats: bool = True) -> AnyScan:
+def start_scan(
+    values: Values, pool: tuple[int, ...], *, stats: bool = True, sample_size: int | None = None
+) -> AnyScan:
     if isinstance(values, SparseValues):
         return SparseScan(values, pool, stats=stats)
     if is_a(values, "nbtensor.sources.dask_arrays", "DaskValues"):
         from nbtensor.scan.dask_chunks import DaskScan
 
         return DaskScan(values, pool, stats=stats)  # type: ignore[arg-type]
-    return Scan(values, pool, stats=stats)
+    return Scan(values, pool, stats=stats, sample_size=sample_size)

@@ -100,7 +100,7 @@ def triage(path: str) -> Report:
     if isinstance(contents := files.open_path(path), MemoryReport):
         return _snapshot(contents)
     title = contents.path.absolute().name
-    table = CollectionView(contents, name=title)._present()
+    table = CollectionView(contents, name=title)._table()
     findings = [finding for item in table.table.items for finding in item.findings]
     has_trouble = any(finding.severity == "error" for finding in findings)
     entries = {str(entry.place): entry for entry in table.scan.entries}

@@ -37,7 +37,7 @@ export class Axis {
 
   /** The pane's length in pixels. It grows with the zoom, up to its room. */
   get pixels(): number {
-    return Math.max(1, Math.min(Math.round(this.size * this.scale), this.#room));
+    return Math.max(1, Math.min(Math.round((this.size - this.start) * this.scale), this.#room));
   }
 
   toPixel(position: number): number {
@@ -54,15 +54,20 @@ export class Axis {
     this.zoom(scale, 0);
   }
 
-  /** The position under `pixel` stays there, as far as the edges allow. */
-  zoom(scale: number, pixel: number): void {
+  /** The position under `pixel` stays there, as far as the edges allow; if `pinned`, always. */
+  zoom(scale: number, pixel: number, pinned = false): void {
     const position = this.start + pixel / this.scale;
     this.scale = clamp(scale, this.homeScale, this.#largestScale);
-    this.moveTo(position - pixel / this.scale);
+    const length = pinned ? Math.min(this.#room, this.size * this.homeScale) : this.#room;
+    this.start = clamp(position - pixel / this.scale, 0, this.#lastStart(length));
   }
 
   moveTo(start: number): void {
-    this.start = clamp(start, 0, Math.max(0, this.size - this.#room / this.scale));
+    this.start = clamp(start, 0, Math.max(this.start, this.#lastStart(this.#room)));
+  }
+
+  #lastStart(pixels: number): number {
+    return this.atHome ? 0 : Math.max(0, this.size - pixels / this.scale);
   }
 
   centre(index: number): void {

@@ -43,6 +43,30 @@ export function isChord(event: KeyboardEvent): boolean {
   return event.ctrlKey || event.metaKey || event.altKey || runsCell;
 }
 
+/** Undo, select all and the like, which in a text box are the box's own. */
+function isEditing(event: KeyboardEvent): boolean {
+  const isInBox = event.target instanceof HTMLInputElement;
+  return isInBox && /^([acvxyz]|Arrow\w+|Home|End|Backspace|Delete)$/i.test(event.key);
+}
+
+/** Whether it could be copied. A page from plain http has no clipboard object. */
+export async function copyText(text: string): Promise<boolean> {
+  if (navigator.clipboard)
+    return navigator.clipboard.writeText(text).then(
+      () => true,
+      () => false,
+    );
+  const fill = (event: ClipboardEvent) => {
+    event.clipboardData?.setData("text/plain", text);
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  document.addEventListener("copy", fill, true);
+  const copied = document.execCommand("copy");
+  document.removeEventListener("copy", fill, true);
+  return copied;
+}
+
 /** Makes part of the static card work as a button. */
 export function makePressable(element: HTMLElement, title: string, action: () => void): void {
   Object.assign(element, { role: "button", tabIndex: 0, title });
@@ -83,7 +107,7 @@ export function shadow<T extends HTMLElement>(container: T, ...children: Child[]
   // JupyterLab would take what is typed here for commands: 2 makes the cell a heading.
   root.addEventListener("keydown", (event) => {
     const key = event as KeyboardEvent;
-    if (!isChord(key) && key.key !== "Escape") key.stopPropagation();
+    if (isEditing(key) || !(isChord(key) || key.key === "Escape")) key.stopPropagation();
   });
   return container;
 }

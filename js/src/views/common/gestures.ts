@@ -6,6 +6,8 @@ export interface Steerable {
   panBy(x: number, y: number): void;
   reset(): void;
   pointAt(position?: [x: number, y: number]): void;
+  /** Moves a cursor by whole values. False if there is none, and the arrows then pan. */
+  stepBy?(columns: number, rows: number): boolean;
   /** A click that was no drag. */
   pick?(x: number, y: number): void;
 }
@@ -61,11 +63,14 @@ export function steer(element: HTMLElement, target: Steerable): void {
     },
     { passive: false },
   );
-  const keys: Record<string, () => void> = {
-    ArrowLeft: () => target.panBy(-KEY_STEP, 0),
-    ArrowRight: () => target.panBy(KEY_STEP, 0),
-    ArrowUp: () => target.panBy(0, -KEY_STEP),
-    ArrowDown: () => target.panBy(0, KEY_STEP),
+  const arrow = (x: number, y: number) => (event: KeyboardEvent) => {
+    if (event.shiftKey || !target.stepBy?.(x, y)) target.panBy(x * KEY_STEP, y * KEY_STEP);
+  };
+  const keys: Record<string, (event: KeyboardEvent) => void> = {
+    ArrowLeft: arrow(-1, 0),
+    ArrowRight: arrow(1, 0),
+    ArrowUp: arrow(0, -1),
+    ArrowDown: arrow(0, 1),
     "+": () => target.zoomBy(2),
     "=": () => target.zoomBy(2),
     "-": () => target.zoomBy(1 / 2),
@@ -76,6 +81,6 @@ export function steer(element: HTMLElement, target: Steerable): void {
     if (!action) return;
     event.preventDefault();
     event.stopPropagation();
-    action();
+    action(event);
   });
 }

@@ -1,6 +1,6 @@
 import type { TableInfo } from "../../messages.ts";
 import { finisher } from "../common/controls.ts";
-import { button, h, shadow } from "../common/dom.ts";
+import { button, copyText, h, shadow } from "../common/dom.ts";
 import { latest } from "../common/latest.ts";
 import type { Child, Session } from "../session.ts";
 import { searchSaved } from "./saved.ts";
@@ -54,7 +54,7 @@ function rowOpener(session: Session, hasKernel: boolean) {
     shown?.slot.remove();
     shown = undefined;
   };
-  const open = async (number: number) => {
+  const open = async (number: number, row: HTMLElement) => {
     const again = shown?.number === number;
     close();
     if (again) return;
@@ -62,17 +62,14 @@ function rowOpener(session: Session, hasKernel: boolean) {
     const slot = h("div", { class: "nbt-opened" }, view, shadow(h("div"), tools));
     slot.style.cssText =
       "margin:2px 0 8px;padding:4px 10px 6px;border:1px solid rgba(128,128,128,.3);border-radius:6px";
-    session.card.querySelector(`.nbt-leaf-${number}`)?.after(slot);
+    // A row that lists its values opens by its name alone.
+    (row.parentElement?.style.display === "grid" ? row.parentElement : row).after(slot);
     shown = { number, slot, child: session.child(view, String(number)) };
     const code = hasKernel && (await session.ask("code", { row: number, generation: null }));
     if (!code) return;
     const said = h("span", { class: "small muted", role: "status" });
     const copy = button("copy", "copy the path as Python", async () => {
-      const writing = navigator.clipboard?.writeText(code) ?? Promise.reject();
-      said.textContent = await writing.then(
-        () => "copied",
-        () => "not copied: select it",
-      );
+      said.textContent = (await copyText(code)) ? "copied" : "not copied: select it";
     });
     tools.append(h("span", { class: "tools" }, h("code", {}, code), copy), said);
   };

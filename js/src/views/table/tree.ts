@@ -10,7 +10,7 @@ export function numberIn(element: Element, kind: string): number {
 export function linkTree(
   session: Session,
   tree: HTMLElement,
-  open: (number: number) => void,
+  open: (number: number, row: HTMLElement) => void,
   generation: number | null = null,
 ) {
   const loading = new WeakSet<Element>();
@@ -34,13 +34,17 @@ export function linkTree(
       makePressable(gap, "show more", () => load(gap));
     }
     for (const row of root.querySelectorAll<HTMLElement>("[class^=nbt-leaf-]")) {
-      makePressable(row, "open it", () => open(numberIn(row, "leaf")));
+      makePressable(row, "open it", () => open(numberIn(row, "leaf"), row));
     }
   };
   link(tree);
   // A toggle doesn't bubble, so it is caught on its way down.
   const onToggle = ({ target }: Event) => {
     const group = target as HTMLDetailsElement;
+    // An opened row is a view of its own, with its own gaps.
+    if (tree.contains(group.closest(".nbt-opened"))) return;
+    const marker = group.querySelector(":scope > summary .nbt-marker");
+    if (marker) marker.textContent = group.open ? "▾ " : "▸ ";
     const gap = group.querySelector<HTMLElement>(":scope > div > .nbt-gap:only-child");
     if (group.open && gap) void load(gap);
   };

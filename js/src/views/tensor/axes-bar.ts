@@ -1,5 +1,5 @@
 import { stepper } from "../common/controls.ts";
-import { button, choice, h } from "../common/dom.ts";
+import { button, choice, copyText, h } from "../common/dom.ts";
 import type { Role } from "./layout.ts";
 import type { Model } from "./model.ts";
 import { expression, parseSlices } from "./slices.ts";
@@ -63,7 +63,7 @@ function axisControl(model: Model, axis: number): [HTMLElement, () => void] {
   if (choices.exploring) {
     const roles = {
       ...SHOWN,
-      ...(!setup.spread.sparse && REDUCED),
+      ...(!(setup.spread.sparse || model.isPooled) && REDUCED),
       ...([3, 4].includes(size) && { colour: "colour" }),
     };
     const select = choice(`role of ${name}`, roles, use().role, (role: Role) => {
@@ -89,7 +89,7 @@ export function applySlices(model: Model, text: string): string {
     const stepped = parts.some((part) => typeof part !== "number" && part.step !== 1);
     if (stepped && model.setup.spread.sparse) throw new Error("a sparse tensor can't be stepped");
     if (parts.every((part) => typeof part === "number")) model.jumpTo(parts);
-    else model.layout.select(parts);
+    else model.layout.select(parts, (model.isImage && model.setup.imaging) || undefined);
     model.tell("layout");
     return "";
   } catch (error) {
@@ -109,19 +109,26 @@ export function sliceBox(model: Model): HTMLElement {
   };
   input.addEventListener("change", () => say(applySlices(model, input.value), "warning"));
   const copy = button("copy", "copy as Python", async () => {
-    const pooled = model.factors.some((factor) => factor > 1);
-    const text = pooled
-      ? model.setup.name + input.value
-      : expression(model.layout.selection(), model.setup);
-    say(text, "muted");
-    await navigator.clipboard?.writeText(text).catch(() => say(`${text} (not copied)`, "muted"));
+    const { code } = model.setup;
+    const text =
+      code && !model.isPooled
+        ? expression(model.layout.selection(), code, model.setup)
+        : (code ?? "") + model.name(model.layout.selection());
+    const note = code ? "" : " (the index alone: no variable gives these values)";
+    say((await copyText(text)) ? text + note : `${text} (not copied)`, "muted");
   });
   model.on(["layout"], show);
   show();
   return h(
     "span",
     { class: "row" },
-    h("span", { class: "tools" }, h("code", {}, model.setup.name), input, copy),
+    h(
+      "span",
+      { class: "tools" },
+      h("code", {}, (model.setup.code ?? "").replace(/^.+(.{23})$/, "…$1")),
+      input,
+      copy,
+    ),
     said,
   );
 }

@@ -10,7 +10,7 @@ export function colourPanel(model: Model): HTMLElement {
     Object.assign(model.choices.colouring, change);
     model.tell("colour");
   };
-  const averages = model.setup.spread.sparse ? {} : same(["mean", "rms"]);
+  const averages = model.setup.spread.sparse || model.isPooled ? {} : same(["mean", "rms"]);
   const settings: [
     string,
     Record<string, string>,
@@ -26,13 +26,17 @@ export function colourPanel(model: Model): HTMLElement {
     ["scale", same(["linear", "log", "symlog"]), (c) => c.norm, (norm) => set({ norm })],
     [
       "range",
-      same(["robust", "full"]),
-      (c) => (Array.isArray(c.range) ? "" : c.range),
+      { ...same(["robust", "full"]), chosen: "as dragged" },
+      (c) => (Array.isArray(c.range) ? "chosen" : c.range),
       (range) => set({ range }),
     ],
     [
       "pooling",
-      { largest: "largest |x|", ...same(["max", "min"]), ...averages },
+      {
+        largest: model.setup.spread.pooling === "largest" ? "largest |x|" : "auto",
+        ...same(["max", "min"]),
+        ...averages,
+      },
       (c) => c.pooling,
       (pooling) => set({ pooling }),
     ],
@@ -45,6 +49,7 @@ export function colourPanel(model: Model): HTMLElement {
   ];
   for (const [name, options, read, write] of settings) {
     const select = choice(`colour ${name}`, options, read(model.choices.colouring), write);
+    select.querySelector("[value=chosen]")?.setAttribute("hidden", "");
     model.on(["colour", "layout"], () => {
       select.value = read(model.choices.colouring);
     });

@@ -51,8 +51,7 @@ export function shownValues(
   pooled: boolean,
 ) {
   const [least, most] = spread.range;
-  const [signed, negative] = [least < 0 && most > 0, least < 0 && most <= 0];
-  const automatic = signed ? "largest" : negative ? "min" : "max";
+  const [signed, automatic] = [least < 0 && most > 0, spread.pooling];
   const pooling = !pooled ? "max" : colouring.pooling === "largest" ? automatic : colouring.pooling;
   const magnitudes = signed && (pooling === "largest" || (!pooled && spread.sparse));
   const fill = spread.fillBelow ?? -Infinity;
@@ -104,7 +103,7 @@ export function makeScale(
   const categories =
     ofTensor && spread.whole && linear && !chosen && top > bottom && top - bottom < 11;
   const family = spread.sparse ? "pattern" : "Blues";
-  const automatic = diverging ? "RdBu_r" : top <= 0 && bottom < 0 ? `${family}_r` : family;
+  const automatic = diverging ? "RdBu_r" : spread.pooling === "min" ? `${family}_r` : family;
   const ramp = setup.ramps[colouring.map === "auto" ? automatic : colouring.map] ?? "";
   const hexes =
     categories && colouring.map === "auto"

@@ -10,12 +10,19 @@ const HEIGHT = 90;
 export function distributionPanel(model: Model, width: () => number): HTMLElement {
   const panel = h("div", { class: "panel distribution" });
   let exact = false;
-  let repaint = () => {};
+  let [repaint, draw] = [() => {}, () => {}];
   const update = latest(async () => {
     if (!model.choices.open.has("distribution")) return;
-    const found = await model.engine.distribution({ ...model.layout.selection(), exact });
+    const whole = model.setup.local?.whole;
+    const found = whole
+      ? whole.distribution
+      : await model.engine.distribution({ ...model.layout.selection(), exact });
     exact = false;
     if (found === undefined) return;
+    draw = () => show(found, whole ? ", of the whole tensor" : "");
+    draw();
+  });
+  const show = (found: Distribution | null, scope: string) => {
     if (!found) return panel.replaceChildren("there is no finite value");
     const count = button("count exactly", "count exactly", () => {
       exact = true;
@@ -25,9 +32,13 @@ export function distributionPanel(model: Model, width: () => number): HTMLElemen
     const [canvas, paint] = histogram(model, found, width());
     repaint = paint;
     const write = (value: number) =>
-      inUnits(model.setup.spread, value, digitsToTellApart(found.low, found.high, 4));
+      inUnits(
+        model.setup.spread,
+        value,
+        digitsToTellApart(found.low, found.high, model.setup.precision),
+      );
     const stored = model.setup.spread.sparse ? " stored" : "";
-    const basis = `${found.exact ? "all" : "a sample of"} ${withCommas(found.total)} finite${stored} values`;
+    const basis = `${found.exact ? "all" : "a sample of"} ${withCommas(found.total)} finite${stored} values${scope}`;
     const quantiles = model.setup.quantiles.map((share, at) => {
       const value = found.quantiles[at] ?? null;
       return h(
@@ -57,7 +68,8 @@ export function distributionPanel(model: Model, width: () => number): HTMLElemen
       ),
       losses(model, found),
     );
-  });
+  };
+  model.on(["width"], () => draw());
   model.on(["layout"], update);
   model.on(["colour"], () => repaint());
   update();

@@ -24,17 +24,20 @@ export interface Engine
   tile(params: TileRequest): Promise<Cells | undefined>;
 }
 
+export async function unpackTile(message: Tile): Promise<Cells> {
+  const [high, low, flags] = await Promise.all([
+    unpackNumbers(message.high),
+    message.low && unpackNumbers(message.low),
+    unpack(message.flags),
+  ]);
+  return { ...message, high, low: low ?? high, flags: new Uint8Array(flags) };
+}
+
 export function kernelEngine({ ask }: Session): Engine {
   return {
     async tile(params) {
       const message = await ask("tile", params);
-      if (!message) return undefined;
-      const [high, low, flags] = await Promise.all([
-        unpackNumbers(message.high),
-        message.low && unpackNumbers(message.low),
-        unpack(message.flags),
-      ]);
-      return { ...message, high, low: low ?? high, flags: new Uint8Array(flags) };
+      return message && unpackTile(message);
     },
     texts: (params) => ask("texts", params),
     probe: (params) => ask("probe", params),

@@ -59,7 +59,8 @@ export function selectionStats(model: Model): HTMLElement {
     const { layout, choices, setup } = model;
     const selection = layout.selection();
     const isWhole = !layout.reduction && String(selection.count) === String(setup.shape);
-    line.hidden = isWhole || !choices.exploring;
+    // The extremes of blocks have no mean or std that is the tensor's.
+    line.hidden = isWhole || !choices.exploring || model.isPooled;
     const stats = line.hidden
       ? undefined
       : await model.engine.stats({ ...selection, exact: false });
@@ -67,11 +68,7 @@ export function selectionStats(model: Model): HTMLElement {
     const pairs = stats.pairs.map(([label, text]) =>
       h("span", {}, h("span", { class: "muted" }, `${label} `), text),
     );
-    const pooled = model.factors.some((factor) => factor > 1);
-    line.replaceChildren(
-      h("i", { class: "muted" }, pooled ? "selection, of the pooled values" : "selection"),
-      ...pairs,
-    );
+    line.replaceChildren(h("i", { class: "muted" }, "selection"), ...pairs);
   });
   model.on(["layout"], update);
   update();

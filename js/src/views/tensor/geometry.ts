@@ -65,7 +65,7 @@ export class Geometry implements Viewport {
       finest,
     );
     if (this.isLine) rowPixels = Math.min(LINE_HEIGHT, roomDown);
-    if (setup.home && layout.isUsual && !labelled && !model.isImage) {
+    if (setup.home && layout.isUsual && !setup.labels.some(Boolean) && !model.isImage) {
       // The card's own cells, so that nothing moves as it comes alive.
       [rowPixels, columnPixels] = setup.home.size;
       [rowPool, columnPool] = [setup.home.pool.at(-2) ?? 1, setup.home.pool.at(-1) ?? 1];
@@ -106,11 +106,12 @@ export class Geometry implements Viewport {
     return [panel, x - left, y - top];
   }
 
-  zoomBy(factor: number, x = this.columns.pixels / 2, y = this.rows.pixels / 2): void {
+  zoomBy(factor: number, x?: number, y?: number): void {
     // The coarser axis zooms alone until cells are square; at the end they widen to fit a number.
     const [rows, columns] = [this.rows.scale, this.columns.scale];
     const scale = factor * (this.isLine || rows >= CELL_HEIGHT ? columns : Math.min(rows, columns));
-    this.rows.zoom(scale, y);
-    this.columns.zoom(scale, x);
+    const pinned = x !== undefined && factor > 1 && this.panels === 1;
+    this.rows.zoom(scale, y ?? this.rows.pixels / 2, pinned);
+    this.columns.zoom(scale, x ?? this.columns.pixels / 2, pinned);
   }
 }

@@ -1,8 +1,8 @@
 import type { Pair } from "../../messages.ts";
-import { button, h } from "../common/dom.ts";
+import { button, copyText, h } from "../common/dom.ts";
 import { latest } from "../common/latest.ts";
 import type { Window } from "./layout.ts";
-import type { Model } from "./model.ts";
+import type { Index, Model } from "./model.ts";
 
 const [ROWS, ROW_HEIGHT, CELL_WIDTH, MOST_COPIED] = [10, 18, 112, 2 ** 16];
 // No element may be much larger, so beyond this a pixel of scrolling passes several cells.
@@ -83,12 +83,29 @@ export function valuesPanel(model: Model, width: () => number): HTMLElement {
       cell.ariaSelected = String(within(0) && within(1));
     }
   };
+  let [followed, mustScroll] = [undefined as Index | undefined, false];
+  const scrollToCorner = () => {
+    mustScroll = false;
+    scrolledTo = each((side) => (corner[side] / (hidden(side) || 1)) * travel(side));
+    scroller.scrollTo(scrolledTo[1], scrolledTo[0]);
+  };
+  const goToCursor = () => {
+    [followed, mustScroll] = [model.cursor, true];
+    anchor = focus = each((side) => {
+      const axis = axes()[side];
+      return axis < 0 ? 0 : (model.layout.position(axis, model.cursor?.[axis] ?? 0) ?? 0);
+    });
+    corner = each((side) =>
+      Math.max(0, Math.min(hidden(side), focus[side] - (shown()[side] >> 1))),
+    );
+  };
   const draw = latest(async () => {
     if (!model.choices.open.has("values")) return;
     if (form !== model.layout.form) {
       [form, corner, anchor, focus] = [model.layout.form, [0, 0], [0, 0], [0, 0]];
       scroller.scrollTo(0, 0);
     }
+    if (model.cursor && followed !== model.cursor) goToCursor();
     const from = corner;
     const rows = await read(from, shown(), (name) => {
       place.textContent = name;
@@ -119,6 +136,7 @@ export function valuesPanel(model: Model, width: () => number): HTMLElement {
       height: `${tall + travel(0) + 16}px`,
       width: `${wide + travel(1) + 16}px`,
     });
+    if (mustScroll) scrollToCorner();
     mark();
   });
   const copy = async () => {
@@ -136,8 +154,8 @@ export function valuesPanel(model: Model, width: () => number): HTMLElement {
         );
     if (tooMany) said.textContent = `at most ${MOST_COPIED} values can be copied`;
     if (!rows) return;
-    await navigator.clipboard.writeText(rows.map((row) => row.join("\t")).join("\n"));
-    said.textContent = `copied ${name}`;
+    const copied = await copyText(rows.map((row) => row.join("\t")).join("\n"));
+    said.textContent = copied ? `copied ${name}` : "the browser refused to copy";
   };
 
   scroller.addEventListener("scroll", () => {
@@ -162,17 +180,17 @@ export function valuesPanel(model: Model, width: () => number): HTMLElement {
     const copying = (event.ctrlKey || event.metaKey) && event.key === "c";
     if (!step && !copying) return;
     event.preventDefault();
+    event.stopPropagation();
     if (!step) return void copy();
     focus = each((side) => Math.max(0, Math.min(sizes()[side] - 1, focus[side] + step[side])));
     if (!event.shiftKey) anchor = focus;
     corner = each((side) =>
       Math.min(focus[side], Math.max(corner[side], focus[side] - shown()[side] + 1)),
     );
-    scrolledTo = each((side) => (corner[side] / (hidden(side) || 1)) * travel(side));
-    scroller.scrollTo(scrolledTo[1], scrolledTo[0]);
+    scrollToCorner();
     draw();
   });
-  model.on(["layout"], draw);
+  model.on(["layout", "cursor", "width"], draw);
   queueMicrotask(draw);
   return h(
     "div",

@@ -1,6 +1,6 @@
 import type { Place, TensorInfo } from "../../messages.ts";
 import { finisher } from "../common/controls.ts";
-import { h, makePressable, shadow } from "../common/dom.ts";
+import { button, h, makePressable, shadow } from "../common/dom.ts";
 import type { Session } from "../session.ts";
 import { linkTree } from "../table/tree.ts";
 import { linkSections, sequenceSlot } from "./children.ts";
@@ -17,7 +17,7 @@ export async function showTensor(session: Session, info: TensorInfo) {
   const sections = linkSections(session);
   const openSequence = info.sequences ? sequenceSlot(session, info.sequences) : undefined;
   const tree = card.querySelector<HTMLElement>(".nbt-tree");
-  if (tree && openSequence) linkTree(session, tree, openSequence);
+  if (tree && openSequence) linkTree(session, tree, (number) => openSequence(number));
 
   const goTo = ({ children: [key, ...children], index }: Place) => {
     if (key === undefined)
@@ -29,6 +29,13 @@ export async function showTensor(session: Session, info: TensorInfo) {
     const place = info.findings[number];
     if (place) makePressable(finding, "jump to it", () => goTo(place));
   });
+  if (info.drawable) {
+    const explore = button("explore", "draw it", () => {
+      session.choices.set("exploring", true);
+      void session.reopen("draw", {});
+    });
+    heading.append(shadow(h("span"), h("span", { class: "zoom quiet" }, explore)));
+  }
   if (info.unfinished) heading.append(shadow(h("span"), finisher(session)));
   return goTo;
 }

@@ -83,7 +83,7 @@ export class Layout {
   }
 
   /** Takes an index or a range for each axis, as a slice expression gives them. */
-  select(parts: (number | Range)[]): void {
+  select(parts: (number | Range)[], imaging?: Imaging): void {
     const ranged = parts.flatMap((part, axis) => (typeof part === "number" ? [] : [axis]));
     const kept = ranged.filter((axis) => !isReduction(this.use(axis).role));
     if (!kept.length) throw new Error("leave at least one axis to show, with :");
@@ -95,8 +95,12 @@ export class Layout {
     });
     if (String(kept) !== String(shown)) {
       const roles: Role[] = ["columns", "rows", "panels"];
-      for (const [at, axis] of kept.reverse().entries())
+      const colour = imaging?.colour ?? -1;
+      const inColour = kept.length > 2 && kept.includes(colour);
+      const others = kept.filter((axis) => !inColour || axis !== colour);
+      for (const [at, axis] of others.reverse().entries())
         this.use(axis).role = roles[at] ?? "slider";
+      if (inColour) this.use(colour).role = "colour";
     }
     this.#tidy();
   }

@@ -44,7 +44,7 @@ export function drawTicks(
   // Room for the longest label of all, so that the picture holds still as it pans.
   container.style[side === "top" ? "width" : "height"] ||=
     `${Math.min(84, 6.2 * labels.reduce((most, each) => Math.max(most, each.length), 0)) + 6}px`;
-  const every = Math.ceil(TICK / view.scale);
+  const every = Math.ceil((TICK - 1) / view.scale);
   const ticks = [];
   for (
     let at = Math.ceil(view.indexAt(0) / every) * every;

@@ -205,7 +205,7 @@ export class LocalEngine implements Engine {
     const pairs: Stats["pairs"] = [];
     if (least !== undefined && most !== undefined) {
       const [low = 0, high = 0] = [values[least], values[most]];
-      const digits = write.digitsToTellApart(low, high, 4);
+      const digits = write.digitsToTellApart(low, high, this.#setup.precision);
       const average = (term: (value: number) => number) =>
         finite.reduce((sum, at) => sum + term(values[at] ?? 0), 0) / finite.length;
       const mean = low + average((value) => value - low);
@@ -217,7 +217,7 @@ export class LocalEngine implements Engine {
         ["min", end(least)],
         ["max", end(most)],
         ["mean", write.inUnits(spread, mean, digits)],
-        ["std", write.inUnits({ ...spread, whole: false }, std, 4)],
+        ["std", write.inUnits({ ...spread, whole: false }, std, this.#setup.precision)],
         [
           "zeros",
           write.formatShare(
@@ -239,7 +239,7 @@ export class LocalEngine implements Engine {
     const selected = this.#select(selection);
     const places = this.#places(selected, (value) =>
       threshold === null ? !Number.isFinite(value) : Math.abs(value) > threshold,
-    );
+    ).filter((at) => !(this.#setup.spread.masked && selected.values[at] === -Infinity));
     const strides = stridesOf(selected.shape);
     const cursor = after?.reduce((sum, at, axis) => sum + at * (strides[axis] ?? 0), 0);
     const next = backwards

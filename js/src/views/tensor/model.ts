@@ -7,7 +7,7 @@ import { LocalEngine } from "./local.ts";
 import { writeSlices } from "./slices.ts";
 
 export type Index = (number | null)[];
-type Change = "layout" | "colour" | "jump";
+type Change = "layout" | "colour" | "jump" | "cursor" | "width";
 
 /** What the user has chosen. It lasts while tensors of one shape follow each other. */
 export interface Choices {
@@ -56,7 +56,7 @@ export class Model {
     this.choices = (session.choices.get(key) as Choices | undefined) ?? {
       layout: new Layout(setup.shape, imaging),
       colouring: usualColouring(setup, Boolean(imaging)),
-      exploring: false,
+      exploring: session.choices.has("exploring"),
       open: new Set(),
     };
     session.choices.set(key, this.choices);
@@ -64,6 +64,11 @@ export class Model {
 
   get layout(): Layout {
     return this.choices.layout;
+  }
+
+  /** Whether each value here is only the extreme of a block, as in a large saved page. */
+  get isPooled(): boolean {
+    return this.factors.some((factor) => factor > 1);
   }
 
   get isImage(): boolean {
@@ -134,12 +139,13 @@ export class Model {
 }
 
 function usualColouring(setup: Setup, image: boolean): Colouring {
+  const grey = image && setup.imaging?.grey && setup.colormap === "auto";
   return {
-    map: image && setup.colormap === "auto" ? "viridis" : setup.colormap,
+    map: image && setup.colormap === "auto" ? (grey ? "gray" : "viridis") : setup.colormap,
     norm: "linear",
-    range: image ? "full" : "robust",
+    range: (grey && setup.imaging?.range[0]) || (image ? "full" : "robust"),
     pooling: image ? "mean" : "largest",
-    separate: image,
+    separate: image && !grey,
     image,
   };
 }

@@ -28,9 +28,14 @@ function centre(axis: Axis, part: Stretch, cell: number): number {
   return axis.toPixel(part.start + (cell + 0.5) * part.pool);
 }
 
-function ring(context: Context, x: number, y: number, colour: string): void {
+/** At an edge it moves in until it shows whole, as in the card. */
+function ring(context: Context, view: Viewport, x: number, y: number, colour: string): void {
+  const inside = (at: number, { pixels }: Axis) =>
+    at < 0 || at > pixels
+      ? at
+      : Math.min(Math.max(at, Math.min(8, pixels / 2)), Math.max(pixels - 8, pixels / 2));
   context.beginPath();
-  context.arc(x, y, 7, 0, 2 * Math.PI);
+  context.arc(inside(x, view.columns), inside(y, view.rows), 7, 0, 2 * Math.PI);
   for (const [lineWidth, strokeStyle] of [
     [4, "#fff"],
     [2, colour],
@@ -72,7 +77,7 @@ export function paintHeatmap(
   layers: Layer[],
   panel: number,
   view: Viewport,
-  numbers: boolean,
+  { numbers, isImage }: { numbers: boolean; isImage: boolean },
 ): void {
   const { rows, columns } = view;
   context.imageSmoothingEnabled = false;
@@ -84,12 +89,19 @@ export function paintHeatmap(
   const { tile, painted } = layers.at(-1) as Layer;
   if (painted.legend.some(([, name]) => name.startsWith("hatched")))
     hatch(context, columns.pixels, rows.pixels);
-  if (columns.scale >= 14 && rows.scale >= 14) paintGrid(context, view);
+  if (columns.scale >= 14 && rows.scale >= 14 && (!isImage || hasRoomForNumbers(view)))
+    paintGrid(context, view);
   if (!(numbers && hasRoomForNumbers(view) && tile.short)) {
     for (const [cell, colour] of painted.rings) {
       const [own, row, column] = tile.place(cell);
       if (own === panel)
-        ring(context, centre(columns, tile.columns, column), centre(rows, tile.rows, row), colour);
+        ring(
+          context,
+          view,
+          centre(columns, tile.columns, column),
+          centre(rows, tile.rows, row),
+          colour,
+        );
     }
     return;
   }
@@ -188,7 +200,13 @@ export function paintLine(
     const [own, , at] = tile.place(cell);
     const [low = NaN, upper = NaN] = levels[at] ?? [];
     if (own === panel)
-      ring(context, x(at), y(Number.isNaN(upper) ? 0.5 : upper >= 1 - low ? upper : low), colour);
+      ring(
+        context,
+        view,
+        x(at),
+        y(Number.isNaN(upper) ? 0.5 : upper >= 1 - low ? upper : low),
+        colour,
+      );
   }
 }
 

@@ -22,7 +22,9 @@ import { fetchTile, keyOf, paintTile } from "./tile.ts";
 type Cell = [panel: number, row: number, column: number];
 
 const MARGIN = 0.2;
-const HELP = "Drag to pan. To zoom: double-click, Ctrl and the wheel, or the + and - keys.";
+const HELP =
+  "Drag to pan. To zoom: double-click, Ctrl and the wheel, or the + and - keys. " +
+  "After a click, the arrows move from value to value, and with Shift they pan.";
 
 /** The picture of one layout, from its overview down to single cells. */
 export class Pane implements Steerable {
@@ -107,6 +109,9 @@ export class Pane implements Steerable {
 
   /** Zooms in on the model's cursor. */
   jump(): void {
+    // The values may have changed since this place was last fetched.
+    if (this.#model.setup.current) [this.#detail, this.#labelled] = [undefined, this.#overview];
+    this.#readout.hide();
     const [, row = 0, column = 0] = this.#cursorCell() ?? [];
     for (const [axis, at] of [
       [this.geometry.rows, row] as const,
@@ -133,6 +138,37 @@ export class Pane implements Steerable {
     columns.moveTo(columns.start + x / columns.scale);
     this.refresh();
     this.onSteer();
+  }
+
+  stepBy(across: number, down: number): boolean {
+    const [model, cell, { rows, columns }] = [this.#model, this.#cursorCell(), this.geometry];
+    if (
+      !cell ||
+      !model.cursor ||
+      (rows.atHome && rows.homePool > 1) ||
+      (columns.atHome && columns.homePool > 1)
+    )
+      return false;
+    const cursor = [...model.cursor];
+    for (const [role, view, at] of [
+      ["rows", rows, cell[1] + down],
+      ["columns", columns, cell[2] + across],
+    ] as const) {
+      const [axis, position] = [
+        model.layout.axisOf(role),
+        Math.max(0, Math.min(view.size - 1, at)),
+      ];
+      if (axis < 0) continue;
+      cursor[axis] = model.layout.indexAt(axis, position);
+      view.moveTo(
+        Math.min(position, Math.max(view.start, position + 1 - view.pixels / view.scale)),
+      );
+    }
+    [model.cursor, this.#pointer, this.#announced] = [cursor, undefined, true];
+    model.tell("cursor");
+    this.refresh();
+    this.onSteer();
+    return true;
   }
 
   reset(): void {
@@ -168,6 +204,7 @@ export class Pane implements Steerable {
     const full = new Array<number | null>(model.setup.rank).fill(0);
     for (const [at, axis] of model.setup.axes.entries()) full[axis] = model.cursor[at] ?? null;
     model.session.link.state?.set("clicked", full);
+    model.tell("cursor");
     this.#redraw();
   }
 
@@ -292,7 +329,11 @@ export class Pane implements Steerable {
         context.clip();
       }
       if (view.isLine) paintLine(context, layer, panel, view, model.setup, this.#range);
-      else paintHeatmap(context, layers, panel, view, model.layout.axisOf("colour") < 0);
+      else
+        paintHeatmap(context, layers, panel, view, {
+          numbers: model.layout.axisOf("colour") < 0,
+          isImage: model.isImage,
+        });
       for (const cell of view.isLine ? [] : [cursor, hovered]) {
         if (cell?.[0] === panel) outline(context, cell[1], cell[2], view);
       }

@@ -23,7 +23,8 @@ export function linkPanels(
   const [across, down] = [(width + gap) / columns, (height + gap) / rows];
   const frame = h("div", {
     class: "nbt-open-panel",
-    style: "position:absolute;outline:2px solid #2f6fb7;border-radius:1px;pointer-events:none",
+    style:
+      "position:absolute;outline:2px solid #3d8bf2;box-shadow:0 0 0 3px rgba(255,255,255,.75);border-radius:1px;pointer-events:none",
   });
   picture.append(frame);
   Object.assign(picture.style, { position: "relative", cursor: "pointer", width: "fit-content" });

@@ -130,6 +130,7 @@ export function showPicture(model: Model): void {
     if (figure.clientWidth && Math.abs(room() - lastRoom) > 8) {
       lastRoom = room();
       build();
+      model.tell("width");
     }
   });
   let lastRoom = room();

@@ -2,8 +2,8 @@ import type { Selection } from "../../messages.ts";
 import { button, choice, h, prepareCanvas } from "../common/dom.ts";
 import { latest } from "../common/latest.ts";
 import { markOf } from "./colour.ts";
-import { shapeOf, UNREAD } from "./engine.ts";
-import { absolute, type Window } from "./layout.ts";
+import { shapeOf, UNREAD, unpackTile } from "./engine.ts";
+import { absolute, Layout, type Window } from "./layout.ts";
 import type { Model } from "./model.ts";
 import { inUnits } from "./numbers.ts";
 import { scope } from "./scope.ts";
@@ -13,6 +13,7 @@ type Kind = "magnitude" | "max" | "mean" | "rms";
 const [WIDTH, HEIGHT, RANKED] = [260, 44, 5];
 // A longer axis is profiled in blocks, and each of the top ones is then searched for its index.
 const MOST_POINTS = 2 ** 16;
+const one = (start: number) => ({ start, stop: start + 1 });
 
 /** For each shown axis: the rest of the selection reduced onto it, and its top indices. */
 export function profilesPanel(model: Model): HTMLElement {
@@ -61,13 +62,13 @@ async function profile(
   const { layout, setup, engine } = model;
   const [selection, name] = [select(), setup.dims[axis] ?? ""];
   const average = kind === "mean" || kind === "rms" ? kind : null;
-  const { count } = layout.use(axis);
-  const block = Math.ceil(count / MOST_POINTS);
-  const cells = await engine.tile({
-    ...selection,
-    pool: shapeOf(selection).with(axis, block),
-    average,
-  });
+  // A page that was saved pooled has the profiles of the whole tensor, at its own indices.
+  const saved = setup.local?.whole?.profiles[axis];
+  const [{ count }, factor] = [layout.use(axis), model.factors[axis] ?? 1];
+  const block = saved?.block ?? Math.ceil(count / MOST_POINTS);
+  const cells = saved
+    ? await unpackTile(saved[average ?? "extremes"])
+    : await engine.tile({ ...selection, pool: shapeOf(selection).with(axis, block), average });
   if (!cells) return h("div");
   const fill = setup.spread.fillBelow ?? -Infinity;
   const values = Array.from(cells.high, (high, at) => {
@@ -92,8 +93,12 @@ async function profile(
     WIDTH / values.length,
   ];
   const base = values.some((value) => value < 0) ? HEIGHT / 2 : HEIGHT;
-  values.forEach((value, at) => {
-    const mark = cells.flags[at] ? markOf(cells.flags[at] ?? 0, 0, setup) : undefined;
+  const markAt = (at: number) =>
+    cells.flags[at] ? markOf(cells.flags[at] ?? 0, 0, setup) : undefined;
+  const marked = [...values.keys()].filter((at) => markAt(at) !== undefined);
+  // Marks come again at the end, since many points share a pixel.
+  [...values.keys(), ...marked].forEach((at) => {
+    const [value = 0, mark] = [values[at], markAt(at)];
     if (!context) return;
     context.fillStyle = mark === null ? setup.marks.unstored : (mark ?? setup.marks.ink);
     const [from, height] = mark === undefined ? [base, (-value / reach) * base] : [0, HEIGHT];
@@ -106,17 +111,23 @@ async function profile(
   });
 
   const ranking = top.map(async (at) => {
-    const part = select({
-      [axis]: { start: at * block, stop: Math.min(count, (at + 1) * block) },
-    });
-    const peak = async () =>
-      absolute(
-        part,
-        (await engine.largest({ ...part, most: 1 }))?.[0]?.index ?? part.start.map(() => 0),
-      );
-    const index = block > 1 ? ((await peak())[axis] ?? 0) : layout.indexAt(axis, at);
-    const label = model.label(axis, index);
-    const place = `${index * (model.factors[axis] ?? 1)}${label === undefined ? "" : ` “${label}”`}`;
+    const part = saved
+      ? new Layout(setup.shape).selection({ [axis]: one(Math.floor((at * block) / factor)) }, true)
+      : select({ [axis]: { start: at * block, stop: Math.min(count, (at + 1) * block) } });
+    const peak = async () => {
+      const index =
+        kind === "max"
+          ? (await engine.stats({ ...part, exact: true }))?.argmax
+          : (await engine.largest({ ...part, most: 1 }))?.[0]?.index;
+      return absolute(part, index ?? part.start.map(() => 0));
+    };
+    const index = saved
+      ? at * block
+      : block > 1
+        ? ((await peak())[axis] ?? 0)
+        : layout.indexAt(axis, at);
+    const label = model.original.labels[axis]?.[index];
+    const place = `${index}${label === undefined ? "" : ` “${label}”`}`;
     const item = button("", `${name} ${place}`, async () => model.jumpTo(await peak()));
     item.append(
       h("b", {}, place),
@@ -126,7 +137,7 @@ async function profile(
     return item;
   });
   const partial = cells.flags.some((flags) => flags & UNREAD) ? " (partly read)" : "";
-  const title = `along ${name}${block > 1 ? `, in blocks of ${block}` : ""}${partial}`;
+  const title = `along ${name}${block > 1 ? `, in blocks of ${block}` : ""}${partial}${saved ? ", of the whole tensor" : ""}`;
   const list = h(
     "div",
     { class: "row ranking", "aria-label": `top of ${name}` },

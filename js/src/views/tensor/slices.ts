@@ -75,20 +75,22 @@ export function writeSlices(
 }
 
 /** Python that gives the selected values, with their axes in the tensor's own order. */
-export function expression(selection: Selection, setup: Setup): string {
+export function expression(selection: Selection, code: string, setup: Setup): string {
   const { start, count, step, reduced, reduction } = selection;
   const kept = count.flatMap((length, axis) => (length > 1 || reduced[axis] ? [axis] : []));
   const among = (test: (axis: number) => unknown) =>
     kept.flatMap((axis, at) => (test(axis) ? [at] : []));
   const tuple = (axes: number[]) => (axes.length > 1 ? `(${axes.join(", ")})` : String(axes[0]));
   const over = among((axis) => reduced[axis]);
+  // Reductions are taken in float64: half precision overflows, and so does abs of an int8.
+  const magnitudes = (x: string) => (setup.magnitudes ? `abs(${x})` : x);
   if (setup.library === "numpy") {
-    const x = setup.name + writeSlices(selection, setup);
-    const axis = `axis=${tuple(over)}`;
+    const x = code + writeSlices(selection, setup);
+    const [real, axis] = [`${magnitudes(x)}.astype(float)`, `axis=${tuple(over)}`];
     const forms = {
-      mean: `${x}.mean(${axis})`,
-      max: `abs(${x}).max(${axis})`,
-      rms: `(${x}.astype(float) ** 2).mean(${axis}) ** 0.5`,
+      mean: `${real}.mean(${axis})`,
+      max: `abs(${real}).max(${axis})`,
+      rms: `(${real} ** 2).mean(${axis}) ** 0.5`,
     };
     return over.length ? forms[reduction] : x;
   }
@@ -100,10 +102,8 @@ export function expression(selection: Selection, setup: Setup): string {
   };
   const flipped = among((axis) => (step[axis] ?? 1) < 0);
   const x =
-    setup.name +
-    writeSlices(forwards, setup) +
-    (flipped.length ? `.flip(${flipped.join(", ")})` : "");
-  const [real, dim] = [setup.spread.whole ? `${x}.double()` : x, `dim=${tuple(over)}`];
+    code + writeSlices(forwards, setup) + (flipped.length ? `.flip(${flipped.join(", ")})` : "");
+  const [real, dim] = [`${magnitudes(x)}.double()`, `dim=${tuple(over)}`];
   const forms = {
     mean: `${real}.mean(${dim})`,
     max: `${real}.abs().amax(${dim})`,

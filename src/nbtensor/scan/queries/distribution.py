@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nbtensor.scan.dense import SAMPLE_SIZE
 from nbtensor.scan.queries.chunks import Chunk, exceeds, magnitudes, visit_chunks
 from nbtensor.scan.start import start_scan
 from nbtensor.scan.summaries.spread import Spread
@@ -66,7 +67,7 @@ def _rank(quantile: float, count: int) -> int:
 def distribution(
     values: Values, spread: Spread, seconds: float | None, *, exact: bool
 ) -> Distribution | None:
-    scan = start_scan(values, values.shape).run(None if exact else seconds)
+    scan = start_scan(values, values.shape, sample_size=SAMPLE_SIZE).run(None if exact else seconds)
     sample, tile = scan.sample(), scan.tile()
     ordered = np.sort(spread.units.scaled(sample))
     ordered = ordered[ordered >= spread.fill_below]
@@ -86,7 +87,9 @@ def distribution(
     return _counted(values, spread, result, ordered) if exact and not result.exact else result
 
 
-def _counted(values: Values, spread: Spread, rough: Distribution, ordered: Array) -> Distribution:
+def _counted(
+    values: Values, spread: Spread, rough: Distribution, ordered: Array, bracket: float = _BRACKET
+) -> Distribution:
     def near(share: float) -> float:
         return (
             float(ordered[_rank(share, ordered.size)])
@@ -94,7 +97,7 @@ def _counted(values: Values, spread: Spread, rough: Distribution, ordered: Array
             else (share - 0.5) * math.inf
         )
 
-    brackets = [(near(each - _BRACKET), near(each + _BRACKET)) for each in QUANTILES]
+    brackets = [(near(each - bracket), near(each + bracket)) for each in QUANTILES]
     below = [0] * len(brackets)
     inside: list[list[tuple[Array, Array]]] = [[] for _ in brackets]
     kept = [0] * len(brackets)
@@ -123,4 +126,6 @@ def _counted(values: Values, spread: Spread, rough: Distribution, ordered: Array
         found = kept[at] <= _MOST_CANDIDATES and 0 <= rank < times.sum()
         place = np.searchsorted(times[order].cumsum(), rank, "right")
         quantiles.append(float(candidates[order[place]]) if found else None)
+    if None in quantiles and max(kept) <= _MOST_CANDIDATES and bracket < 1:
+        return _counted(values, spread, rough, ordered, 4 * bracket)
     return Distribution(rough.low, rough.high, counts, quantiles, lost, total, exact=True)

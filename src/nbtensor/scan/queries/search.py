@@ -19,15 +19,25 @@ def _after(indices: Array, cursor: Array) -> Array:
 
 
 def find_next(
-    values: Values, cursor: Index | None, *, backwards: bool, threshold: float | None
+    values: Values,
+    cursor: Index | None,
+    *,
+    backwards: bool,
+    threshold: float | None,
+    masked: bool = False,
 ) -> Index | None:
-    """The nearest value past ``cursor`` beyond ±``threshold``; without one, NaN or infinite."""
+    """The nearest value past ``cursor`` beyond ±``threshold``; without one, NaN or infinite.
+
+    If ``masked``, -inf is the fill of a mask, and is passed over.
+    """
     sign = -1 if backwards else 1
     found: list[list[int]] = []
 
     def search(read: Chunk) -> bool:
         chunk, locate = read
         hits = ~np.isfinite(chunk) if threshold is None else exceeds(magnitudes(chunk), threshold)
+        if masked:
+            hits &= chunk != -np.inf
         indices = sign * locate(np.flatnonzero(hits))
         if cursor is not None:
             indices = indices[_after(indices, sign * np.array(cursor))]

@@ -65,7 +65,7 @@ def _sign_matters(mosaic: Mosaic, tile: Tile, spread: Spread, ordered: Array) ->
     block = math.prod(mosaic.pool)
     if block == 1 or spread.sparse or not ordered.size:
         return False
-    fill, negative = spread.units.scaled(ordered).searchsorted([spread.fill_below, 0])
+    fill, negative = spread.units.scaled(ordered).searchsorted([spread.fill_below, 0]).tolist()
     share = (negative - fill) / max(1, ordered.size - fill)
     low, high, usable = spread.extremes(tile)
     mixed = np.count_nonzero((low < 0) & (high > 0)) / max(1, np.count_nonzero(usable))

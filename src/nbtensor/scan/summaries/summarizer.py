@@ -35,15 +35,15 @@ class ScanResult:
 class Summarizer:
     """Reads a source, in one go or a little at a time."""
 
-    def __init__(self, source: Source, *, drawn: bool = True) -> None:
+    def __init__(self, source: Source, *, drawn: bool = True, width: int = mosaic.WIDTH) -> None:
         self._source = source
         self._scan = None
         # One number needs no scan, unless it is to be drawn.
         single = source.values and source.values.size == 1 and not source.parts
         self._is_single = single and not drawn
         if source.values and source.values.size and not self._is_single:
-            # Outliers are told from the mosaic, so all callers must use one and the same.
-            self._mosaic = mosaic.plan(source.values.shape)
+            # Outliers are told from the mosaic, so a table needs the one that a card would draw.
+            self._mosaic = mosaic.plan(source.values.shape, width=width)
             self._scan = start_scan(source.values, self._mosaic.pool)
         self._parts = {name: Summarizer(source.part(name)) for name in source.parts}
         self._gradient = Summarizer(source.gradient, drawn=drawn) if source.gradient else None

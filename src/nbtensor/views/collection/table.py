@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nbtensor.containers.collection_scan import CollectionScan, Entry
+from nbtensor.containers.layers import Architecture, Role
 from nbtensor.containers.triage import assign_findings
 from nbtensor.core.errors import DataGoneError
 from nbtensor.core.numbers import clip, format_bytes, format_count, plural
@@ -15,17 +16,17 @@ from nbtensor.core.summary import Finding, Summary
 from nbtensor.files.contents import FileContents
 from nbtensor.live import host
 from nbtensor.live.protocol import Responder
-from nbtensor.render import markup
-from nbtensor.render.table import Table
-from nbtensor.sources import is_a
-from nbtensor.sources.safe_repr import is_safe_to_print
+from nbtensor.render.table import Table, outline_text
+from nbtensor.render.text import metadata_words, type_text
+from nbtensor.views.collection.listings import Listings
+from nbtensor.views.collection.outline import is_count, layer_columns, outline_of, parameter_facts
 from nbtensor.views.files import unread_findings
 from nbtensor.views.table.columns import tensor_columns
 from nbtensor.views.table.presenter import TablePresenter
 from nbtensor.views.tensor.card import Style
 from nbtensor.views.tensor.responder import TensorResponder
 
-_MOST_MODULES, _LONGEST_STRUCTURE = 5000, 6000
+_LONGEST_OUTLINE = 6000
 _UNREAD = Finding("unread", "info", "not read")
 
 
@@ -35,75 +36,97 @@ class _Row(NamedTuple):
     findings: tuple[Finding, ...]
     summary: Summary | None
     histogram: tuple[int, ...]
+    is_tied: bool
+    # How many of its values are a module's parameters, and how many of those train.
+    parameters: int
+    trainable: int
 
 
-def _row(entry: Entry) -> _Row:
-    note = entry.tiny or (entry.summary and entry.summary.unreadable)
+def _row(entry: Entry, role: Role | None, *, is_listed: bool) -> _Row:
+    summary, text = entry.summary, entry.text
+    note = (not is_listed and entry.tiny) or (summary and summary.unreadable)
     notes = (Finding("note", "info", note),) if note else ()
-    if entry.text is None and not (entry.is_read or entry.tied_to or entry.findings or notes):
+    if text is None and not (entry.is_read or entry.tied_to or entry.findings or notes):
         notes = (_UNREAD,)
-    return _Row(entry.path, entry.text, entry.findings + notes, entry.summary, entry.histogram)
-
-
-def _variable_holding(x: Any) -> str:
-    variables = list(getattr(host.shell(), "user_ns", {}).items())
-    return next((name for name, value in variables if value is x and name[:1] != "_"), "x")
-
-
-def _prints_in_its_own_way(layer: Any) -> bool:
-    methods = (layer.__repr__, layer.extra_repr)
-    return not all(str(getattr(each, "__module__", "")).startswith("torch.") for each in methods)
-
-
-def _structure(x: Any) -> str:
-    """What a module would have printed."""
-    if not is_a(x, "torch.nn", "Module"):
-        return ""
-    if any(number > _MOST_MODULES for number, _ in enumerate(x.modules())):
-        return ""
-    # torch's own layers print no values.
-    own = (each for each in x.modules() if _prints_in_its_own_way(type(each)))
-    if not all(map(is_safe_to_print, own)):
-        return ""
-    try:
-        text = clip(repr(x), _LONGEST_STRUCTURE)
-    except RecursionError:
-        return ""
-    while markup.stored_bytes(html := markup.preformatted(text)) > 2 * _LONGEST_STRUCTURE:
-        text = clip(text, len(text) // 2)
-    return markup.section("modules", html, is_open=False)
+    if is_listed and summary and not summary.gradient:
+        text = " · ".join([type_text(summary), *metadata_words(summary, size=False)])
+    is_counted = summary and role in ("trainable", "frozen") and not entry.tied_to
+    count = _values_in(summary) if summary and is_counted else 0
+    return _Row(
+        entry.path,
+        text,
+        entry.findings + notes,
+        summary,
+        entry.histogram,
+        bool(entry.tied_to),
+        count,
+        count if role == "trainable" else 0,
+    )
 
 
 class CollectionTable(TablePresenter):
-    def __init__(self, x: Any, style: Style, seconds: float | None) -> None:
+    def __init__(
+        self, x: Any, style: Style, seconds: float | None, *, is_result: bool = False
+    ) -> None:
         self._style, self._kind = style, type(x).__name__
-        named = style.name and style.name.isidentifier()
-        self._root = style.name if named and style.name else _variable_holding(x)
-        self._structure = _structure(x)
+        self._root, self._loaded = host.code_for(x, style.name, is_result=is_result), {}
         self._remarks = [clip(style.message, 600)] if style.message else []
         self._unread_files: list[Finding] = []
         if isinstance(x, FileContents):
             self._root, self._unread_files = f"nbtensor.load({str(x.path)!r})", unread_findings(x)
+            self._loaded = {
+                name: "torch" if a.for_torch else "numpy" for name, a in x.tensors.items()
+            }
             if others := [name for name in x.skipped if name not in x.unread]:
                 self._remarks.append(f"skipped {clip(', '.join(others), 400)}")
         # The rest of a budget is for the card.
-        self.scan = CollectionScan(x, seconds and seconds * 0.5).run(seconds and seconds * 0.6)
-        self.done = self.scan.done
+        listings = Listings(style)
+        self.scan = CollectionScan(x, seconds and seconds * 0.5, listings.as_array)
+        self.done = self.scan.run(seconds and seconds * 0.6).done
+        self._made = listings.made
+        self._is_file = isinstance(x, FileContents)
+        self._architecture = Architecture.of(x, self.scan.entries) if self.scan.complete else None
+        self._listings = (
+            {} if self._architecture or self._is_file else listings.of(self.scan.entries)
+        )
 
     def build(self) -> Table:
         scan, style = self.scan, self._style
         assign_findings(scan.tensors)
         summaries = [each.summary for each in scan.tensors if each.summary]
-        columns, shared = tensor_columns(summaries, style.precision)
-        return Table(
-            clip(style.name or self._kind, 120),
-            [*self._totals(), *shared],
-            self._findings(),
+        telling = [each for each in summaries if not (self._architecture and is_count(each))]
+        columns, shared = tensor_columns(telling, style.precision)
+        roles = self._architecture.roles if self._architecture else {}
+        rows = [
+            _row(entry, roles.get(number), is_listed=number in self._listings)
+            for number, entry in enumerate(scan.entries)
+        ]
+        title, findings = clip(style.name or self._kind, 120), self._findings()
+        table = Table(
+            title,
+            self._totals(),
+            findings,
             columns,
-            [_row(entry) for entry in scan.entries],
+            rows,
             self._remarks,
-            below=self._structure,
+            shared=shared,
+            listings=self._listings,
         )
+        if self._architecture is None:
+            return table
+        root, (count, *_, size) = self._architecture.root, [*table.facts, ""][:3]
+        facts = parameter_facts(rows) if len(summaries) == len(scan.tensors) else []
+        return replace(
+            table,
+            title=title if style.name else root.words,
+            facts=[*facts, count, size] if facts else table.facts,
+            columns=layer_columns(columns, rows),
+            outline=outline_of(root, rows),
+        )
+
+    def text(self) -> str:
+        layers = clip(outline_text(self.table), _LONGEST_OUTLINE) if self.table.outline else None
+        return "\n\n".join(filter(None, [super().text(), layers]))
 
     def _totals(self) -> list[str]:
         tensors = self.scan.tensors
@@ -147,11 +170,18 @@ class CollectionTable(TablePresenter):
         source = self.scan.source_of(entry)
         if source is None:
             raise DataGoneError("the tensor has been freed")
-        style = replace(self._style, name=entry.path, message=None, detail="card")
+        style = replace(self._style, name=entry.path, message=None, detail="card", vocabulary=None)
+        code = self.code(number) if entry.path not in self._made else None
+        style = replace(style, code=code, library=self._loaded.get(str(entry.place)))
+        # Its numbers are in its row already.
+        style = replace(style, always_drawn=number in self._listings)
         return TensorResponder.of(source, style, is_copy=self.is_copy)
 
-    def code(self, number: int) -> str:
-        return self.scan.entries[number].place.code(self._root)
+    def code(self, number: int) -> str | None:
+        place = self.scan.entries[number].place
+        if self._is_file:
+            return place.code(str(self._root)) if str(place) in self._loaded else None
+        return self._root and place.code(self._root)
 
     def read_on(self, seconds: float) -> float:
         self.done = self.scan.run(seconds).done

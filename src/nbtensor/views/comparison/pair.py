@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from nbtensor.comparison import text as words
@@ -107,7 +106,7 @@ class PairPresenter(Presenter):
     def _draw(self, side: str, source: Source) -> str:
         assert source.values
         width = mosaic.WIDTH if len(source.values.shape) == 1 else _PANE_WIDTH
-        result = Summarizer(source, partial(mosaic.plan, width=width)).run().result()
+        result = Summarizer(source, width=width).run().result()
         assert result.overview
         figure = overview_figure(source, result.overview, self._style.colormap, _PANE_BYTES)
         self._drawn[side] = result, Card(CardText(result.summary), figure=figure)

@@ -13,6 +13,7 @@ from nbtensor.pictures import histogram
 from nbtensor.render import markup
 from nbtensor.render.table import Column
 from nbtensor.render.table_card import PICTURE_PIXELS
+from nbtensor.render.text import is_discrete
 
 
 def shape_text(shape: Sequence[int | None]) -> str:
@@ -35,6 +36,7 @@ def _picture(counts: tuple[int, ...]) -> str:
 
 def _std(summary: Summary) -> Any:
     spread = summary.stats and summary.stats.count > 1 and not summary.time_range
+    spread = spread and not is_discrete(summary)
     return summary.stats.std if spread and summary.stats else None
 
 
@@ -64,7 +66,7 @@ def tensor_columns(summaries: Sequence[Summary], precision: int) -> tuple[list[C
         else:
             shared += [clip(text, 60) for text in found]
     columns += [
-        Column("size", _of_summary(lambda summary: summary.nbytes), format_bytes, sum),
+        Column("size", _of_summary(lambda summary: summary.nbytes), format_bytes, sum, adds=True),
         Column("values", lambda row: row.histogram or None, _picture, kind="picture"),
         Column("std", _of_summary(_std), number),
         Column("max |x|", _of_summary(largest_magnitude), number, max),

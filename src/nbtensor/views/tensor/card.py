@@ -4,24 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
+from nbtensor.core.excerpt import Excerpt, Shown
 from nbtensor.core.imaging import ImageAxes
 from nbtensor.core.names import AxisNames
 from nbtensor.core.numbers import clip, well_formed
 from nbtensor.core.options import STYLE_OPTIONS, options
 from nbtensor.core.summary import Summary
-from nbtensor.pictures import heatmap, histogram, images, line
+from nbtensor.pictures import heatmap, histogram, images, line, palette
 from nbtensor.render import markup
 from nbtensor.render.card import Card, CardText, Section, card_html, labelled_stats
 from nbtensor.render.element_grid import MOST_ROWS
 from nbtensor.render.figure import Figure, figure_html
-from nbtensor.render.values import excerpt_text
+from nbtensor.render.number_grid import numbers_html
+from nbtensor.render.text import tiny_values, value_writer
+from nbtensor.render.values import Listing, excerpt_text
 from nbtensor.scan.queries.lookup import excerpt_of, read_excerpt
 from nbtensor.scan.summaries.overview import Overview
 from nbtensor.scan.summaries.summarizer import ScanResult
 from nbtensor.sources.base import Source
 from nbtensor.views.tensor import sequences
+from nbtensor.views.tensor.tokens import Vocabulary, token_listing, vocabulary_of
 
 # The text and the HTML together, as a notebook file stores them.
 MOST_BYTES = 32_000
@@ -44,17 +49,45 @@ class Style:
     colormap: str
     names: AxisNames = field(default_factory=AxisNames)
     imaging: ImageAxes | None = None
+    vocabulary: Vocabulary | None = None
+    # Whether there is a picture even where the numbers or the tokens are listed.
+    always_drawn: bool = False
+    # Python that gives the tensor, and the library whose syntax that takes if it is not its own.
+    code: str | None = None
+    library: str | None = None
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Style:
         words: Any = {
             key: given.get(key) and well_formed(str(given[key])) for key in ("name", "message")
         }
+        if "tokenizer" in given:
+            words["vocabulary"] = vocabulary_of(given["tokenizer"])
         return cls(**words, **{key: given.get(key, getattr(options, key)) for key in STYLE_OPTIONS})
 
 
 def saved_bytes(card: Card) -> int:
     return markup.stored_bytes(card.words.text + card_html(card))
+
+
+def listing_of(
+    source: Source, summary: Summary, style: Style, excerpt: Shown | None, most_tokens: int
+) -> Listing | None:
+    """Tokens if there is a tokenizer; or else the numbers, if all fit and one line won't do."""
+    if style.vocabulary:
+        return token_listing(source, style.vocabulary, most_tokens)
+    if not (isinstance(excerpt, Excerpt) and excerpt.complete and excerpt.values and excerpt.ends):
+        return None
+    if summary.stats is None or summary.time_range or style.imaging:
+        return None
+    is_line = len(source.axes.kept) < 2 or style.detail == "line"
+    if is_line and not style.names.labels and tiny_values(summary, excerpt, style.precision):
+        return None
+    colormap = None if style.colormap == "auto" else partial(palette.colour_at, style.colormap)
+    return Listing(
+        excerpt_text(excerpt, value_writer(summary, style.precision)),
+        numbers_html(excerpt, summary, style.precision, style.names, colormap),
+    )
 
 
 def text_card(source: Source, summary: Summary, style: Style) -> tuple[Card, int]:
@@ -69,12 +102,18 @@ def text_card(source: Source, summary: Summary, style: Style) -> tuple[Card, int
         max_values = min(max_values, MOST_ROWS)
     while True:
         excerpt = read_excerpt(source, max_values)
-        card = Card(CardText(summary, name, message, style.detail, style.precision, excerpt))
+        listing = listing_of(source, summary, style, excerpt, max_values)
+        words = CardText(summary, name, message, style.detail, style.precision, excerpt, listing)
+        card = Card(words)
         if source.codes and max_values:
             codes = excerpt_text(excerpt_of(source.codes, source.grid, max_values), str)
             card = replace(card, sections=(Section("codes", markup.preformatted(codes)),))
         size = saved_bytes(card)
-        if size <= _MOST_BYTES_WITHOUT_PICTURE or not max_values:
+        is_alone = listing and not (style.always_drawn or source.parts or source.gradient)
+        if (
+            size <= (MOST_BYTES - 500 if is_alone else _MOST_BYTES_WITHOUT_PICTURE)
+            or not max_values
+        ):
             return card, size
         max_values = max_values * 2 // 3
 
@@ -86,27 +125,41 @@ def picture_card(
     overview = result.overview
     if overview is None or card.words.tiny:
         return card
-    if overview.histogram:
+    is_listed = card.words.listing and not style.always_drawn
+    if overview.histogram and not is_listed:
         card = replace(card, histogram=histogram.draw(overview.histogram), sampled=overview.sampled)
     if style.detail == "line":
         return card
     # What only adds to the main picture is left out of a card that has no room for it.
-    for pictures in (True, False) if result.others or source.lod else ():
+    for pictures in (True, False) if result.others or (source.lod and not is_listed) else ():
         fuller = _with_extras(card, source, result, style, seconds, pictures=pictures)
-        room = MOST_BYTES - 1000 if fuller.tree else _MOST_BYTES_WITHOUT_PICTURE + 3000
+        room = MOST_BYTES - 1000 if fuller.tree or is_listed else _MOST_BYTES_WITHOUT_PICTURE + 3000
         if (size := saved_bytes(fuller)) <= room or not pictures:
             card = fuller
             break
-    if card.tree:
+    if card.tree or is_listed:
         return card
-    room = (MOST_BYTES - size - _AROUND_THE_PICTURE) * 3 // 4
+    labels = _picture_labels(source, style)
+    label_bytes = sum(
+        markup.stored_bytes(markup.escape(each[:14])) + 90 for each in labels[0] + labels[1]
+    )
+    if label_bytes > (MOST_BYTES - size) // 2:
+        labels, label_bytes = ((), ()), 0
+    room = (MOST_BYTES - size - label_bytes - _AROUND_THE_PICTURE) * 3 // 4
     if style.imaging and source.values:
         figure = images.draw(source.values, style.imaging, overview.spread, style.colormap, room)
     else:
         figure = overview_figure(source, overview, style.colormap, room)
     if result.summary.magnitude:
         figure = replace(figure, caption=f"magnitude; {figure.caption}")
-    return replace(card, figure=figure)
+    return replace(card, figure=replace(figure, labels=labels))
+
+
+def _picture_labels(source: Source, style: Style) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    if len(source.axes.kept) != 2 or source.lod:
+        return (), ()
+    rows, columns = (style.names.labels.get(axis, ()) for axis in source.axes.kept)
+    return rows, columns
 
 
 def _with_extras(
@@ -130,7 +183,11 @@ def _with_extras(
         html = (
             "" if name == "gradient" else markup.row(labelled_stats(other.summary, style.precision))
         )
-        if pictures:
+        part = source.gradient if name == "gradient" else source.part(name)
+        if pictures and card.words.listing and not style.vocabulary and part:
+            excerpt = read_excerpt(part, style.max_values)
+            html += (listing_of(part, other.summary, style, excerpt, 0) or Listing("", "")).html
+        elif pictures:
             figure = overview_figure(source, other.overview, style.colormap, _SIDE_PICTURE_BYTES)
             html += figure_html(figure, "")
         sections.append(Section(name, markup.tag("div", html), f"nbt-child-{name}"))

@@ -8,6 +8,7 @@ from typing import Any
 from nbtensor.core.imaging import ImageAxes, per_channel
 from nbtensor.core.names import AxisNames
 from nbtensor.core.options import STYLE_OPTIONS
+from nbtensor.live import host
 from nbtensor.live.delivery import Hold, Presenter
 from nbtensor.render.card import Card, card_content
 from nbtensor.scan.summaries.summarizer import Summarizer
@@ -16,17 +17,21 @@ from nbtensor.sources.base import Source
 from nbtensor.views.progress_bar import progress_bar
 from nbtensor.views.tensor.card import Style, picture_card, text_card
 from nbtensor.views.tensor.responder import TensorResponder, can_live
+from nbtensor.views.tensor.tokens import why_no_tokens
 
 
-def prepare(x: Any, given: dict[str, Any]) -> tuple[Source, Style]:
+def prepare(x: Any, given: dict[str, Any], *, is_result: bool = False) -> tuple[Source, Style]:
     source = describe(x, lod=given.get("lod"), lengths=given.get("lengths"))
+    style = replace(Style.of(given), code=host.code_for(x, given.get("name"), is_result=is_result))
     if not (source.names.dims or given.keys() - {"name", "message", *STYLE_OPTIONS}):
-        return source, Style.of(given)
+        return source, style
+    if style.vocabulary and (reason := why_no_tokens(source)):
+        raise ValueError(reason)
     dims, shape = given.get("dims", source.names.dims or None), source.metadata.shape or ()
     names = AxisNames.parse(dims, given.get("labels"), shape)
     names = replace(names, labels={**source.names.labels, **names.labels})
     source = replace(source, metadata=replace(source.metadata, dims=names.dims))
-    return source, replace(Style.of(given), names=names, imaging=_imaging(source, given))
+    return source, replace(style, names=names, imaging=_imaging(source, given))
 
 
 def _imaging(source: Source, given: dict[str, Any]) -> ImageAxes | None:
@@ -36,7 +41,7 @@ def _imaging(source: Source, given: dict[str, Any]) -> ImageAxes | None:
             raise ValueError("mean and std go with image=True")
         return None
     dense = source.values and not (source.lod or source.metadata.layout.startswith("sparse"))
-    imaging = ImageAxes.guess(source.values.shape) if dense and source.values else None
+    imaging = ImageAxes.of(source.grid, source.metadata.dims) if dense else None
     if imaging is None:
         raise ValueError("an image is a dense tensor of 2 to 4 axes: HW, CHW or HWC, or a batch")
     if not normalised:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from nbtensor.core.errors import BadRequestError
@@ -23,10 +24,17 @@ from nbtensor.views.tensor.tiles import Tiles
 _FINISH_STEP_SECONDS = 0.2
 # Findings, geometry and Python's own overhead.
 _BASE_BYTES = 4096
+_ATTRIBUTES = {"gradient": ".grad", "real": ".real", "imaginary": ".imag"}
+
+
+def _is_only_listed(card: Card) -> bool:
+    return bool(
+        card.words.listing and card.words.detail != "line" and not (card.figure or card.tree)
+    )
 
 
 def can_live(card: Card) -> bool:
-    return bool(card.figure or card.tree)
+    return bool(card.figure or card.tree or _is_only_listed(card))
 
 
 class TensorResponder(Responder):
@@ -57,15 +65,18 @@ class TensorResponder(Responder):
         self._tiles: Tiles | None = None
         if overview and card.figure:
             digits = value_digits(summary, 3)
-            self._tiles = Tiles(self._source, overview, digits, is_copy=self._is_copy)
+            self._tiles = Tiles(
+                self._source, overview, digits, self._style.precision, is_copy=self._is_copy
+            )
             self._drawn = card.figure.mosaic
+        self._is_only_listed = _is_only_listed(card)
         self._places = [self._place(finding) for finding in summary.findings]
         self._unfinished = bool(summary.unread or (summary.gradient and summary.gradient.unread))
 
     def _place(self, finding: Finding) -> messages.Place | None:
         """Where a click on a finding leads: through which children, to which index."""
         source, index, children = self._source, finding.index, []
-        if index is None:
+        if index is None or (self._is_only_listed and not finding.kind.startswith("gradient")):
             return None
         if finding.kind.startswith("gradient") and source.gradient:
             source = source.gradient
@@ -88,12 +99,28 @@ class TensorResponder(Responder):
 
     def methods(self) -> messages.Methods:
         own: messages.Methods = {"open": lambda _: self.info(), "finish": self._finish}
+        own["draw"] = self._draw
         if self._source.lod and self._overview:
             own["nodes"] = self._nodes
         return {**own, **self._tiles.methods()} if self._tiles else own
 
     def saved_answers(self) -> list[Answer]:
-        return [("open", {}, self.info(saving=True))]
+        answers: list[Answer] = [("open", {}, self.info(saving=True))]
+        if self._is_only_listed:
+            self._draw({})
+            answers.append(("draw", {}, self.info(saving=True)))
+        return answers
+
+    def _draw(self, _params: messages.Nothing) -> messages.TensorInfo:
+        """Gives a card of numbers or tokens a picture, and with it the explorer."""
+        self._style = replace(self._style, always_drawn=True)
+        self._redraw(Summarizer(self._source).run(options.time_budget).result())
+        return self.info()
+
+    def _redraw(self, result: ScanResult) -> None:
+        card = picture_card(self._source, result, self._style)
+        self._adopt(result, card)
+        self._new_card = card_html(card)
 
     def info(self, *, saving: bool = False, pushing: bool = False) -> messages.TensorInfo:
         """A saved page can ask nothing more, and a widget is pushed its values if they are few."""
@@ -108,11 +135,14 @@ class TensorResponder(Responder):
             sends = saving or ((self._is_copy or pushing) and not self._source.is_lazy)
             local = local_values(self._source, self._overview, saving=saving) if sends else None
             picture["local"], picture["current"] = local, not (self._is_copy or local)
+            if local and math.prod(local["pool"]) > 1:
+                local["whole"] = self._tiles.about_the_whole()
         return {
             "kind": "tensor",
             "card": self._new_card,
             "picture": picture,
-            "sequences": lod.sequences if lod else 0,
+            "drawable": self._is_only_listed,
+            "sequences": lod.sequences if lod and not self._is_only_listed else 0,
             "findings": self._places,
             "unfinished": self._unfinished,
         }
@@ -129,6 +159,9 @@ class TensorResponder(Responder):
     def child(self, key: str) -> TensorResponder:
         source, name = self._child_source(key)
         style = replace(self._style, name=name, message=None, detail="card", imaging=None)
+        attribute = _ATTRIBUTES.get(key)
+        code = style.code + attribute if style.code and attribute else None
+        style = replace(style, code=code, vocabulary=style.vocabulary if key.isdecimal() else None)
         style = replace(style, names=AxisNames()) if key.isdecimal() else style
         return TensorResponder.of(source, style, is_copy=self._is_copy)
 
@@ -150,8 +183,5 @@ class TensorResponder(Responder):
         if not summarizer.run(_FINISH_STEP_SECONDS).done:
             self._finishing = summarizer
             return {"progress": summarizer.share_read, "done": False}
-        result = summarizer.result()
-        card = picture_card(self._source, result, self._style)
-        self._adopt(result, card)
-        self._new_card = card_html(card)
+        self._redraw(summarizer.result())
         return {"progress": 1, "done": True}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 
 from nbtensor.core.summary import Summary
 from nbtensor.pictures.strips import Strips
@@ -10,13 +11,14 @@ from nbtensor.render import markup
 from nbtensor.render.figure import caption_html, scale_html
 from nbtensor.render.markup import tag
 from nbtensor.render.sequence_tree import Tree
+from nbtensor.scan.queries.search import find_next
 from nbtensor.scan.start import start_scan
 from nbtensor.scan.summaries.overview import Overview
 from nbtensor.sources.base import Source
 
 # A tree with no more nodes than this shows every value, so its card needs no other picture.
 WHOLE_TREE_ROWS = 10
-_FIRST_ROWS, _MOST_NOTABLE, _PAGE_ROWS = 5, 3, 20
+_FIRST_ROWS, _MOST_NOTABLE, _PAGE_ROWS = 5, 4, 20
 
 
 def is_small(source: Source) -> bool:
@@ -43,10 +45,27 @@ class Sequences:
         style = "image-rendering:pixelated;margin-top:2px"
         return markup.image(self._strips.draw(tile, length), f"sequence {number}", style)
 
+    def _nonfinite(self, summary: Summary) -> Iterator[int]:
+        """The first sequences that have a NaN or an infinity, as far as there is time."""
+        stats, values, axes = summary.stats, self._source.values, self._source.axes
+        if not (values and stats and stats.first_nonfinite and 0 in axes.kept) or summary.unread:
+            return
+        number = self._source.in_sequence(stats.first_nonfinite)[0]
+        for _ in range(min(_MOST_NOTABLE, stats.nan + stats.posinf + stats.neginf) - 1):
+            yield number
+            end = (self._lod.rows_of(number)[1] - 1, *(size - 1 for size in values.shape[1:]))
+            is_late = self._deadline is not None and time.monotonic() > self._deadline
+            found = None if is_late else find_next(values, end, backwards=False, threshold=None)
+            if found is None:
+                return
+            number = self._lod.locate(found[0])[0]
+        yield number
+
     def tree(self, summary: Summary) -> str:
         """The first sequences and those with findings, beside the scale that they share."""
         own = (f for f in summary.findings if f.index and not f.kind.startswith("gradient"))
-        notable = [self._source.in_sequence(f.index)[0] for f in own if f.index][:_MOST_NOTABLE]
+        notable = [self._source.in_sequence(f.index)[0] for f in own if f.index]
+        notable = list(dict.fromkeys([*self._nonfinite(summary), *notable]))[:_MOST_NOTABLE]
         rows = WHOLE_TREE_ROWS if is_small(self._source) else _FIRST_ROWS
         everything = range(len(self._lod.levels[0]) - 1)
         nodes = Tree(self._lod, self._picture, rows, notable).html(0, everything, unfold=True)

@@ -49,14 +49,19 @@ def setup(source: Source, overview: Overview, drawn: Mosaic | None, style: Style
     if len(shape) == 1:
         size = [mosaic.LINE_HEIGHT, line.line_width(home.cells[0], home.pool[0])]
     names = style.names if not source.lod else type(style.names)()
-    imaging = None if spread.sparse else style.imaging or ImageAxes.guess(shape)
+    imaging = None if spread.sparse else style.imaging or ImageAxes.of(source.grid, names.dims)
     panels: messages.Panels | None = None
     if drawn:
         panels = {"pool": drawn.pool[:-2], "columns": drawn.columns, "gap": drawn.gap}
     maps = dict.fromkeys([*_AUTOMATIC, *COLORMAPS, style.colormap])
     return {
-        "name": style.name if style.name and style.name.isidentifier() else "x",
-        "library": source.metadata.library,
+        # Slicing these gives something else than what is shown.
+        "code": None
+        if source.lod or source.codes or source.scheme or spread.sparse
+        else style.code,
+        "library": style.library or source.metadata.library,
+        "magnitudes": bool(source.parts),
+        "precision": style.precision,
         "shape": shape,
         "axes": axes.kept,
         "rank": axes.rank,
@@ -97,6 +102,7 @@ def _imaging_message(axes: ImageAxes, spread: Spread, style: Style) -> messages.
         colour=axes.colour,
         panels=axes.panels,
         range=images.colour_range(axes, spread),
+        grey=axes.is_grey,
         on=bool(style.imaging),
     )
 
@@ -134,4 +140,5 @@ def local_values(
         "absent": packed(absent.tobytes()) if absent.any() else None,
         "pool": pool,
         "note": "; ".join(note for note, applies in notes.items() if applies),
+        "whole": None,
     }

@@ -33,15 +33,18 @@ MOST_TILE_CELLS, MOST_TEXTS, MOST_LARGEST = 2**20, 2**16, 100
 # A tile this small comes with its values as text, so hovering needs no request.
 _TEXTS_WITH_A_TILE = 4096
 _PROBE_SECONDS = 0.2
+_MOST_SAVED_POINTS = 2**14
 
 
 class Tiles:
     """Indices in requests and replies count within the selection."""
 
-    def __init__(self, source: Source, overview: Overview, digits: int, *, is_copy: bool) -> None:
+    def __init__(
+        self, source: Source, overview: Overview, digits: int, precision: int, *, is_copy: bool
+    ) -> None:
         assert source.values
         self._source, self._values, self._overview = source, source.values, overview
-        self._digits, self._is_copy = digits, is_copy
+        self._digits, self._precision, self._is_copy = digits, precision, is_copy
 
     def methods(self) -> messages.Methods:
         return {
@@ -74,7 +77,34 @@ class Tiles:
             raise BadRequestError("a sparse tensor can't be stepped or reduced")
         return selection, selection.of(self._values)
 
+    def about_the_whole(self) -> messages.Whole:
+        """For a page that has room only for the extremes of blocks, which are no sample."""
+        shape = self._values.shape
+        rank = len(shape)
+        whole: messages.Selection = {
+            "start": [0] * rank,
+            "count": shape,
+            "step": [1] * rank,
+            "reduced": [0] * rank,
+            "reduction": "mean",
+        }
+
+        def profile(axis: int) -> messages.Profile:
+            block = ceil_div(shape[axis], _MOST_SAVED_POINTS)
+            pool = [block if each == axis else size for each, size in enumerate(shape)]
+            kinds: list[messages.Average] = [None, "mean", "rms"]
+            extremes, mean, rms = (
+                self._tile({**whole, "pool": pool, "average": kind}, None) for kind in kinds
+            )
+            return {"block": block, "extremes": extremes, "mean": mean, "rms": rms}
+
+        counted = self.distribution({**whole, "exact": True})
+        return {"distribution": counted, "profiles": list(map(profile, range(rank)))}
+
     def tile(self, params: messages.TileRequest) -> messages.Tile:
+        return self._tile(params, options.time_budget)
+
+    def _tile(self, params: messages.TileRequest, seconds: float | None) -> messages.Tile:
         (selection, values), overview = self._select(params), self._overview
         pool, average = tuple(params["pool"]), params["average"]
         self._check_rank(pool)
@@ -83,7 +113,7 @@ class Tiles:
         cells = tuple(map(ceil_div, values.shape, pool))
         if math.prod(cells) > MOST_TILE_CELLS:
             raise BadRequestError(f"a tile has at most {MOST_TILE_CELLS:,} cells")
-        box, seconds, pooled = selection.box, options.time_budget, math.prod(pool) > 1
+        box, pooled = selection.box, math.prod(pool) > 1
         fresh, drifted = True, False
         if average and pooled and not overview.spread.sparse:
             tile = average_tile(values, pool, seconds, rms=average == "rms")
@@ -157,7 +187,7 @@ class Tiles:
         seconds = None if params["exact"] else options.time_budget
         scan = start_scan(values, values.shape).run(seconds)
         stats = scan.tally().stats(real_number)
-        pairs = stat_pairs(Summary(shape=(), dtype="", stats=stats), options.precision)
+        pairs = stat_pairs(Summary(shape=(), dtype="", stats=stats), self._precision)
         counts = {"NaN": stats.nan, "+inf": stats.posinf, "-inf": stats.neginf}
         pairs += [(name, f"{count:,}") for name, count in counts.items() if count]
         if scan.unread:
@@ -170,7 +200,13 @@ class Tiles:
             raise BadRequestError("a threshold is a number, 0 or more")
         cursor = tuple(params["after"]) if params["after"] else None
         self._check_rank(cursor or values.shape)
-        index = find_next(values, cursor, backwards=params["backwards"], threshold=threshold)
+        index = find_next(
+            values,
+            cursor,
+            backwards=params["backwards"],
+            threshold=threshold,
+            masked=self._overview.spread.masked,
+        )
         return self._found(selection, index)
 
     def largest(self, params: messages.LargestRequest) -> list[messages.Found]:

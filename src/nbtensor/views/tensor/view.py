@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from nbtensor.core.options import STYLE_OPTIONS, check, suggest
@@ -16,11 +17,24 @@ if TYPE_CHECKING:
     from nbtensor.live.widgets import Channel
 
 _IMAGE_ARGUMENTS = ("image", "mean", "std")
-_ARGUMENTS = ("name", "message", "dims", "labels", "lod", "lengths", *_IMAGE_ARGUMENTS, "embed")
+_ARGUMENTS = (
+    "name",
+    "message",
+    "dims",
+    "labels",
+    "lod",
+    "lengths",
+    *_IMAGE_ARGUMENTS,
+    "embed",
+    "tokenizer",
+)
 
 
 class View(Output):
     """A tensor, ready to display. It holds the tensor, and reads it each time it is shown."""
+
+    # Whether IPython is displaying the tensor itself, and so may keep it as the cell's output.
+    _is_automatic = False
 
     def __init__(self, x: Any, **arguments: Any) -> None:
         for unknown in arguments.keys() - {*STYLE_OPTIONS, *_ARGUMENTS}:
@@ -43,7 +57,12 @@ class View(Output):
         from nbtensor.views.tensor.widget import TensorWidget
 
         given = self._given
-        return TensorWidget(self._x, lambda x: TensorPresenter(*prepare(x, given)))
+
+        def present(x: Any) -> TensorPresenter:
+            source, style = prepare(x, given)
+            return TensorPresenter(source, replace(style, always_drawn=True))
+
+        return TensorWidget(self._x, present)
 
     def plot(self, ax: Axes | None = None) -> Figure:
         """The picture as a matplotlib figure, drawn in ``ax`` if one is given."""
@@ -53,7 +72,9 @@ class View(Output):
         return figure
 
     def _present(self, seconds: float | None = None) -> Presenter:
-        return TensorPresenter(*prepare(self._x, self._given), seconds)
+        return TensorPresenter(
+            *prepare(self._x, self._given, is_result=self._is_automatic), seconds
+        )
 
     def _bundle(self, transport: str, seconds: float | None = None, *, html: bool) -> Bundle:
         return super()._bundle(

@@ -67,9 +67,10 @@ class WatchTable(TablePresenter):
                 _Row(clip_start(record.path, 160), findings, record.summary, line.histogram)
             )
         columns, shared = tensor_columns([each.summary for each in rows], options.precision)
-        facts = [*self._facts, *shared]
         title = f"watch {self._title}"[:120]
-        return Table(title, facts, self._verdict(), columns, rows, self._remarks)
+        return Table(
+            title, self._facts, self._verdict(), columns, rows, self._remarks, shared=shared
+        )
 
     def _verdict(self) -> list[Finding]:
         if record := self._culprit:

@@ -1,0 +1,116 @@
+"""A module's tree of layers, with runs of equal layers folded into one."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from nbtensor.containers.collection_scan import Entry
+from nbtensor.core.numbers import clip
+from nbtensor.sources import is_a
+from nbtensor.sources.safe_repr import is_safe_to_print
+
+_MOST_LAYERS, _DEEPEST, _LONGEST_WORDS = 20_000, 64, 200
+Role = Literal["trainable", "frozen", "buffer"]
+
+
+class _TooLargeError(Exception):
+    """Or it holds itself."""
+
+
+@dataclass
+class Layer:
+    name: str
+    # Its class and arguments.
+    words: str
+    # By their names here, the numbers of its own tensors among the entries: one for each copy.
+    tensors: dict[str, list[int]] = field(default_factory=dict)
+    children: list[Layer] = field(default_factory=list)
+    # How many equal layers in a row it stands for.
+    repeats: int = 1
+
+    def numbers(self) -> list[int]:
+        inner = map(Layer.numbers, self.children)
+        return sorted(itertools.chain(*self.tensors.values(), *inner))
+
+
+class Architecture:
+    def __init__(self, module: Any, entries: Sequence[Entry]) -> None:
+        self._entries, self._layers = entries, 0
+        self._owned: dict[tuple[str, ...], list[tuple[str, int]]] = {}
+        for number, entry in enumerate(entries):
+            *owner, name = map(str, entry.place.keys())
+            if entry.text is None:
+                self._owned.setdefault(tuple(owner), []).append((name, number))
+        # What each entry is to its module.
+        self.roles: dict[int, Role] = {}
+        self._forms: dict[Hashable, int] = {}
+        self.root = self._walk(module, ())[0]
+
+    @classmethod
+    def of(cls, x: Any, entries: Sequence[Entry]) -> Architecture | None:
+        try:
+            return cls(x, entries) if is_a(x, "torch.nn", "Module") else None
+        except _TooLargeError:
+            return None
+
+    def _walk(self, module: Any, path: tuple[str, ...]) -> tuple[Layer, int]:
+        """A layer, and a number that is the same for all layers of the same form."""
+        self._layers += 1
+        if self._layers > _MOST_LAYERS or len(path) > _DEEPEST:
+            raise _TooLargeError
+        own, form = vars(module), []
+        layer = Layer(path[-1] if path else "", _words(module))
+        for name, number in self._owned.get(path, ()):
+            parameter, summary = own["_parameters"].get(name), self._entries[number].summary
+            is_trainable = parameter is not None and parameter.requires_grad
+            role: Role = (
+                "buffer" if name in own["_buffers"] else "trainable" if is_trainable else "frozen"
+            )
+            layer.tensors[name], self.roles[number] = [number], role
+            form.append((name, role, summary and (summary.shape, summary.dtype)))
+        members = ((name, each) for name, each in own["_modules"].items() if each is not None)
+        children = [self._walk(each, (*path, name)) for name, each in members]
+        key = (layer.words, *form, *((child.name, number) for child, number in children))
+        for _, run in itertools.groupby(
+            children, lambda c: c[1] if c[0].name.isdecimal() else c[0].name
+        ):
+            layer.children.append(_folded([child for child, _ in run]))
+        return layer, self._forms.setdefault(key, len(self._forms))
+
+
+def _folded(run: list[Layer]) -> Layer:
+    first = run[0]
+    for other in run[1:]:
+        _absorb(first, other)
+    if run[1:]:
+        first.name, first.repeats = f"{first.name}–{run[-1].name}", len(run)
+    return first
+
+
+def _absorb(layer: Layer, copy: Layer) -> None:
+    for name, numbers in copy.tensors.items():
+        layer.tensors[name] += numbers
+    for child, other in zip(layer.children, copy.children, strict=True):
+        _absorb(child, other)
+
+
+def _is_torchs(method: Any) -> bool:
+    return str(getattr(method, "__module__", "")).startswith("torch.")
+
+
+def _words(module: Any) -> str:
+    """What its line in ``print(model)`` says. torch's own layers print no values."""
+    kind = type(module)
+    prints_itself = not (_is_torchs(kind.__repr__) or vars(module)["_modules"])
+    if (prints_itself or not _is_torchs(kind.extra_repr)) and not is_safe_to_print(module):
+        return kind.__name__
+    try:
+        arguments = "" if prints_itself else module.extra_repr()
+        words = repr(module) if prints_itself else module._get_name()
+    except Exception:
+        # A layer's own words may fail on one that is half built.
+        return kind.__name__
+    return clip(" ".join((f"{words}({arguments})" if arguments else words).split()), _LONGEST_WORDS)

@@ -1,0 +1,112 @@
+"""A module's architecture, as the outline and the columns of its table."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from nbtensor.containers.layers import Layer
+from nbtensor.core.numbers import format_share
+from nbtensor.core.summary import Summary
+from nbtensor.render.table import Column, Group
+from nbtensor.views.table.columns import shape_text
+
+# Layers are opened, the outermost first, until so many lines are in sight.
+_LINES = 48
+
+
+def outline_of(root: Layer, rows: Sequence[Any]) -> list[Group]:
+    opened = _layers_to_open(root)
+
+    def inside(layer: Layer, depth: int, copies: int) -> list[Group]:
+        own = [
+            Group(name, numbers, _shape(rows[numbers[0]]), (), False, depth, copies, numbers)
+            for name, numbers in layer.tensors.items()
+        ]
+        return own + [group(child, depth, copies) for child in layer.children]
+
+    def group(layer: Layer, depth: int, copies: int) -> Group:
+        kind, bracket, arguments = layer.words.partition("(")
+        caption = (
+            f"{kind} × {layer.repeats} {bracket}{arguments}".strip()
+            if layer.repeats > 1
+            else layer.words
+        )
+        children = inside(layer, depth + 1, copies * layer.repeats) if layer.children else []
+        weights = (
+            []
+            if children
+            else layer.tensors.get("weight") or next(iter(layer.tensors.values()), [])
+        )
+        return Group(
+            layer.name,
+            layer.numbers(),
+            caption,
+            children,
+            id(layer) in opened,
+            depth,
+            copies,
+            weights,
+        )
+
+    return inside(root, 0, 1)
+
+
+def _shape(row: Any) -> str:
+    return shape_text(row.summary.shape) if row.summary and row.summary.shape is not None else ""
+
+
+def _layers_to_open(root: Layer) -> set[int]:
+    opened, waiting = set(), deque(root.children)
+    lines = len(root.tensors) + len(root.children)
+    while waiting:
+        layer = waiting.popleft()
+        more = len(layer.tensors) + len(layer.children)
+        if layer.children and lines + more <= _LINES:
+            opened.add(id(layer))
+            waiting += layer.children
+            lines += more
+    return opened
+
+
+def is_count(summary: Summary | None) -> bool:
+    """Such as a batch norm's count of steps, which says nothing of a layer's weights."""
+    return bool(summary and summary.shape == () and "int" in summary.dtype)
+
+
+def _counted(title: str, count: Callable[[Any], int]) -> Column:
+    return Column(title, lambda row: count(row) or None, "{:,}".format, sum, adds=True)
+
+
+def layer_columns(columns: list[Column], rows: Sequence[Any]) -> list[Column]:
+    """A tensor's shape moves to its name, and tied weights add to no sum a second time."""
+    shape, *others = columns
+    counts = [_counted("parameters", lambda row: row.parameters)]
+    if 0 < sum(row.trainable for row in rows) < sum(row.parameters for row in rows):
+        counts.append(_counted("trainable", lambda row: row.trainable))
+
+    def once(column: Column) -> Column:
+        def value(row: Any) -> Any:
+            is_counter = not column.adds and is_count(row.summary)
+            return None if row.is_tied or is_counter else column.value(row)
+
+        return replace(column, value=value)
+
+    return [
+        *counts,
+        *(once(each) if each.merge else each for each in others),
+        replace(shape, kind="caption"),
+    ]
+
+
+def parameter_facts(rows: Sequence[Any]) -> list[str]:
+    count, trainable = sum(row.parameters for row in rows), sum(row.trainable for row in rows)
+    if not count:
+        return []
+    some = f"{trainable:,} trainable ({format_share(trainable, count)})"
+    return [
+        f"{count:,} parameters",
+        {0: "none trainable", count: "all trainable"}.get(trainable, some),
+    ]
