@@ -13,17 +13,25 @@ from playwright.sync_api import Locator
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
+from browser.everyday import SETUP  # noqa: E402
 from lab import Lab, Server, chromium, settle  # noqa: E402
+
+_BROKEN = "gpt2.transformer.h[3].mlp.c_fc.weight.data[300, 1234] = torch.nan\ngpt2"
+_SMALL = """\
+nbtensor.show(confusion, labels={0: iris.target_names, 1: iris.target_names})
+display(logits[0, -1].topk(10))
+nbtensor.show(batch.input_ids, tokenizer=tokenizer)"""
 
 
 @contextmanager
-def example(name: str) -> Iterator[Lab]:
+def example(name: str, *, run: bool = True) -> Iterator[Lab]:
     with tempfile.TemporaryDirectory() as home, chromium() as browser:
         server = Server(Path(home))
         try:
             lab = Lab(browser, server, width=1060, density=1.5)
             lab.open(Path(shutil.copy(ROOT / "examples" / name, server.root)))
-            lab.command("notebook:run-all-cells")
+            if run:
+                lab.command("notebook:run-all-cells")
             yield lab
         finally:
             server.stop()
@@ -58,9 +66,13 @@ def main() -> None:
         card.locator(".distribution table").wait_for()
         save(card, "explorer")
     with example("nan_and_precision.ipynb") as lab:
-        save(card_of(lab, "broken.state_dict()"), "model")
         save(card_of(lab, "nbt.watch(broken)"), "watch")
         save(card_of(lab, "nbt.compare(actual"), "compare")
+    with example("tour.ipynb", run=False) as lab:
+        lab.create(SETUP + "%load_ext nbtensor\n%nbtensor time_budget=none", _BROKEN, _SMALL)
+        lab.run(0, 1, 2)
+        save(lab.live(1), "model")
+        save(lab.output(2), "numbers")
     with example("memory_leak.ipynb") as lab:
         save(card_of(lab, "%%memory leaky"), "leak")
         save(card_of(lab, "%memory", last=True), "memory")

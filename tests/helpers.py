@@ -161,11 +161,17 @@ class Live:
         assert "error" not in reply, reply
         return reply["result"]
 
+    def drawn(self):
+        """With a picture, as a small tensor has after a click on "explore"."""
+        if self.ask("open")["drawable"]:
+            self.ask("draw")
+        return self
+
     def child(self, key, method, **params):
         return self.ask("child", key=key, method=method, params=complete(params))
 
     def tile(self, start, stop, pool=None):
-        return self.ask("tile", start=start, stop=stop, pool=pool or [1] * len(stop))
+        return self.drawn().ask("tile", start=start, stop=stop, pool=pool or [1] * len(stop))
 
 
 def run(shell, code):

@@ -22,7 +22,7 @@ def test_a_card_says_what_the_tensor_is():
     assert shown.startswith("w float32[4, 6] cpu · 96 B · MulBackward0")
     assert "after step 3" in shown
     assert f"min 0 max 23 mean 11.5 std {x.std(correction=0):.4g} zeros 4.2%" in shown
-    assert [title.text for title in soup(to_html(x)).select("summary")] == ["values", "layout"]
+    assert [title.text for title in soup(to_html(x)).select("summary")] == ["layout"]
 
 
 def test_tiny_tensors_are_one_line():
@@ -76,12 +76,12 @@ def test_a_dip_shows_although_the_picture_pools_maxima():
 
 
 def test_colours_follow_the_values():
-    pixels = picture(to_html(torch.tensor([[-1.0, 0, 1]] * 4)))
+    pixels = picture(to_html(torch.tensor([[-1.0, 0, 1]] * 4), max_values=0))
     left, middle, right = pixels[0, [0, pixels.shape[1] // 2, -1], :3].astype(int)
     assert left[2] > left[0] + 50
     assert right[0] > right[2] + 50
     assert middle.min() > 240
-    assert picture(to_html(torch.eye(4), colormap="gray"))[0, 0].tolist() == [255] * 4
+    assert picture(to_html(torch.eye(4), colormap="gray", max_values=0))[0, 0].tolist() == [255] * 4
 
 
 def test_sizes_of_small_cards(notebook):
@@ -106,7 +106,7 @@ def test_no_card_passes_32_kb(shape, max_values, text, speckled):
     shown = view(x, name=text, message=text, max_values=max_values, precision=9)
     data = shown._repr_mimebundle_()
     assert saved_size(data) <= 32_000
-    assert x.numel() <= 8 or picture(data["text/html"]).size
+    assert x.numel() <= 8 or "nbt-numbers" in data["text/html"] or picture(data["text/html"]).size
 
 
 @given(st.lists(st.integers(2, 10**7) | st.integers(2, 20), min_size=2, max_size=8))
@@ -172,7 +172,9 @@ def test_a_sampled_histogram_says_so():
 def test_integers_keep_every_digit():
     shown = words(to_html(torch.arange(24).reshape(4, 6) + 2**60 + 1))
     assert f"min {2**60 + 1} max {2**60 + 24}" in shown
-    assert f"{2**60 + 24} {2**60 + 1}" in shown
+    assert all(str(2**60 + n) in shown for n in range(1, 25))
+    drawn = words(to_html(torch.arange(24).reshape(4, 6) + 2**60 + 1, max_values=0))
+    assert f"{2**60 + 24} {2**60 + 1}" in drawn
 
 
 def test_a_narrow_range_gets_the_digits_that_tell_it_apart():

@@ -24,7 +24,9 @@ class Batch:
 
 
 def names(html):
-    return [row.select_one("span").get_text() for row in soup(html).select("[class^=nbt-leaf-]")]
+    rows = soup(html).select("[class^=nbt-leaf-]")
+    # In a module, a shape follows the name.
+    return [row.select_one("span").get_text().partition(" [")[0] for row in rows]
 
 
 def kinds(x):
@@ -88,10 +90,11 @@ def test_other_items_keep_their_place_and_text(shell):
         "loss": torch.tensor(2.5),
     }
     data = bundle(shell, x)
-    lines = data["text/plain"].splitlines()[2:]
-    assert [line.split()[0] for line in lines] == [*x]
-    assert lines[2].endswith("{'z': 1, 'a': '<b>'}")
-    assert lines[3].endswith("2.5")
+    lines = data["text/plain"].splitlines()[1:]
+    named = [line for line in lines if not line.startswith(" ")]
+    assert [line.split()[0] for line in named] == [*x]
+    assert named[2].endswith("{'z': 1, 'a': '<b>'}")
+    assert lines[-1].endswith("2.5")
     assert "'<b>'" in words(data["text/html"])
 
 

@@ -74,7 +74,11 @@ def test_the_kernel_agrees_with_numpy(notebook, monkeypatch, on_device):
     for seed in range(100):
         x, question, truth = case(seed)
         with scanning(block_values=13, on_device=on_device):
-            live, selection, search = Live(notebook, x), question["selection"], question["search"]
+            live, selection, search = (
+                Live(notebook, x).drawn(),
+                question["selection"],
+                question["search"],
+            )
             texts = live.ask("texts", **selection)
             found = live.ask("find", **selection, **search)["index"]
             largest = [each["index"] for each in live.ask("largest", **selection, most=4)]
@@ -116,21 +120,25 @@ def assert_same(ours, theirs, where):
         assert ours == theirs, where
 
 
-def test_the_browser_agrees_with_the_kernel_and_its_python_with_numpy(notebook):
-    cases = [case(seed) for seed in range(200)]
-    views = [Live(notebook, x) for x, _, _ in cases]
-    questions = [
-        q | {"setup": live.ask("open")["picture"]}
-        for (_, q, _), live in zip(cases, views, strict=True)
-    ]
+def browser_answers(questions):
     node = shutil.which("node", path=Path(sys.executable).parent)
     script = Path(__file__).parents[1] / "js/test/answer.ts"
     done = subprocess.run(
         [node, script], input=json.dumps(questions), text=True, capture_output=True
     )
     assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_the_browser_agrees_with_the_kernel_and_its_python_with_numpy(notebook):
+    cases = [case(seed) for seed in range(200)]
+    views = [Live(notebook, x).drawn() for x, _, _ in cases]
+    questions = [
+        q | {"setup": live.ask("open")["picture"]}
+        for (_, q, _), live in zip(cases, views, strict=True)
+    ]
     for seed, ((x, question, truth), live, theirs) in enumerate(
-        zip(cases, views, json.loads(done.stdout), strict=True)
+        zip(cases, views, browser_answers(questions), strict=True)
     ):
         selection = question["selection"]
         expression, typed = theirs.pop("expression"), theirs.pop("typed")
@@ -202,3 +210,28 @@ def test_searching_a_sparse_tensor_reads_only_what_is_stored(notebook):
     assert live.ask("find", **whole, after=[5, side - 1])["text"] == "nan"
     assert live.ask("largest", **whole, most=5) == [{"index": (7, 3), "text": "-4.0", "note": None}]
     assert live.reply("stats", **whole | {"reduced": [1, 0]})["error"]["kind"] == "refused"
+
+
+def test_copied_reductions_do_not_overflow_a_narrow_dtype(notebook):
+    narrow = [
+        np.full((20, 30), 300, "f2"),
+        np.full((20, 30), -128, "i1"),
+        np.full((20, 30), 3 + 4j),
+    ]
+    tensors = [*narrow, *map(torch.from_numpy, narrow)]
+    cases = [(x, reduction) for x in tensors for reduction in REDUCE]
+    question = case(0)[1] | {"pool": [1, 1], "slices": ":"}
+    question["search"]["after"] = None
+    selections = [selecting([0, 0], [20, 30], reduced=[1, 0], reduction=each) for _, each in cases]
+    views = [Live(notebook, x) for x, _ in cases]
+    # A complex tensor's values are not sent, but its expression doesn't depend on them.
+    local = views[0].ask("open")["picture"]["local"]
+    questions = [
+        question | {"selection": selection, "setup": live.ask("open")["picture"] | {"local": local}}
+        for selection, live in zip(selections, views, strict=True)
+    ]
+    for (x, _), selection, live, answer in zip(
+        cases, selections, views, browser_answers(questions), strict=True
+    ):
+        shown = list(map(float, live.ask("texts", **selection)))
+        assert eval(answer["expression"], {"x": x}).tolist() == pytest.approx(shown)

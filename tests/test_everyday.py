@@ -54,7 +54,7 @@ def test_a_grid_has_labels_tints_and_exact_values():
     zero, third, lowest, _ = page.select("td")
     assert np.float32(third["title"]) == x[0, 1].item()
     alphas = [re.findall(r"rgba\(.*,(.*)\)", cell["style"]) for cell in (zero, third, lowest)]
-    assert alphas == [[], ["0.08"], ["0.5"]]
+    assert alphas == [[], [".08"], [".50"]]
 
 
 def test_integers_have_a_range_and_pixels_a_mean():
@@ -74,13 +74,13 @@ def test_max_values_decides_between_numbers_and_a_picture(notebook):
 def test_a_still_picture_has_its_labels():
     names = [f"token{n}" for n in range(15)]
     shown = words(to_html(torch.randn(15, 15), labels={0: names, 1: names}))
-    assert all(shown.split().count(name) == 2 for name in names)
+    assert shown.count(" ".join(names)) == 2
 
 
 def test_small_containers_show_their_values(shell):
     top, x = torch.randn(5000).topk(10), torch.randn(3, 4)
     data = bundle(shell, top)
-    assert numbers(data["text/html"]) == pytest.approx([*top.values, *top.indices], rel=6e-4)
+    assert numbers(data["text/html"]) == pytest.approx(torch.cat(top).tolist(), rel=6e-4)
     assert str(top.indices[9].item()) in data["text/plain"]
     assert "std" not in words(data["text/html"])
     html = bundle(shell, (x.shape, x.mean(), x))["text/html"]

@@ -155,7 +155,7 @@ def test_a_spectrogram_keeps_its_sign():
 
 def test_ignored_labels_stay_out_of_the_colour_scale():
     labels = padded(torch.arange(256).reshape(4, 64) % 50 + 1, [64, 9, 30, 64], -100)
-    assert scale_of(labels).startswith("50 1 ")
+    assert scale_of(labels).startswith("50 1one cell")
 
 
 def test_a_sparse_histogram_is_of_what_is_stored():

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,11 @@ def test_pickled_summaries_have_every_field_and_still_show(release):
     for name, summary in summaries.items():
         assert type(summary) is nbtensor.Summary
         assert summary == nbtensor.summarize(**arguments[name]), name
-        assert str(summary) == lines[name]
+        # A few integers are given a range, and no mean or std.
+        is_whole = summary.dtype in ("int64", "bool")
+        assert str(summary) == (
+            re.sub(r" mean .*, std [^,]*,", "", lines[name]) if is_whole else lines[name]
+        )
         assert summary.dtype in words(summary._repr_html_())
         assert pickle.loads(pickle.dumps(summary)) == summary
     assert summaries["with_nan"].stats.first_nonfinite == (2, 5)

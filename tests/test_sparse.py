@@ -87,7 +87,7 @@ def test_other_dtypes(dtype):
     dense = torch.eye(10).to(dtype)
     assert summarize(dense.to_sparse()).stats == summarize(dense).stats
     assert to_text(dense.to_sparse()).split("\n")[1:] == to_text(dense).split("\n")[1:]
-    assert picture(to_html(dense.to_sparse())).size
+    assert picture(to_html(dense.to_sparse(), max_values=0)).size
 
 
 def test_the_cost_follows_the_stored_entries(notebook):

@@ -114,7 +114,10 @@ def test_a_max_profile_leads_to_the_maximum_and_a_distribution_redraws(lab):
 
 
 def test_a_double_click_keeps_its_value_under_the_pointer(lab):
-    setup = "import scipy.sparse\nx = scipy.sparse.coo_array(([7.0], ([800_000], [900_000])), (10**6, 10**6))"
+    setup = (
+        "from scipy.sparse import coo_array\n"
+        "x = coo_array(([7.0], ([800_000], [900_000])), (10**6, 10**6))"
+    )
     lab.create(LOAD + setup, "x").run(0, 1)
     card = lab.live(1)
     box = card.locator("canvas[tabindex]").bounding_box()
@@ -131,7 +134,10 @@ def test_a_double_click_keeps_its_value_under_the_pointer(lab):
 
 def test_a_ragged_row_of_a_table_unfolds(lab):
     cell = "{'docs': nbt.load(path)['docs'], 'other': np.ones(200)}"
-    setup = "path = 'd.safetensors'\nnbt.dump(np.ones((400, 4)), path, name='docs', lengths=[[2] * 20, [10] * 40])"
+    setup = (
+        "path = 'd.safetensors'\n"
+        "nbt.dump(np.ones((400, 4)), path, name='docs', lengths=[[2] * 20, [10] * 40])"
+    )
     lab.create(LOAD + setup, cell).run(0, 1)
     card = lab.live(1)
     card.get_by_text("docs").click()

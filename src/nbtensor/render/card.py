@@ -110,16 +110,21 @@ class Card:
     def summary(self) -> Summary:
         return self.words.summary
 
+    @cached_property
+    def content(self) -> str:
+        """The HTML inside its frame."""
+        return _content(self)
+
 
 def summary_html(summary: Summary) -> str:
     return card_html(Card(CardText(summary)))
 
 
 def card_html(card: Card) -> str:
-    return markup.frame(card_content(card))
+    return markup.frame(card.content)
 
 
-def card_content(card: Card) -> str:
+def _content(card: Card) -> str:
     summary, words = card.summary, card.words
     findings = markup.pills(summary.findings, "nbt-finding")
     message = words.message and tag("div", escape(words.message), "white-space:pre-wrap")

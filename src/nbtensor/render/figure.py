@@ -54,7 +54,7 @@ def figure_html(figure: Figure, note: str) -> str:
     body = tag("div", top + picture) if left or top else picture
     drawing = tag(
         "div",
-        left + body + scale_html(figure, figure.image.height),
+        left + " " + body + scale_html(figure, figure.image.height),
         "display:flex;align-items:flex-end;gap:5px;"
         "padding:2px;margin-left:-2px;overflow:auto hidden",
     )

@@ -9,10 +9,11 @@ from typing import Any
 
 from nbtensor.core.excerpt import ROW_VALUES, Excerpt
 from nbtensor.core.names import AxisNames
-from nbtensor.core.numbers import clip, format_exact, format_index
+from nbtensor.core.numbers import clip, format_index
 from nbtensor.core.summary import Summary
 from nbtensor.render.markup import MONO, escape, row, tag
 from nbtensor.render.text import value_writer
+from nbtensor.render.values import Listing, excerpt_text
 
 # From a place on the scale, 0 to 1, to "red,green,blue".
 Colormap = Callable[[float], str]
@@ -21,7 +22,7 @@ Colormap = Callable[[float], str]
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 12, 20, 104
 _BLUE, _RED = "52,125,214", "226,92,62"
 # Tints are translucent, so that the page's own text colour reads on them in any theme.
-_STRONGEST = 0.5
+_STRONGEST = 50
 _FAULTS = {"nan": "#e0246e", "inf": "#e24a12", "-inf": "#8b3dff"}
 _CELL = "padding:1px 6px;text-align:right;white-space:pre"
 _TITLE = "padding:0 6px;font-weight:normal;opacity:.6;font-size:11px;text-align:"
@@ -36,27 +37,32 @@ def table_html(rows: Sequence[str]) -> str:
 
 
 def tint(strength: float, colour: str = _BLUE) -> str:
-    alpha = round(_STRONGEST * strength, 2)
-    return f";background-color:rgba({colour},{alpha})" if alpha else ""
+    alpha = int(_STRONGEST * strength + 0.5)
+    return f";background-color:rgba({colour},.{alpha:02})" if alpha else ""
 
 
-def numbers_html(
+def numbers_listing(
     excerpt: Excerpt,
     summary: Summary,
     precision: int,
     names: AxisNames,
     colormap: Colormap | None = None,
-) -> str:
-    shape = [end.size for end in excerpt.ends]
+) -> Listing:
     texts = list(map(value_writer(summary, precision), excerpt.values))
     cells = _cells(excerpt.values, texts, summary, colormap)
+    html = _grid([end.size for end in excerpt.ends], texts, cells, names)
+    return Listing(excerpt_text(Excerpt(excerpt.ends, texts), str), html)
+
+
+def _grid(shape: list[int], texts: list[str], cells: list[str], names: AxisNames) -> str:
     axes = [axis for axis, size in enumerate(shape) if size > 1 or axis in names.labels]
     *leading, across = axes or [len(shape) - 1]
     width = max(map(len, (*texts, *names.labels.get(across, ()))))
     most_columns = max(4, min(_MOST_COLUMNS, _MOST_CHARACTERS // (min(width, 16) + 2)))
 
     def titles(axis: int) -> list[str]:
-        return [clip(each, 16) for each in names.labels.get(axis) or map(str, range(shape[axis]))]
+        labels = [escape(clip(each, 16)) for each in names.labels.get(axis, ())]
+        return labels or list(map(str, range(shape[axis])))
 
     if not leading and across not in names.labels:
         return _vector(cells, most_columns)
@@ -67,7 +73,7 @@ def numbers_html(
         place = format_index(
             fixed.get(axis, ":" if axis in axes else 0) for axis in range(len(shape))
         )
-        caption = tag("div", escape(place), f"{MONO};font-size:11px;opacity:.6") if fixed else ""
+        caption = tag("div", place, f"{MONO};font-size:11px;opacity:.6") if fixed else ""
         panel = cells[number * step : (number + 1) * step]
         blocks += [
             tag("div", caption + block, "max-width:100%")
@@ -96,12 +102,10 @@ def _blocks(cells: list[str], rows: list[str], columns: list[str], most_columns:
     blocks = []
     runs = _even_runs(len(rows), _MOST_ROWS), _even_runs(len(columns), most_columns)
     for down, across in itertools.product(*runs):
-        lines = [
-            " ".join(tag("th", escape(title), _COLUMN_TITLE) for title in ["", *columns[across]])
-        ]
+        lines = [" ".join(tag("th", title, _COLUMN_TITLE) for title in ["", *columns[across]])]
         for at in range(down.start, down.stop):
             own = cells[at * len(columns) : (at + 1) * len(columns)][across]
-            lines.append(" ".join([tag("th", escape(rows[at]), TITLE), *own]))
+            lines.append(" ".join([tag("th", rows[at], TITLE), *own]))
         blocks.append(table_html(lines))
     return blocks
 
@@ -109,28 +113,30 @@ def _blocks(cells: list[str], rows: list[str], columns: list[str], most_columns:
 def _cells(
     values: list[Any], texts: list[str], summary: Summary, colormap: Colormap | None
 ) -> list[str]:
-    is_left_out = _left_out(summary)
-    numbers = [x for x in values if type(x) in (int, float, bool) and not is_left_out(x)]
-    shade = _shading([x for x in numbers if math.isfinite(x)], colormap)
-    is_single = summary.dtype != "float64"
+    fill_below = _fill_below(summary)
+    is_real = type(next((x for x in values if x is not None), None)) in (int, float, bool)
+    kept = [x is not None and not (is_real and fill_below and x <= fill_below) for x in values]
+    numbers = filter(math.isfinite, itertools.compress(values, kept)) if is_real else ()
+    shade = _shading(list(numbers), colormap)
+    # So many digits give back every bit, and are quicker to find than the fewest that do.
+    exact = "" if summary.dtype == "float64" else ".9g"
     cells = []
-    for value, text, padded in zip(values, texts, _aligned(texts), strict=True):
-        title = ""
-        if is_left_out(value):
-            style = ";opacity:.45"
+    for value, is_kept, text, padded in zip(values, kept, texts, _aligned(texts), strict=True):
+        if not is_kept:
+            attributes = ";opacity:.45'"
         elif text in _FAULTS:
-            style = f";color:#fff;background-color:{_FAULTS[text]}"
+            attributes = f";color:#fff;background-color:{_FAULTS[text]}'"
+        elif type(value) is float and float(text) != value:
+            attributes = f"{shade(value)}' title='{value:{exact}}'"
         else:
-            style = shade(value) if type(value) in (int, float, bool) else ""
-            if type(value) is float and float(text) != value:
-                title = f" title='{format_exact(value, single=is_single)}'"
-        cells.append(f"<td style='{_CELL}{style}'{title}>{padded}</td>")
+            attributes = f"{shade(value)}'"
+        cells.append(f"<td style='{_CELL}{attributes}>{padded}</td>")
     return cells
 
 
 def _aligned(texts: list[str]) -> list[str]:
     """Spaces bring the decimal points into line, and make all columns as wide."""
-    decimals = list(map(_decimals, texts))
+    decimals = [0 if "e" in t or "j" in t or "." not in t else len(t) - t.index(".") for t in texts]
     most = max(decimals)
     padded = [
         text if "e" in text else text + " " * (most - own)
@@ -140,17 +146,12 @@ def _aligned(texts: list[str]) -> list[str]:
     return [text.rjust(width) for text in padded]
 
 
-def _decimals(text: str) -> int:
-    return len(text) - text.index(".") if "." in text and not {"e", "j"} & {*text} else 0
-
-
-def _left_out(summary: Summary) -> Callable[[Any], bool]:
-    """Whether a value is masked, the fill of a mask, or an ignored label."""
+def _fill_below(summary: Summary) -> float | None:
+    """Values up to this are the fill of a mask, or ignored labels."""
     stats = summary.stats
     if not (stats and any(each.kind == "mask" for each in summary.findings)):
-        return lambda value: value is None
-    fill_below = -math.inf if stats.neginf else stats.min / 2
-    return lambda value: value is None or value <= fill_below
+        return None
+    return -math.inf if stats.neginf else float(stats.min / 2)
 
 
 def _shading(numbers: list[Any], colormap: Colormap | None) -> Callable[[Any], str]:

@@ -72,6 +72,11 @@ class Table:
     # A module's layers, which stand in place of the rows that have not risen.
     outline: Sequence[Group] = ()
 
+    @property
+    def titled(self) -> list[Column]:
+        """The columns that have a title in the card, by which they are sorted."""
+        return [column for column in self.columns if column.kind != "caption"]
+
     def in_order(self) -> tuple[list[int], list[int]]:
         """The items that rise to the top, worst first; and the others, as they came."""
         ties_rise = not self.outline
@@ -100,7 +105,7 @@ class Table:
 
     def ranks(self, column: int) -> dict[int, int]:
         """Each item's place when sorted by ``column``, if it has a value there. Ties share one."""
-        value = self.columns[column - 1].value if column else lambda item: natural_order(item.path)
+        value = self.titled[column - 1].value if column else lambda item: natural_order(item.path)
         keys = {n: value(item) for n, item in enumerate(self.items) if not (column and item.text)}
         places = {key: at for at, key in enumerate(sorted(set(keys.values()) - {None}))}
         return {number: places[key] for number, key in keys.items() if key is not None}

@@ -27,6 +27,8 @@ _MOST_RISEN = 6
 _LONGEST_NAME, _LONGEST_LAYER, _MOST_LAYERS = 42, 52, 60
 _CODE_PIXELS, _DIGIT_PIXELS, _GAP, PICTURE_PIXELS = 7.3, 7.8, 12, 64
 _PAGE_ROWS = 40
+# A fold and a gap in it.
+_FOLD_BYTES = 260
 
 Level = Sequence[int | Group]
 
@@ -39,7 +41,7 @@ class TableCard:
         self._levels: list[Level | Group] = [[], risen, table.outline or Group("", others)]
         # The lines of the layers that are in sight.
         self._paid_for: dict[int, str] = {}
-        self._columns = [column for column in table.columns if column.kind != "caption"]
+        self._columns = table.titled
         self._places: dict[int, int] = {}
         self._room = 0.0
         # Widths come from a sample, since there may be too many rows to write them all.
@@ -100,6 +102,7 @@ class TableCard:
         for group in itertools.islice(in_sight(self.table.outline), _MOST_LAYERS):
             if self._room > 6000:
                 self._paid_for[id(group)] = self._line(group)
+                self._room -= _FOLD_BYTES
         shown = (
             [e for e in others if id(e) in self._paid_for] if self.table.outline else others[:PAGE]
         )
@@ -156,8 +159,7 @@ class TableCard:
         place = self._places.setdefault(id(each), len(self._levels))
         if place == len(self._levels):
             self._levels.append(each)
-        # The fold and a gap in it.
-        self._room -= 260
+        self._room -= 0 if id(each) in self._paid_for else _FOLD_BYTES
         return markup.fold(line, self._while_room(place, 0), is_open=each.is_open)
 
     @staticmethod

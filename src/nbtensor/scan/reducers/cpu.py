@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -46,13 +47,27 @@ class CpuReducer:
                 block = np.not_equal(block.view(np.uint8), 0).view(np.uint8)
             if not (block.flags.c_contiguous and block.flags.aligned):
                 block = block.copy(order="C")
-            yield _reduce(block, absent, blocks.pool_in_order, sample_share, number)
+            arguments = (absent, blocks.pool_in_order, sample_share, number)
+            result = None
+            with suppress(ValueError, OverflowError):
+                result = _reduce(block, *arguments)
+            # Another thread may have written a NaN between two passes. A copy holds still.
+            yield (
+                result if result and _is_sound(result.stats) else _reduce(block.copy(), *arguments)
+            )
 
     def find(self, box: Box, value: Any) -> Index | None:
         block = self._values.read(box)
         hits = np.ma.filled(block != block if value != value else block == value, False)
         index = unravel(int(hits.argmax()), hits.shape)
         return index if hits[index] else None
+
+
+def _is_sound(stats: BlockStats | None) -> bool:
+    if stats is None or stats.lowest is None:
+        return True
+    figures = (stats.lowest, stats.highest, stats.sums.first, stats.sums.second, stats.sums.pivot)
+    return all(abs(each) < math.inf for each in figures) and bool(np.isfinite(stats.sample).all())
 
 
 def _reduce(

@@ -95,9 +95,9 @@ def layer_columns(columns: list[Column], rows: Sequence[Any]) -> list[Column]:
         return replace(column, value=value)
 
     return [
+        replace(shape, kind="caption"),
         *counts,
         *(once(each) if each.merge else each for each in others),
-        replace(shape, kind="caption"),
     ]
 
 

@@ -110,7 +110,7 @@ class _TableResponder(Responder):
         numbers = list(itertools.chain(*table.in_order()))
         if len(numbers) > _MOST_SAVED_ROWS:
             return []
-        ranks = [table.ranks(column) for column in range(len(table.columns) + 1)]
+        ranks = [table.ranks(column) for column in range(len(table.titled) + 1)]
         info["saved"] = [
             {
                 "html": self._presenter.rows.item_line(number),
@@ -135,7 +135,7 @@ class _TableResponder(Responder):
 
     def _search(self, params: messages.RowSearch) -> str:
         table, rows, column = self._presenter.table, self._presenter.rows, params["column"]
-        if column not in (None, *range(len(table.columns) + 1)):
+        if column not in (None, *range(len(table.titled) + 1)):
             raise BadRequestError(f"this table has no column {column!r}")
         if column is None and not params["words"].strip():
             return rows.usual_rows(MOST_BYTES)

@@ -18,8 +18,8 @@ from nbtensor.render import markup
 from nbtensor.render.card import Card, CardText, Section, card_html, labelled_stats
 from nbtensor.render.element_grid import MOST_ROWS
 from nbtensor.render.figure import Figure, figure_html
-from nbtensor.render.number_grid import numbers_html
-from nbtensor.render.text import tiny_values, value_writer
+from nbtensor.render.number_grid import numbers_listing
+from nbtensor.render.text import tiny_values
 from nbtensor.render.values import Listing, excerpt_text
 from nbtensor.scan.queries.lookup import excerpt_of, read_excerpt
 from nbtensor.scan.summaries.overview import Overview
@@ -84,10 +84,7 @@ def listing_of(
     if is_line and not style.names.labels and tiny_values(summary, excerpt, style.precision):
         return None
     colormap = None if style.colormap == "auto" else partial(palette.colour_at, style.colormap)
-    return Listing(
-        excerpt_text(excerpt, value_writer(summary, style.precision)),
-        numbers_html(excerpt, summary, style.precision, style.names, colormap),
-    )
+    return numbers_listing(excerpt, summary, style.precision, style.names, colormap)
 
 
 def text_card(source: Source, summary: Summary, style: Style) -> tuple[Card, int]:

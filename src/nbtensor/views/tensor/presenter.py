@@ -10,7 +10,7 @@ from nbtensor.core.names import AxisNames
 from nbtensor.core.options import STYLE_OPTIONS
 from nbtensor.live import host
 from nbtensor.live.delivery import Hold, Presenter
-from nbtensor.render.card import Card, card_content
+from nbtensor.render.card import Card
 from nbtensor.scan.summaries.summarizer import Summarizer
 from nbtensor.sources import describe
 from nbtensor.sources.base import Source
@@ -70,7 +70,7 @@ class TensorPresenter(Presenter):
     def card(self, *, in_own_file: bool = False) -> str:
         seconds = self._seconds and self._seconds / 4
         self._card = picture_card(self._source, self._result, self._style, seconds)
-        return card_content(self._card)
+        return self._card.content
 
     def responder(self, hold: Hold) -> TensorResponder | None:
         if not (self._card and can_live(self._card)):
