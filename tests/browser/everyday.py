@@ -69,7 +69,7 @@ CELLS = {
     "decomposition.PCA(3).fit(iris.data).explained_variance_ratio_": "0.9246",
     "digits.images[0]": "15",
     "next(iter(loader))": "[16, 1, 8, 8]",
-    "nbtensor.view(images[:10], image=True)": "black is 0, white 1",
+    "nbtensor.view(images[:10], image=True)": "[10, 1, 8, 8]",
     "net": "Dropout(p=0.1, inplace=False)",
     "net[-1].bias": "gradient",
     "nn.TransformerEncoder(nn.TransformerEncoderLayer(64, 4, 128), 4)": "× 4",

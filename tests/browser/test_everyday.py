@@ -1,5 +1,7 @@
 """A notebook of ordinary cells, and the explorer as people really handle it."""
 
+import re
+
 import numpy as np
 import pytest
 from lab import alive, settle
@@ -67,7 +69,7 @@ def test_a_grid_of_numbers_opens_into_the_explorer_at_its_precision(lab):
         "Object.defineProperty(navigator, 'clipboard', {value: undefined, configurable: true})"
     )
     card.get_by_label("copy as Python").click()
-    expect(card.get_by_role("alert")).to_have_text("Out[2][1, :]")
+    expect(card.get_by_role("alert")).to_have_text(re.compile(r"^Out\[\d+\]\[1, :\]$"))
     lab.page.evaluate("delete navigator.clipboard")
 
 
@@ -116,18 +118,19 @@ def test_a_max_profile_leads_to_the_maximum_and_a_distribution_redraws(lab):
 def test_a_double_click_keeps_its_value_under_the_pointer(lab):
     setup = (
         "from scipy.sparse import coo_array\n"
-        "x = coo_array(([7.0], ([800_000], [900_000])), (10**6, 10**6))"
+        "x = coo_array(([7.0], ([803_000], [905_000])), (10**6, 10**6))"
     )
     lab.create(LOAD + setup, "x").run(0, 1)
     card = lab.live(1)
     box = card.locator("canvas[tabindex]").bounding_box()
-    place = box["x"] + 0.9 * box["width"], box["y"] + 0.8 * box["height"]
+    place = box["x"] + 0.905 * box["width"], box["y"] + 0.803 * box["height"]
     for _ in range(3):
         lab.page.mouse.dblclick(*place)
+        lab.page.wait_for_timeout(300)
         settle(card)
-    lab.page.mouse.move(place[0] - 1, place[1])
+    expect(card.locator(".readout code")).to_have_text("[803000, 905000] = 7.0")
     visible = card.locator(".row.small code").inner_text().strip("[]").split(", ")
-    for part, index in zip(visible, (800_000, 900_000), strict=True):
+    for part, index in zip(visible, (803_000, 905_000), strict=True):
         start, stop = map(int, part.split(":"))
         assert start <= index < stop < start + 60_000
 

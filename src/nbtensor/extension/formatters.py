@@ -120,7 +120,6 @@ def _our_bundle(shell: Any, x: Any) -> Bundle | None:
             from nbtensor.views.tensor.view import View
 
             view = (View if is_array(type(x)) else CollectionView)(x)
-            view._is_automatic = True
             return view._bundle(host.transport(), options.time_budget, html=host.shows_html())
     except Exception:
         logger.warning("could not show a %s", type(x).__name__, exc_info=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from enum import Enum
+from types import FrameType
 from typing import Any
 
 from nbtensor.core.options import options
@@ -66,15 +67,22 @@ def transport() -> str:
     return _TRANSPORTS.get(host, "widget") if options.transport == "auto" else options.transport
 
 
-def code_for(x: Any, name: object = None, *, is_result: bool = False) -> str | None:
+def code_for(x: Any, name: object = None) -> str | None:
     """Python that gives ``x``: a variable that holds it, the cell's output, or else its name."""
     ipython = shell()
     variables = dict(getattr(ipython, "user_ns", {}))
-    holders = [key for key, value in variables.items() if value is x and not key.startswith("_")]
+    holders = [key for key, value in variables.items() if value is x and str(key)[:1] != "_"]
     if holders:
         return name if isinstance(name, str) and name in holders else str(holders[0])
-    hook = getattr(ipython, "displayhook", None)
-    if hook and hook.is_active and hook.do_full_cache and is_result:
-        return f"Out[{hook.prompt_count}]"
+    if ipython and ipython.displayhook.do_full_cache and _is_cell_result(x):
+        return f"Out[{ipython.displayhook.prompt_count}]"
     # In a function, a name may be that of a local; but not if a variable of it holds another.
     return name if isinstance(name, str) and name.isidentifier() and name not in variables else None
+
+
+def _is_cell_result(x: Any) -> bool:
+    """IPython puts it in ``Out`` only after it has been formatted."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name != "compute_format_data":
+        frame = frame.f_back
+    return frame is not None and frame.f_locals.get("result") is x

@@ -55,8 +55,8 @@ export class Axis {
   }
 
   /** The position under `pixel` stays there, as far as the edges allow; if `pinned`, always. */
-  zoom(scale: number, pixel: number, pinned = false): void {
-    const position = this.start + pixel / this.scale;
+  zoom(scale: number, pixel: number, pinned = false, held?: number): void {
+    const position = held ?? this.start + pixel / this.scale;
     this.scale = clamp(scale, this.homeScale, this.#largestScale);
     const length = pinned ? Math.min(this.#room, this.size * this.homeScale) : this.#room;
     this.start = clamp(position - pixel / this.scale, 0, this.#lastStart(length));

@@ -43,10 +43,14 @@ export function isChord(event: KeyboardEvent): boolean {
   return event.ctrlKey || event.metaKey || event.altKey || runsCell;
 }
 
-/** Undo, select all and the like, which in a text box are the box's own. */
-function isEditing(event: KeyboardEvent): boolean {
-  const isInBox = event.target instanceof HTMLInputElement;
-  return isInBox && /^([acvxyz]|Arrow\w+|Home|End|Backspace|Delete)$/i.test(event.key);
+/** Undo, select all and the like are a text box's own, though JupyterLab listens for them first. */
+function keepEditingKeys(event: KeyboardEvent): void {
+  const [box] = event.composedPath();
+  const isOurs =
+    box instanceof HTMLInputElement &&
+    (box.getRootNode() as ShadowRoot).adoptedStyleSheets?.includes(sheet as CSSStyleSheet);
+  const edits = /^([acvxyz]|Arrow\w+|Home|End|Backspace|Delete)$/i.test(event.key);
+  if (isOurs && edits) event.stopPropagation();
 }
 
 /** Whether it could be copied. A page from plain http has no clipboard object. */
@@ -100,6 +104,7 @@ export function shadow<T extends HTMLElement>(container: T, ...children: Child[]
   if (!sheet) {
     sheet = new CSSStyleSheet();
     sheet.replaceSync(css);
+    window.addEventListener("keydown", keepEditingKeys, true);
   }
   const root = container.attachShadow({ mode: "open" });
   root.adoptedStyleSheets = [sheet];
@@ -107,7 +112,7 @@ export function shadow<T extends HTMLElement>(container: T, ...children: Child[]
   // JupyterLab would take what is typed here for commands: 2 makes the cell a heading.
   root.addEventListener("keydown", (event) => {
     const key = event as KeyboardEvent;
-    if (isEditing(key) || !(isChord(key) || key.key === "Escape")) key.stopPropagation();
+    if (!isChord(key) && key.key !== "Escape") key.stopPropagation();
   });
   return container;
 }

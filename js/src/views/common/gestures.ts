@@ -9,7 +9,7 @@ export interface Steerable {
   /** Moves a cursor by whole values. False if there is none, and the arrows then pan. */
   stepBy?(columns: number, rows: number): boolean;
   /** A click that was no drag. */
-  pick?(x: number, y: number): void;
+  pick?(x: number, y: number): Promise<void> | void;
 }
 
 const KEY_STEP = 48;
@@ -19,6 +19,7 @@ export function steer(element: HTMLElement, target: Steerable): void {
   let dragFrom: [number, number] | undefined;
   let engaged = false;
   let pressedAt = 0;
+  let picking: Promise<void> | void;
   const at = (event: MouseEvent): [number, number] => {
     const { left, top } = element.getBoundingClientRect();
     return [event.clientX - left, event.clientY - top];
@@ -31,7 +32,7 @@ export function steer(element: HTMLElement, target: Steerable): void {
     engaged = true;
   });
   element.addEventListener("click", (event) => {
-    if (Math.abs(event.clientX - pressedAt) < 4) target.pick?.(...at(event));
+    if (Math.abs(event.clientX - pressedAt) < 4) picking = target.pick?.(...at(event));
   });
   element.addEventListener("pointermove", (event) => {
     const [x, y] = at(event);
@@ -48,9 +49,11 @@ export function steer(element: HTMLElement, target: Steerable): void {
     engaged = false;
     target.pointAt();
   });
-  element.addEventListener("dblclick", (event) => {
+  element.addEventListener("dblclick", async (event) => {
     event.stopPropagation();
-    target.zoomBy(event.shiftKey ? 1 / 4 : 4, ...at(event));
+    const position = at(event);
+    await picking;
+    target.zoomBy(event.shiftKey ? 1 / 4 : 4, ...position);
   });
   element.addEventListener(
     "wheel",

@@ -106,12 +106,12 @@ export class Geometry implements Viewport {
     return [panel, x - left, y - top];
   }
 
-  zoomBy(factor: number, x?: number, y?: number): void {
+  zoomBy(factor: number, x?: number, y?: number, held: (number | undefined)[] = []): void {
     // The coarser axis zooms alone until cells are square; at the end they widen to fit a number.
     const [rows, columns] = [this.rows.scale, this.columns.scale];
     const scale = factor * (this.isLine || rows >= CELL_HEIGHT ? columns : Math.min(rows, columns));
     const pinned = x !== undefined && factor > 1 && this.panels === 1;
-    this.rows.zoom(scale, y ?? this.rows.pixels / 2, pinned);
-    this.columns.zoom(scale, x ?? this.columns.pixels / 2, pinned);
+    this.rows.zoom(scale, y ?? this.rows.pixels / 2, pinned, held[1]);
+    this.columns.zoom(scale, x ?? this.columns.pixels / 2, pinned, held[0]);
   }
 }

@@ -127,7 +127,15 @@ export class Pane implements Steerable {
 
   zoomBy(factor: number, x?: number, y?: number): void {
     const [, ...within] = x === undefined ? [] : this.geometry.locate(x, y ?? 0);
-    this.geometry.zoomBy(factor, ...within);
+    const [{ rows, columns }, cursor] = [this.geometry, this.#cursorCell()];
+    // A picked value may lie anywhere in its pooled cell, and would drift away as that grows.
+    const pulls = [columns, rows].map((axis, at) => {
+      const [pixel, position] = [within[at], (cursor?.[2 - at] ?? NaN) + 0.5];
+      return pixel !== undefined && axis.scale < 1 && Math.abs(axis.toPixel(position) - pixel) < 4
+        ? position
+        : undefined;
+    });
+    this.geometry.zoomBy(factor, within[0], within[1], pulls);
     this.refresh();
     this.onSteer();
   }

@@ -65,11 +65,9 @@ def _row(entry: Entry, role: Role | None, *, is_listed: bool) -> _Row:
 
 
 class CollectionTable(TablePresenter):
-    def __init__(
-        self, x: Any, style: Style, seconds: float | None, *, is_result: bool = False
-    ) -> None:
+    def __init__(self, x: Any, style: Style, seconds: float | None) -> None:
         self._style, self._kind = style, type(x).__name__
-        self._root, self._loaded = host.code_for(x, style.name, is_result=is_result), {}
+        self._root, self._loaded = host.code_for(x, style.name), {}
         self._remarks = [clip(style.message, 600)] if style.message else []
         self._unread_files: list[Finding] = []
         if isinstance(x, FileContents):

@@ -37,7 +37,7 @@ class CollectionView(View):
     def _table(self, seconds: float | None = None) -> CollectionTable:
         with progress_bar("reading", when=seconds is None):
             style = Style.of(self._given)
-            return CollectionTable(self._x, style, seconds, is_result=self._is_automatic)
+            return CollectionTable(self._x, style, seconds)
 
     def _present(self, seconds: float | None = None) -> Presenter:
         if (curve := stacked_scalars(self._x)) is None:

@@ -20,9 +20,9 @@ from nbtensor.views.tensor.responder import TensorResponder, can_live
 from nbtensor.views.tensor.tokens import why_no_tokens
 
 
-def prepare(x: Any, given: dict[str, Any], *, is_result: bool = False) -> tuple[Source, Style]:
+def prepare(x: Any, given: dict[str, Any]) -> tuple[Source, Style]:
     source = describe(x, lod=given.get("lod"), lengths=given.get("lengths"))
-    style = replace(Style.of(given), code=host.code_for(x, given.get("name"), is_result=is_result))
+    style = replace(Style.of(given), code=host.code_for(x, given.get("name")))
     if not (source.names.dims or given.keys() - {"name", "message", *STYLE_OPTIONS}):
         return source, style
     if style.vocabulary and (reason := why_no_tokens(source)):

@@ -33,9 +33,6 @@ _ARGUMENTS = (
 class View(Output):
     """A tensor, ready to display. It holds the tensor, and reads it each time it is shown."""
 
-    # Whether IPython is displaying the tensor itself, and so may keep it as the cell's output.
-    _is_automatic = False
-
     def __init__(self, x: Any, **arguments: Any) -> None:
         for unknown in arguments.keys() - {*STYLE_OPTIONS, *_ARGUMENTS}:
             hint = suggest(unknown, [*STYLE_OPTIONS, *_ARGUMENTS])
@@ -72,9 +69,7 @@ class View(Output):
         return figure
 
     def _present(self, seconds: float | None = None) -> Presenter:
-        return TensorPresenter(
-            *prepare(self._x, self._given, is_result=self._is_automatic), seconds
-        )
+        return TensorPresenter(*prepare(self._x, self._given), seconds)
 
     def _bundle(self, transport: str, seconds: float | None = None, *, html: bool) -> Bundle:
         return super()._bundle(
