@@ -18,7 +18,13 @@ TOOLS: dict[str, Callable[[torch.Tensor], str]] = {
     "lovely-tensors": lambda x: str(lovely_tensors.lovely(x)),
     "lovely-numpy": lambda x: str(lovely_numpy.lo(x.numpy())),
 }
-SHAPES = {"scalar": (), "8 × 8": (8, 8), "512 × 512": (512, 512), "10^4 × 10^4": (10**4, 10**4)}
+SHAPES = {
+    "scalar": (),
+    "4 × 6": (4, 6),
+    "8 × 8": (8, 8),
+    "512 × 512": (512, 512),
+    "10^4 × 10^4": (10**4, 10**4),
+}
 
 
 def main() -> None:

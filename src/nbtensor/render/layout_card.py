@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from nbtensor.core.layout import Placement
 from nbtensor.render import markup
 from nbtensor.render.layout_text import layout_rows, traits
@@ -15,6 +17,7 @@ def layout_title(placement: Placement) -> str:
     return "layout" if placement.contiguous else "layout: " + ", ".join(traits(placement))
 
 
+@lru_cache(maxsize=256)
 def layout_html(placement: Placement) -> str:
     rows = [(label, escape(text)) for label, text in layout_rows(placement)]
     if placement.logical_bytes and placement.fits:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from functools import lru_cache
 
 from nbtensor.core.layout import Placement
 from nbtensor.core.numbers import clip, format_bytes, format_index
@@ -45,6 +46,7 @@ def traits(placement: Placement) -> dict[str, str]:
     return found
 
 
+@lru_cache(maxsize=256)
 def keeps_alive(placement: Placement, *, only_if_striking: bool) -> str | None:
     used, stored = placement.distinct_bytes, placement.storage_bytes
     striking = stored >= max(_WORTH_SAYING_BYTES, used * _WORTH_SAYING_RATIO)

@@ -22,6 +22,7 @@ from nbtensor.sources.values import Array, Values
 
 # Small enough for the last-level cache, and large enough that threads seldom meet at the GIL.
 BLOCK_BYTES = 6 * 2**20
+_SMALL_BLOCK = 2**14
 
 
 class CpuReducer:
@@ -87,6 +88,8 @@ def _reduce(
             low, high = (np.full([1] * block.ndim, block.flat[at]) for at in places)
         else:
             low, high = pool(np.minimum, block, factors), pool(np.maximum, block, factors)
+            if plain and block.size <= _SMALL_BLOCK:
+                places = int(block.argmin()), int(block.argmax())
         finite = bool(plain) or low.min() > -math.inf
     elif finite and not plain:
         finite = block.min() > -math.inf

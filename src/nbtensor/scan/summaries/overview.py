@@ -52,7 +52,9 @@ def overview_of(source: Source, mosaic: Mosaic, scan: AnyScan, tally: Tally) -> 
         and pictured.neginf.total > mask.empty_rows.total * mosaic.shape[-1]
     )
     spread = replace(spread, masked=bool(hidden))
-    histogram, outlier = _histogram(spread, sample), _outlier(pictured, tile, spread)
+    is_compact = sample.size == tile.flags.size and _is_compact(spread, sample)
+    histogram = _histogram(spread, sample)
+    outlier = None if is_compact else _outlier(pictured, tile, spread)
     if outlier and outlier.extreme is pictured.low:
         spread = spread if spread.high > 0 else replace(spread, pooling="min")
     elif spread.pooling == "largest" and _sign_matters(mosaic, tile, spread, sample):
@@ -71,6 +73,16 @@ def _sign_matters(mosaic: Mosaic, tile: Tile, spread: Spread, ordered: Array) ->
     mixed = np.count_nonzero((low < 0) & (high > 0)) / max(1, np.count_nonzero(usable))
     by_chance = 1 - share**block - (1 - share) ** block
     return bool(share > _ONE_SIDED or mixed < _REGIONAL * by_chance)
+
+
+def _is_compact(spread: Spread, ordered: Array) -> bool:
+    """Where each value has a cell, none is an outlier within ten times the quartiles' reach."""
+    quarter = ordered.size // 4
+    if not quarter or spread.fill_below > -math.inf:
+        return False
+    low, high = spread.units.scaled(ordered[[quarter, -1 - quarter]]).tolist()
+    reach = max(spread.high - spread.centre, spread.centre - spread.low)
+    return bool(reach < OUTLIER_RATIO * max(high - spread.centre, spread.centre - low))
 
 
 def _outlier(tally: Tally, tile: Tile, spread: Spread) -> Outlier | None:
