@@ -114,5 +114,7 @@ export function shadow<T extends HTMLElement>(container: T, ...children: Child[]
     const key = event as KeyboardEvent;
     if (!isChord(key) && key.key !== "Escape") key.stopPropagation();
   });
+  // It would also cancel a text box's undo, and undo the cell's code instead.
+  root.addEventListener("beforeinput", (event) => event.stopPropagation());
   return container;
 }
