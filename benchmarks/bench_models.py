@@ -1,6 +1,5 @@
-"""Collections, compare and watch, each against what would be run without nbtensor."""
+"""Collections and compare, each against what would be run without nbtensor."""
 
-import contextlib
 
 import torch
 from transformers import GPT2LMHeadModel
@@ -36,19 +35,7 @@ def main() -> None:
             lambda y=y: torch.testing.assert_close(y, x),
         )
     model = GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2").train()
-    state, tokens = model.state_dict(), torch.randint(50_000, (4, 128))
+    state = model.state_dict()
     against(
         "distilgpt2's state dict", lambda: card(state), "treescope", lambda: treescope_html(state)
-    )
-
-    def step(*, watched: bool) -> None:
-        model.zero_grad()
-        with nbtensor.watch(model) if watched else contextlib.nullcontext():
-            model(tokens, labels=tokens).loss.backward()
-
-    against(
-        "`watch`, a distilgpt2 step of 4 × 128",
-        lambda: step(watched=True),
-        "the plain step",
-        lambda: step(watched=False),
     )

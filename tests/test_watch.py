@@ -1,6 +1,7 @@
 import copy
 import gc
 import math
+import re
 import weakref
 from contextlib import nullcontext
 
@@ -97,7 +98,9 @@ def test_the_first_module_to_go_nonfinite_forward_is_named():
         (0, 1),
     )
     assert "its weight has 1 NaN at [1, 3]" in repr(w)
-    assert repr(w).splitlines()[4].startswith("forward.2 ")
+    assert next(line for line in repr(w).splitlines() if line.startswith("forward.")).startswith(
+        "forward.2 "
+    )
 
 
 @pytest.mark.parametrize("position", [0, 1])
@@ -181,12 +184,7 @@ def test_a_backward_pass_after_the_block_records_nothing():
     assert {r.phase for r in w.records} == {"forward"}
 
 
-def test_compiled_modules_are_refused():
-    with (
-        pytest.raises(NbtensorError, match="_orig_mod"),
-        watch(torch.compile(mlp(), backend="eager")),
-    ):
-        pass
+def test_what_is_no_module_is_refused():
     with pytest.raises(TypeError, match=r"takes a torch\.nn\.Module"):
         watch(torch.ones(1))
 
@@ -220,7 +218,7 @@ def test_a_real_model_has_its_nan_found_and_its_runs_part(shell, gpt2):
     assert nbtensor.Watch is type(w)
 
 
-def test_a_folded_group_counts_what_is_not_finite_in_it():
+def test_the_table_and_its_chart_follow_execution_order():
     model = torch.nn.Sequential(
         *(
             torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh(), torch.nn.Tanh())
@@ -230,4 +228,7 @@ def test_a_folded_group_counts_what_is_not_finite_in_it():
     model[2][0].bias.data[1] = torch.nan
     with nbtensor.watch(model) as w:
         model(torch.ones(4))
-    assert "3 not finite" in words(w._repr_mimebundle_()["text/html"])
+    shown = words(w._repr_mimebundle_()["text/html"])
+    assert "not finite, from 2.0" in shown
+    listed = re.findall(r"forward\.([\d.]*\d) ", shown)
+    assert listed[1:6] == ["0.0", "0.1", "0.2", "0", "1.0"]

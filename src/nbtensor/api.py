@@ -297,22 +297,33 @@ def assert_finite(*xs: Any, **named: Any) -> None:
         raise failure(lines)
 
 
-def watch(module: Any, *, keep: bool = False, keep_bytes: int = 2**30, max_steps: int = 8) -> Watch:
-    """In a ``with`` block, record a summary of each module's outputs and of their gradients.
+def watch(
+    module: Any = None,
+    *,
+    stop: bool = False,
+    keep: bool = False,
+    keep_bytes: int = 2**30,
+    max_steps: int = 8,
+) -> Watch:
+    """In a ``with`` block, follow every operator to the ``origin`` of a NaN or an infinity.
 
-    It holds the first step, the last ``max_steps``, and the one that first went non-finite.
+    With ``stop``, raise `NbtensorError` as soon as one does harm. Given a module, it also records
+    a summary of each layer's outputs and of their gradients. It holds those of the first step, the
+    last ``max_steps``, and the one that first went non-finite.
     ``keep`` also keeps CPU copies of the values, up to ``keep_bytes``, for ``compare``.
 
     >>> with nbtensor.watch(model) as w:
     ...     model(x).sum().backward()
-    >>> w.first_nonfinite
+    >>> w.origin
     """
     from nbtensor.views.watch.view import Watch
 
     for name, value in (("keep_bytes", keep_bytes), ("max_steps", max_steps)):
         if not (isinstance(value, int | float) and value >= 1):
             raise ValueError(f"{name} must be a number, 1 or more, not {value!r}")
-    return Watch(module, keep_bytes=int(keep_bytes) if keep else 0, max_steps=int(max_steps))
+    return Watch(
+        module, keep_bytes=int(keep_bytes) if keep else 0, max_steps=int(max_steps), stop=bool(stop)
+    )
 
 
 def to_html(x: Any, **arguments: Any) -> str:

@@ -40,6 +40,9 @@ class Finding:
     severity: Severity
     message: str
     index: Index | None = None
+    # In a watch: the module, and the step.
+    path: str | None = None
+    step: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ from typing import Any
 from IPython.core.error import UsageError
 
 from nbtensor.core.options import RULES, options, suggest
+from nbtensor.extension.cell_blocks import watch_magic
 from nbtensor.extension.memory_magics import memory_magic, record_magic
 
 _WORDS = {"on": True, "true": True, "off": False, "false": False}
@@ -20,6 +21,7 @@ def install(shell: Any, undo: ExitStack) -> None:
         ("line", "nbtensor", nbtensor_magic),
         ("line", "memory", memory_magic),
         ("cell", "memory", record_magic),
+        ("cell", "watch", watch_magic),
     ]
     for kind, name, function in magics:
         table = shell.magics_manager.magics[kind]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import glob
 import shlex
 from pathlib import Path
@@ -12,7 +11,7 @@ from IPython.display import display
 
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import natural_order
-from nbtensor.live import host
+from nbtensor.extension.cell_blocks import run_cell_within
 from nbtensor.memory.devices import is_device_name
 
 
@@ -52,30 +51,4 @@ def record_magic(line: str, cell: str) -> None:
     """Record the tensor allocations of a cell. `%%memory name` also keeps the report as `name`."""
     from nbtensor.views.memory.report import record_memory
 
-    shell, name = host.shell(), line.partition("#")[0].strip()
-    if name and not name.isidentifier():
-        raise UsageError(f"%%memory takes a variable name for its report, not {name!r}")
-    # The first line stands for the magic, so that line numbers are those of the cell.
-    leading = len(cell) - len(cell.lstrip("\n"))
-    source = "# %%memory\n" + "\n" * leading + shell.transform_cell(cell)
-    result = shell.displayhook.exec_result
-    filename = shell.compile.cache(source, result.execution_count if result else 0)
-    body = shell.transform_ast(shell.compile.ast_parse(source, filename=filename)).body
-    # Compiled on its own as interactive input, a last expression is displayed as usual.
-    last = [body.pop()] if body and isinstance(body[-1], ast.Expr) else []
-    if shell.should_run_async(source, transformed_cell=source):
-        raise UsageError("%%memory can't await; put the await in `with nbtensor.record_memory():`")
-    steps = [
-        shell.compile(ast.Module(body, []), filename, "exec"),
-        shell.compile(ast.Interactive(last), filename, "single"),
-    ]
-    report = None
-    try:
-        with record_memory() as report:
-            for step in steps:
-                exec(step, shell.user_global_ns, shell.user_ns)
-    finally:
-        if report is not None:
-            if name:
-                shell.user_ns[name] = report
-            display(report)
+    run_cell_within(record_memory, "memory", line, cell)

@@ -1,4 +1,4 @@
-"""Bar charts for comparisons. What fails its tolerance has the colour of an error."""
+"""Bar charts for comparisons and watches. What has failed has the colour of an error."""
 
 from __future__ import annotations
 
@@ -42,20 +42,30 @@ def error_histogram(passing: Sequence[int], failing: Sequence[int]) -> Image:
 
 
 def error_by_layer(errors: Sequence[float], failed: Sequence[bool]) -> Figure | None:
-    """On a logarithmic scale. None if no pair has a finite error."""
-    known = [math.log10(error) for error in errors if 0 < error < math.inf]
+    return by_layer(errors, failed, "relative L2 error of each pair, in order", _LEGEND)
+
+
+def by_layer(
+    sizes: Sequence[float],
+    failed: Sequence[bool],
+    caption: str,
+    legend: tuple[tuple[str, str], ...],
+    height: int = 72,
+    width: int = WIDTH,
+) -> Figure | None:
+    """On a logarithmic scale. None if no size is finite and above 0."""
+    known = [math.log10(size) for size in sizes if 0 < size < math.inf]
     if not known:
         return None
     high = math.floor(max(known)) + 1
     low = max(math.ceil(min(known)) - 1, high - 12)
     with np.errstate(divide="ignore"):
-        heights = ((np.log10(errors) - low) / (high - low)).clip(0.02, 1) * (np.array(errors) > 0)
-    pool = ceil_div(len(errors), WIDTH)
-    starts = np.arange(0, len(errors), pool)
+        heights = ((np.log10(sizes) - low) / (high - low)).clip(0.02, 1) * (np.array(sizes) > 0)
+    pool = ceil_div(len(sizes), width)
+    starts = np.arange(0, len(sizes), pool)
     heights, bad = np.maximum.reduceat(heights, starts), np.logical_or.reduceat(failed, starts)
     codes = np.where(bad, palette.FAILED, palette.INK)
-    pixels = _bars(np.maximum(heights, 0.04 * bad), codes, 72, min(16, WIDTH // len(starts)))
-    caption = "relative L2 error of each pair, in order"
+    pixels = _bars(np.maximum(heights, 0.04 * bad), codes, height, min(16, width // len(starts)))
     if pool > 1:
         caption += f", largest of each {pool}"
-    return Figure(palette.encode(pixels), f"1e{high}", f"1e{low}", None, caption, _LEGEND)
+    return Figure(palette.encode(pixels), f"1e{high}", f"1e{low}", None, caption, legend)

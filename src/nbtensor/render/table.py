@@ -57,10 +57,11 @@ class Table:
     findings: Sequence[Finding]
     columns: Sequence[Column]
     items: Sequence[Item]
-    # Lines under the heading, and HTML above and below the rows.
+    # Lines under the heading; and HTML before those lines, and above and below the rows.
     remarks: Sequence[str] = ()
     above: str = ""
     below: str = ""
+    lead: str = ""
     # What all rows have in common, such as a dtype, and so has no column.
     shared: Sequence[str] = ()
     # Whether items that share the start of their paths fold together.

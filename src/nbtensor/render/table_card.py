@@ -82,7 +82,9 @@ class TableCard:
             muted(" · ".join([*table.facts, *table.shared])),
         )
         remarks = "".join(tag("div", escape(line)) for line in table.remarks)
-        top = row([title, facts, *markup.pills(table.findings)]) + remarks + table.above
+        top = (
+            row([title, facts, *markup.pills(table.findings)]) + table.lead + remarks + table.above
+        )
         self._room = most_bytes - stored_bytes(top + table.below) - 3000
         if not table.items:
             return top + table.below

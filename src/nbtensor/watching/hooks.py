@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from types import FrameType
 from typing import Any
 
 import torch
@@ -24,6 +25,8 @@ from nbtensor.scan.summaries.summarizer import scan_statistics
 from nbtensor.sources import describe, is_a
 from nbtensor.sources.torch_memory import unobserved
 from nbtensor.sources.torch_tensors import surely_finite
+from nbtensor.tracing.operators import can_run_eagerly
+from nbtensor.tracing.run import in_backward
 from nbtensor.watching.records import Record, RecordLog, first_error
 
 
@@ -54,27 +57,31 @@ def _fault(x: torch.Tensor | None) -> Finding | None:
     )
 
 
-def _in_backward() -> bool:
-    """Then a forward call is checkpointing's recomputation."""
-    return bool(torch._C._current_graph_task_id() != -1)
-
-
 def _refuse_compiled(root: torch.nn.Module) -> None:
     for name, module in root.named_modules():
-        what = f"{name or type(root).__name__} is"
-        if is_a(module, "torch._dynamo.eval_frame", "OptimizedModule"):
-            raise NbtensorError(
-                f"{what} compiled by torch.compile, which fuses its layers: "
-                "watch and call the original, its _orig_mod"
-            )
-        if vars(module).get("_compiled_call_impl") or isinstance(module, torch.jit.ScriptModule):
-            raise NbtensorError(f"{what} compiled, which fuses its layers: watch it uncompiled")
+        is_compiled = is_a(module, "torch._dynamo.eval_frame", "OptimizedModule") or vars(
+            module
+        ).get("_compiled_call_impl")
+        if isinstance(module, torch.jit.ScriptModule) or (is_compiled and not can_run_eagerly()):
+            what = name or type(root).__name__
+            raise NbtensorError(f"{what} is compiled, which fuses its layers: watch it uncompiled")
+
+
+def _keywords() -> dict[str, Any]:
+    """Those of the module call in progress, which torch gives to no global hook before it."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name != "_call_impl":
+        frame = frame.f_back
+    return dict(frame.f_locals.get("kwargs", {})) if frame else {}
 
 
 class Hooks:
-    def __init__(self, root: torch.nn.Module, log: RecordLog) -> None:
+    def __init__(
+        self, root: torch.nn.Module, log: RecordLog, is_scaled: Callable[[], bool]
+    ) -> None:
+        """Under a loss scaler, gradients overflow as a matter of course."""
         _refuse_compiled(root)
-        self._log, self._root = log, root
+        self._log, self._root, self._is_scaled = log, root, is_scaled
         self._names = {id(module): name for name, module in root.named_modules()}
         self._parameters = {id(p): name for name, p in root.named_parameters()}
         self._thread = threading.local()
@@ -83,29 +90,13 @@ class Hooks:
         self._graph_handles: list[Any] = []
 
     def install(self) -> None:
-        before, after = _untraced(self._before), _untraced(self._after)
-        # With hooks of its own this layer leaves its fused path, which changes its results.
-        fused = [m for m in self._root.modules() if isinstance(m, torch.nn.TransformerEncoderLayer)]
-        unhookable = {id(module) for layer in fused for module in layer.modules()}
-        handles = self._module_handles
-        for module in self._root.modules():
-            if id(module) not in unhookable:
-                handles.append(module.register_forward_pre_hook(before, with_kwargs=True))
-                handles.append(module.register_forward_hook(after, always_call=True))
-        if unhookable:
-            watch_all = torch_modules.register_module_forward_pre_hook
-            handles.append(
-                watch_all(lambda m, args: before(m, args, {}) if id(m) in unhookable else None)
-            )
-            handles.append(
-                torch_modules.register_module_forward_hook(
-                    lambda m, *rest: after(m, *rest) if id(m) in unhookable else None,
-                    always_call=True,
-                )
-            )
+        """Global hooks leave the model as it is: to copy, to save, and on its fused paths."""
+        self._module_handles += [
+            torch_modules.register_module_forward_pre_hook(self._before),
+            torch_modules.register_module_forward_hook(self._after, always_call=True),
+        ]
 
     def remove(self) -> None:
-        # A deep copy of the model has these hooks too, and they must then do nothing.
         self._names = {}
         for handle in (*self._module_handles, *self._graph_handles):
             handle.remove()
@@ -117,14 +108,14 @@ class Hooks:
         calls: list[_Call] = vars(self._thread).setdefault("calls", [])
         return calls
 
-    def _before(self, module: Any, args: Any, kwargs: Any) -> None:
+    def _before(self, module: Any, args: Any) -> None:
         name, log = self._names.get(id(module)), self._log
         if name is None:
             return
         # An interrupt skips the hook that would have ended a call.
-        if not name and not _in_backward():
+        if not name and not in_backward():
             self._calls.clear()
-        outermost = not self._calls and not _in_backward()
+        outermost = not self._calls and not in_backward()
         if outermost and (id(module) in self._begun or log.step < 0):
             log.begin_step()
             self._begun.clear()
@@ -133,7 +124,7 @@ class Hooks:
             self._begun.add(id(module))
         with progress.reporting_to(None):
             # Once a culprit is known, nothing more needs blame.
-            inputs = () if log.culprit else _tensors({**dict(enumerate(args)), **kwargs})
+            inputs = () if log.culprit else _tensors({**dict(enumerate(args)), **_keywords()})
             faults = [(path, fault) for path, x in inputs if (fault := _fault(x))]
         kind = type(module).__name__
         if faults and outermost:
@@ -147,10 +138,10 @@ class Hooks:
         if not calls or calls[-1].name != self._names.get(id(module)):
             return
         call, nodes = calls.pop(), []
-        outermost = not (calls or _in_backward())
+        outermost = not (calls or in_backward())
         for path, x in _tensors(output):
             tensor = f"output.{path}" if path else "output"
-            if not _in_backward():
+            if not in_backward():
                 self._record(call, "forward", tensor, x, explain=partial(_own_faults, module))
             if x.requires_grad:
                 nodes.append(self._watch_gradient(call, tensor, x, outermost=outermost))
@@ -189,7 +180,7 @@ class Hooks:
                 gradient = gradient if shape is None else gradient.reshape(shape)
             if fault := self._record(call, "backward", tensor, gradient):
                 call.got_nonfinite = True
-                if outermost:
+                if outermost and not self._is_scaled():
                     words = (
                         f"the loss gave {call.name or call.kind} a gradient with {fault.message}"
                     )
@@ -240,6 +231,8 @@ class Hooks:
         # What came from the loss, or with the inputs, goes on through everything after it.
         if call.got_nonfinite or self._log.culprit or call.step == self._log.outside_step:
             return
+        if self._is_scaled():
+            return
         for at, target in edges.items():
             if _fault(gradients[at]):
                 self._record(call, "backward", target, gradients[at], lambda: f"seen in {operator}")
@@ -252,8 +245,3 @@ def _own_faults(module: torch.nn.Module) -> str:
     if faults:
         return faults[0]
     return "in its own code, not a child's" if module._modules else ""
-
-
-def _untraced(hook: Callable[..., None]) -> Callable[..., None]:
-    """In case the module is called from compiled code. Asking would import the compiler."""
-    return torch.compiler.disable(hook) if "torch._dynamo" in sys.modules else hook

@@ -51,9 +51,16 @@ class TensorResponder(Responder):
         self._new_card: str | None = None
 
     @classmethod
-    def of(cls, source: Source, style: Style, *, is_copy: bool) -> TensorResponder:
-        """For a view that exists only live. Its card comes with the answer to ``open``."""
+    def of(
+        cls, source: Source, style: Style, *, is_copy: bool, marks: tuple[Finding, ...] = ()
+    ) -> TensorResponder:
+        """For a view that exists only live. Its card comes with the answer to ``open``.
+
+        ``marks`` are further findings, of whoever knows more of the tensor.
+        """
         result = Summarizer(source).run(options.time_budget).result()
+        summary = replace(result.summary, findings=(*marks, *result.summary.findings))
+        result = replace(result, summary=summary)
         card = picture_card(source, result, style, options.time_budget)
         responder = cls(source, result, card, style, is_copy=is_copy)
         responder._new_card = card_html(card)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from nbtensor.core.errors import NbtensorError
+from nbtensor.core.summary import Finding
 from nbtensor.live.delivery import own_widget
 from nbtensor.sources import is_a
 from nbtensor.sources.base import Source, unreadable
@@ -12,43 +14,73 @@ from nbtensor.views.output import Output
 from nbtensor.views.table.plot import plot_columns
 from nbtensor.views.watch.table import WatchTable
 from nbtensor.watching.records import Record, RecordLog
+from nbtensor.watching.risks import risks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from nbtensor.live.widgets import Channel
-    from nbtensor.watching.hooks import Hooks
+    from nbtensor.watching.origin import Origin
+    from nbtensor.watching.provenance import Provenance
 
 
 class Watch(Output):
     """Records while its ``with`` block runs, and shows what it has recorded."""
 
-    def __init__(self, module: Any, *, keep_bytes: int, max_steps: int) -> None:
-        if not is_a(module, "torch.nn", "Module"):
+    def __init__(self, module: Any, *, keep_bytes: int, max_steps: int, stop: bool = False) -> None:
+        if not (module is None or is_a(module, "torch.nn", "Module")):
             raise TypeError(f"watch takes a torch.nn.Module, not {type(module).__name__}")
-        self._module, self._title = module, type(module).__name__
+        self._module, self._stop = module, stop
+        self._title = "" if module is None else type(module).__name__
         self._log = RecordLog(keep_bytes=keep_bytes, max_steps=max_steps)
-        self._hooks: Hooks | None = None
+        self._provenance: Provenance | None = None
+        self._undo = ExitStack()
 
     def __enter__(self) -> Watch:
-        from nbtensor.watching.hooks import Hooks
+        import torch
 
-        if self._module is None:
+        from nbtensor.tracing.operators import following_operators
+        from nbtensor.watching.hooks import Hooks
+        from nbtensor.watching.provenance import Provenance
+
+        if self._provenance:
             raise NbtensorError("a watch records once: call watch() again")
         # What is shown afterwards must not keep the model alive.
-        self._hooks, self._module = Hooks(self._module, self._log), None
-        try:
-            self._hooks.install()
-        except BaseException:
-            self.__exit__()
-            raise
+        module, self._module = self._module, None
+        provenance = self._provenance = Provenance(module, stop=self._stop)
+        with ExitStack() as undo:
+            if module is not None:
+                hooks = Hooks(module, self._log, lambda: provenance.is_scaled)
+                undo.callback(hooks.remove)
+                hooks.install()
+            undo.callback(provenance.finish)
+            undo.enter_context(provenance.run.hooked())
+            undo.enter_context(following_operators(provenance))
+            self._undo, self._was_grad_enabled = undo.pop_all(), torch.is_grad_enabled()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        hooks, self._hooks = self._hooks, None
-        if hooks:
-            hooks.remove()
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        import torch
+
+        self._undo.close()
+        # An interrupt may fall between a hook's turning it off and on again.
+        if kind is KeyboardInterrupt:
+            torch.set_grad_enabled(self._was_grad_enabled)
+
+    @property
+    def origin(self) -> Origin | None:
+        """Where the first NaN or infinity that did harm was born: the operator, line and reason."""
+        return self._provenance.origin if self._provenance else None
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """The origin, what would overflow float16, and where a massive activation begins."""
+        origin, found = self.origin, risks(self.records)
+        if origin:
+            place = (origin.index, origin.module, origin.step)
+            found.insert(0, Finding("nonfinite", "error", origin.message, *place))
+        return tuple(found)
 
     @property
     def records(self) -> list[Record]:
@@ -61,7 +93,7 @@ class Watch(Output):
         return self._log.culprit
 
     def _present(self, seconds: float | None = None) -> WatchTable:
-        return WatchTable(self._title, self._log, started=self._module is None)
+        return WatchTable(self._title, self._log, self._provenance)
 
     def _copies(self) -> dict[str, Source]:
 

@@ -1,0 +1,51 @@
+"""Cell magics that run their cell in a ``with`` block, and display what that recorded."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from IPython.core.error import UsageError
+from IPython.display import display
+
+from nbtensor.live import host
+
+
+def watch_magic(line: str, cell: str) -> None:
+    """Find where a cell's first harmful NaN is born. `%%watch name` also keeps the result."""
+    from nbtensor.api import watch
+
+    run_cell_within(watch, "watch", line, cell)
+
+
+def run_cell_within(block: Callable[..., Any], magic: str, line: str, cell: str) -> None:
+    shell, name = host.shell(), line.partition("#")[0].strip()
+    if name and not name.isidentifier():
+        raise UsageError(f"%%{magic} takes a variable name for its report, not {name!r}")
+    # The first line stands for the magic, so that line numbers are those of the cell.
+    leading = len(cell) - len(cell.lstrip("\n"))
+    source = f"# %%{magic}\n" + "\n" * leading + shell.transform_cell(cell)
+    result = shell.displayhook.exec_result
+    filename = shell.compile.cache(source, result.execution_count if result else 0)
+    body = shell.transform_ast(shell.compile.ast_parse(source, filename=filename)).body
+    # Compiled on its own as interactive input, a last expression is displayed as usual.
+    last = [body.pop()] if body and isinstance(body[-1], ast.Expr) else []
+    if shell.should_run_async(source, transformed_cell=source):
+        raise UsageError(
+            f"%%{magic} can't await; put the await in `with nbtensor.{block.__name__}():`"
+        )
+    steps = [
+        shell.compile(ast.Module(body, []), filename, "exec"),
+        shell.compile(ast.Interactive(last), filename, "single"),
+    ]
+    report = None
+    try:
+        with block() as report:
+            for step in steps:
+                exec(step, shell.user_global_ns, shell.user_ns)
+    finally:
+        if report is not None:
+            if name:
+                shell.user_ns[name] = report
+            display(report)

@@ -1,0 +1,50 @@
+"""The line of Python that an operator was called from."""
+
+from __future__ import annotations
+
+import linecache
+import re
+import sysconfig
+from functools import lru_cache
+from pathlib import Path
+from types import FrameType
+from typing import NamedTuple
+
+import torch
+
+_MACHINERY = (Path(torch.__file__).parent, Path(__file__).parents[1])
+# Above this lies the call of backward(), which is the line of no derivative.
+_STARTS_BACKWARD = "_engine_run_backward"
+
+
+class Site(NamedTuple):
+    filename: str
+    line: int
+
+    def source(self, offset: int = 0) -> str:
+        return linecache.getline(self.filename, self.line + offset).rstrip()
+
+    def __str__(self) -> str:
+        is_cell = re.search(r"ipykernel_\d+|^<ipython-input", self.filename)
+        return (
+            f"line {self.line} of a cell" if is_cell else f"{Path(self.filename).name}:{self.line}"
+        )
+
+
+@lru_cache(maxsize=4096)
+def _is_machinery(filename: str) -> bool:
+    """torch, nbtensor and the standard library. A model's code counts, wherever it is installed."""
+    path = Path(filename)
+    is_standard = path.is_relative_to(sysconfig.get_path("stdlib")) and "-packages" not in filename
+    return (
+        is_standard or filename.startswith("<frozen") or any(map(path.is_relative_to, _MACHINERY))
+    )
+
+
+def calling_site(frame: FrameType | None) -> Site | None:
+    """None in the backward pass, unless a hook or a custom function is running."""
+    while frame and frame.f_code.co_name != _STARTS_BACKWARD:
+        if not _is_machinery(frame.f_code.co_filename):
+            return Site(frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return None

@@ -1,0 +1,104 @@
+"""Sees each of torch's operators run, and knows from its schema what it writes."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+# They give memory as it was found, or the values that they were given.
+_NO_NEW_VALUES = ("empty", "new_empty", "resize", "set_", "lift_fresh", "record_stream")
+_RUNNING_STATISTICS = ("running_mean", "running_var")
+
+
+class Operator(NamedTuple):
+    # As people know it: "softmax" for aten._softmax, and "add" for aten._foreach_add_.
+    name: str
+    makes_values: bool
+    is_pointwise: bool
+    is_foreach: bool
+    # The position and name of each argument that it writes to.
+    written: tuple[tuple[int, str], ...]
+
+
+@cache
+def operator_of(function: Any) -> Operator:
+    own = function._schema.name.rpartition("::")[2]
+    name = own.removeprefix("_foreach").strip("_").removesuffix("_forward").removeprefix("native_")
+    # Batch norm updates its statistics, though its schema doesn't say so.
+    updates = "batch_norm" in own and "backward" not in own
+    written = tuple(
+        (position, each.name)
+        for position, each in enumerate(function._schema.arguments)
+        if (each.alias_info and each.alias_info.is_write)
+        or (updates and each.name in _RUNNING_STATISTICS)
+    )
+    is_foreach = own.startswith(("_foreach", "_fused_", "_amp_foreach"))
+    return Operator(
+        {"to_copy": "a cast"}.get(name, name),
+        not (function.is_view or own.startswith(_NO_NEW_VALUES)),
+        torch.Tag.pointwise in function.tags or own.startswith(("_foreach", "_to_copy")),
+        is_foreach,
+        written,
+    )
+
+
+class Call(NamedTuple):
+    operator: Operator
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+    frame: FrameType
+
+    def written(self) -> list[Any]:
+        count = len(self.arguments)
+        return [
+            self.arguments[at] if at < count else self.keywords.get(name)
+            for at, name in self.operator.written
+        ]
+
+
+# Runs the operator by its second argument, and returns the result.
+Listener = Callable[[Call, Any], Any]
+
+
+class _Mode(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, listener: Listener) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._listener = listener
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Or else the first operator would import the compiler, which takes seconds."""
+        return False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not isinstance(func, torch._ops.OpOverload):
+            return func(*args, **(kwargs or {}))
+        return self._listener(Call(operator_of(func), args, kwargs or {}, sys._getframe(1)), func)
+
+
+def can_run_eagerly() -> bool:
+    return hasattr(torch.compiler, "set_stance")
+
+
+@contextmanager
+def following_operators(listener: Listener) -> Iterator[None]:
+    with ExitStack() as stack:
+        # A compiled model that met the mode would otherwise stay uncompiled for good.
+        if "torch._dynamo" in sys.modules and can_run_eagerly():
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings(
+                "ignore", r"Using `torch.compile\(module\)` when there are global"
+            )
+        stack.enter_context(_Mode(listener))
+        yield

@@ -1,0 +1,141 @@
+"""Where a running program is: its step, phase, module and line."""
+
+from __future__ import annotations
+
+import bisect
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch.nn.modules import module as torch_modules
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+
+from nbtensor.tracing.frames import Site, calling_site
+from nbtensor.tracing.operators import Call
+
+Phase = Literal["forward", "backward", "optimizer", "input"]
+# How many operators of the forward pass are remembered for their derivatives.
+_MOST_NODES = 2**18
+
+
+class Place(NamedTuple):
+    operator: str
+    phase: Phase
+    step: int
+    module: str | None
+    site: Site | None
+    # Whether it is in the derivative of the operator, which ran at the site in the forward pass.
+    is_derivative: bool = False
+
+
+def in_backward() -> bool:
+    return bool(torch._C._current_graph_task_id() != -1)
+
+
+class Run:
+    """A step begins when the model is called again; with no module, after each backward pass.
+
+    ``on_output`` hears of each outermost module and what it returns.
+    """
+
+    def __init__(self, root: torch.nn.Module | None, on_output: Callable[[Any, Any], None]) -> None:
+        self._on_output, self._thread = on_output, threading.local()
+        self._names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+        self.models: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._has_root, self._begun = root is not None, set[int]()
+        self._numbers: list[int] = []
+        self._places: list[Place] = []
+        self._is_updating, self._task = False, -1
+        self.step = self.operators = self.backward_passes = self.updates = 0
+        if root is not None:
+            self._learn_names(root)
+
+    @contextmanager
+    def hooked(self) -> Iterator[None]:
+        """Its hooks are global, so a copy of a model has none."""
+        with ExitStack() as stack:
+            for handle in (
+                torch_modules.register_module_forward_pre_hook(self._enter),
+                torch_modules.register_module_forward_hook(self._leave, always_call=True),
+                register_optimizer_step_pre_hook(self._begin_update),
+                register_optimizer_step_post_hook(self._end_update),
+            ):
+                stack.callback(handle.remove)
+            yield
+
+    @property
+    def _modules(self) -> list[Any]:
+        modules: list[Any] = vars(self._thread).setdefault("modules", [])
+        return modules
+
+    def _learn_names(self, model: torch.nn.Module) -> None:
+        self.models.add(model)
+        for name, module in model.named_modules():
+            self._names.setdefault(module, name)
+
+    def _enter(self, module: Any, _arguments: Any) -> None:
+        modules = self._modules
+        if not (self._has_root or modules or module in self._names) and any(
+            True for _ in module.parameters()
+        ):
+            self._learn_names(module)
+        if module in self._names and not (
+            in_backward() or any(each in self._names for each in modules)
+        ):
+            if id(module) in self._begun:
+                self.step += 1
+                self._begun.clear()
+            self._begun.add(id(module))
+        modules.append(module)
+
+    def _leave(self, module: Any, _arguments: Any, output: Any) -> None:
+        modules = self._modules
+        if modules and modules[-1] is module:
+            modules.pop()
+            if not (modules or in_backward()):
+                self._on_output(module, output)
+
+    def _begin_update(self, *_: Any) -> None:
+        self._is_updating = True
+
+    def _end_update(self, *_: Any) -> None:
+        self._is_updating, self.updates = False, self.updates + 1
+
+    def note(self, call: Call) -> None:
+        """Count an operator; and if autograd has made a node for it, remember where."""
+        self.operators += 1
+        if (task := torch._C._current_graph_task_id()) > self._task:
+            self._task, self.backward_passes = task, self.backward_passes + 1
+        number = torch._C._autograd._get_sequence_nr() - 1
+        if not self._numbers or number > self._numbers[-1]:
+            if len(self._numbers) == _MOST_NODES:
+                del self._numbers[: _MOST_NODES // 2], self._places[: _MOST_NODES // 2]
+            self._numbers.append(number)
+            self._places.append(self.place(call))
+
+    def place(self, call: Call) -> Place:
+        site, name = calling_site(call.frame), call.operator.name
+        known = (self._names[each] for each in reversed(self._modules) if each in self._names)
+        module = next(known, None)
+        step = (
+            self.step
+            if self._names
+            else max(0, self.backward_passes - in_backward() - self._is_updating)
+        )
+        if not in_backward():
+            is_update = self._is_updating and not self._modules
+            return Place(name, "optimizer" if is_update else "forward", step, module, site)
+        node = torch._C._current_autograd_node()
+        at = bisect.bisect_right(self._numbers, node._sequence_nr()) - 1 if node else -1
+        if at < 0 or hasattr(node, "variable"):
+            return Place(name, "backward", step, module, site)
+        forward = self._places[at]
+        if site:
+            return Place(name, "backward", step, module or forward.module, site)
+        return forward._replace(phase="backward", step=step, is_derivative=True)

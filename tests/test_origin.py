@@ -1,0 +1,186 @@
+"""The origin of a NaN, on programs that have one and on programs that only look as if they did."""
+
+import copy
+import io
+import math
+from contextlib import nullcontext
+
+import pytest
+import torch
+from helpers import Live, bundle, run, words
+from mishaps import HEALTHY, MISHAPS
+from torch import nn
+
+from nbtensor import NbtensorError, to_html, watch
+
+
+def net():
+    return nn.Sequential(nn.Linear(6, 12), nn.Tanh(), nn.Linear(12, 4))
+
+
+@pytest.mark.parametrize("knows_the_model", [True, False])
+@pytest.mark.parametrize("program", MISHAPS, ids=lambda each: each.__name__)
+def test_a_mishap_is_traced_to_its_line(program, knows_the_model):
+    model = net()
+    with watch(model if knows_the_model else None) as w:
+        program(model)
+    assert w.origin.source.endswith("# origin"), w.origin.message
+    assert w.origin.filename == program.__code__.co_filename
+    assert MISHAPS[program] in w.origin.message
+    assert " ".join(w.origin.source.split()) in words(to_html(w))
+    assert w.findings[0].severity == "error"
+
+
+@pytest.mark.parametrize("program", HEALTHY, ids=lambda each: each.__name__)
+def test_a_healthy_program_is_left_in_peace_and_unchanged(program):
+    weights = []
+    for scope in (nullcontext, watch):
+        torch.manual_seed(0)
+        with scope(model := net()) as w:
+            program(model)
+        weights.append(model[0].weight)
+    assert (w.origin, w.first_nonfinite, w.findings) == (None, None, ())
+    assert "no NaN or infinity did harm" in repr(w)
+    assert torch.equal(*weights)
+
+
+def test_a_real_overflow_is_told_from_the_scalers():
+    model = net()
+    optimizer, scaler = torch.optim.SGD(model.parameters(), 1e-3), torch.amp.GradScaler("cpu")
+    with watch(model) as w:
+        for step in range(20):
+            with torch.autocast("cpu", torch.float16):
+                loss = model(torch.randn(4, 6) * (1e6 if step == 15 else 1)).float().square().sum()
+            optimizer.zero_grad()
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+    assert (w.origin.step, w.origin.module, w.origin.phase) == (15, "0", "forward")
+    assert (w.first_nonfinite.step, w.first_nonfinite.module) == (15, "0")
+
+
+def test_stop_raises_before_the_weights_are_spoilt():
+    model = net()
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+
+    def step():
+        (model(torch.randn(4, 6)) * 0).sqrt().sum().backward()
+        optimizer.step()
+
+    with (
+        pytest.raises(NbtensorError, match=r"derivative of sqrt, test_origin.py:\d+"),
+        watch(stop=True),
+    ):
+        step()
+    assert all(each.isfinite().all() for each in model.parameters())
+    assert not nn.modules.module._global_forward_hooks
+
+
+def test_an_all_clear_says_what_it_covered():
+    model = net()
+    with watch(model) as w:
+        model(torch.randn(4, 6))
+    assert "It saw no backward pass and no update." in repr(w)
+    with watch() as w:
+        loss = model(torch.randn(4, 6)).sum() * math.nan
+    assert loss.isnan()
+    assert "NaN in a scalar that the program kept" in w.origin.message
+
+
+def test_a_value_that_would_overflow_float16_is_named():
+    model = nn.Sequential(nn.Identity(), nn.Linear(1, 1, bias=False))
+    nn.init.constant_(model[1].weight, 141_490)
+    for scale, expected in ((1, ["1", ""]), (0.1, [])):
+        with watch(model) as w:
+            model(torch.ones(1) * scale)
+        assert [each.path for each in w.findings if each.kind == "float16_overflow"] == expected
+
+
+def test_the_model_can_be_copied_and_saved_in_a_watch():
+    model = net()
+    with watch(model) as w:
+        twin = copy.deepcopy(model)
+        torch.save(model, io.BytesIO())
+        twin(torch.ones(6))
+    torch.save(twin, io.BytesIO())
+    assert w.records == []
+
+
+def test_a_nan_inside_a_batch_object_is_an_input():
+    class Model(nn.Linear):
+        def forward(self, batch):
+            return super().forward(batch.x)
+
+    batch = type("Batch", (), {"x": torch.tensor([[1, math.nan]])})()
+    with watch(model := Model(2, 2)) as w:
+        model(batch)
+    assert (w.origin.phase, w.origin.index) == ("input", (0, 1))
+
+
+def test_the_cell_magic(shell, monkeypatch):
+    shown = []
+    monkeypatch.setattr(shell.display_pub, "publish", lambda data, **_: shown.append(data))
+    run(shell, "%%watch w\nimport torch\nx = torch.zeros(3).log()\nx.sum().item()").raise_error()
+    assert (shell.user_ns["w"].origin.line, shell.user_ns["w"].origin.operator) == (3, "log")
+    assert "x = torch.zeros(3).log()" in words(shown[-1]["text/html"])
+
+
+@pytest.mark.extended
+@pytest.mark.skipif(not hasattr(torch.compiler, "set_stance"), reason="needs torch 2.6")
+def test_a_compiled_model_runs_eagerly_and_is_compiled_again():
+    calls = []
+
+    def backend(graph, _inputs):
+        return lambda *inputs: calls.append(1) or graph(*inputs)
+
+    compiled, x = torch.compile(model := net(), backend=backend), torch.randn(4, 6)
+    compiled(x)
+    model[2].bias.data[1] = math.nan
+    for watched in (compiled, model):
+        with watch(watched) as w:
+            compiled(x)
+        assert w.origin.module.removeprefix("_orig_mod.") == "2"
+    compiled(x)
+    assert len(calls) == 2
+
+
+def test_generating_is_healthy_and_a_planted_fault_is_found(shell, gpt2):
+    ids = torch.arange(100, 108)[None]
+    with watch(gpt2) as w:
+        gpt2.generate(ids, do_sample=True, top_k=5, min_new_tokens=3, max_new_tokens=3)
+    assert w.origin is None
+    assert "a massive activation begins in transformer.h." in w.findings[0].message
+    gpt2.transformer.h[2].mlp.c_proj.weight.data *= 3e4
+    with watch(gpt2.half()) as w:
+        gpt2(ids)
+    assert w.origin.module == "transformer.h.2.mlp.c_proj"
+    assert "origin: addmm" in bundle(shell, w)["text/plain"]
+
+
+def test_an_operand_opens_at_the_place_from_a_copy(notebook):
+    x = torch.ones(30, 1, 40)
+    x[7, 0, 9] = -2
+    with watch() as w:
+        x.sqrt().sum().item()
+    x.zero_()
+    live = Live(notebook, w)
+    assert "operand 0 of sqrt" in words(live.html)
+    opened = live.child("0", "open")
+    assert "-2 at [7, 0, 9]" in words(opened["card"])
+    assert opened["findings"][0]["index"] == (7, 9)
+
+
+def test_two_watches_do_not_see_each_other():
+    with watch() as outer, watch() as inner:
+        (torch.zeros(3) / 0).nan_to_num().sum().item()
+    assert (outer.origin, inner.origin) == (None, None)
+    assert repr(outer) == repr(inner)
+
+
+def test_data_parallel_names_the_layer():
+    model = nn.DataParallel(net())
+    model.module[2].weight.data[0, 0] = math.inf
+    with watch(model) as w:
+        model(torch.ones(4, 6))
+    assert (w.origin.module, w.origin.phase) == ("module.2", "input")
+    assert "the weight module.2.weight has inf" in w.origin.message
