@@ -1,6 +1,5 @@
 """Collections and compare, each against what would be run without nbtensor."""
 
-
 import torch
 from transformers import GPT2LMHeadModel
 

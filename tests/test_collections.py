@@ -59,7 +59,7 @@ def stack(layers=6):
     ],
 )
 def test_each_container_is_a_table_whose_paths_copy_as_code(notebook, wrap, path):
-    t = torch.randn(5, 7)
+    t = torch.randn(15, 17)
     notebook.user_ns["held"] = held = wrap(t)
     live = Live(notebook, held)
     assert names(live.html) == [path]
@@ -67,7 +67,7 @@ def test_each_container_is_a_table_whose_paths_copy_as_code(notebook, wrap, path
     row = soup(live.html).select_one("[class^=nbt-leaf-]")["class"][0].removeprefix("nbt-leaf-")
     notebook.run_cell(f"found = {live.ask('code', row=int(row))}")
     assert torch.equal(notebook.user_ns["found"], t)
-    assert live.child(row, "open")["picture"]["shape"] == (5, 7)
+    assert live.child(row, "open")["picture"]["shape"] == (15, 17)
 
 
 @pytest.mark.parametrize(

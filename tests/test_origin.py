@@ -2,20 +2,36 @@
 
 import copy
 import io
+import itertools
 import math
+import sys
+import traceback
 from contextlib import nullcontext
 
+import mishaps
 import pytest
 import torch
-from helpers import Live, bundle, run, words
-from mishaps import HEALTHY, MISHAPS
+from helpers import Live, bundle, run, scanning, words
+from reported_mishaps import HEALTHY, MISHAPS
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from nbtensor import NbtensorError, to_html, watch
 
 
 def net():
     return nn.Sequential(nn.Linear(6, 12), nn.Tanh(), nn.Linear(12, 4))
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+@pytest.mark.parametrize("name", [*mishaps.MISHAPS, *mishaps.HEALTHY])
+def test_the_labelled_set(name, on_device):
+    case = (mishaps.MISHAPS | mishaps.HEALTHY)[name]
+    model, program = case.build()
+    with scanning(on_device=on_device), watch(model) as w:
+        program()
+    found = (w.origin.line, w.origin.phase) if w.origin else (None, None)
+    assert found == (case.line, case.phase)
 
 
 @pytest.mark.parametrize("knows_the_model", [True, False])
@@ -29,6 +45,81 @@ def test_a_mishap_is_traced_to_its_line(program, knows_the_model):
     assert MISHAPS[program] in w.origin.message
     assert " ".join(w.origin.source.split()) in words(to_html(w))
     assert w.findings[0].severity == "error"
+
+
+@pytest.mark.parametrize("program", [*MISHAPS, *HEALTHY], ids=lambda each: each.__name__)
+def test_checks_that_are_queued_for_a_device_give_the_same_origin(program):
+    origins = []
+    for on_device in (False, True):
+        torch.manual_seed(0)
+        model = net()
+        with scanning(on_device=on_device), watch() as w:
+            program(model)
+        origins.append(w.origin)
+    assert origins[0] == origins[1]
+
+
+def test_a_device_is_not_waited_for_at_each_operator(monkeypatch):
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 4)
+    waits = []
+    for name in ("item", "tolist", "__bool__"):
+        own = getattr(torch.Tensor, name)
+
+        def counted(x, own=own):
+            waits.append("nbtensor" in sys._getframe(1).f_globals["__name__"])
+            return own(x)
+
+        monkeypatch.setattr(torch.Tensor, name, counted)
+    with scanning(on_device=True), watch() as w:
+        model(torch.randn(2, 5, 8)).square().sum().backward()
+    assert 0 < 20 * sum(waits) < w._provenance.run.operators
+
+
+@pytest.mark.parametrize("reentrant", [True, False])
+@pytest.mark.parametrize("floor", [0, 1e-6])
+def test_checkpointing(reentrant, floor):
+    def block(x):
+        return (model(x).relu() * 0 + floor).sqrt()
+
+    model, x = net(), torch.randn(4, 6, requires_grad=True)
+    with watch(model) as w:
+        checkpoint(block, x, use_reentrant=reentrant).sum().backward()
+    if floor:
+        assert w.origin is None
+    else:
+        assert (w.origin.operator, w.origin.phase) == ("sqrt", "backward")
+        assert w.origin.source.endswith(".sqrt()")
+
+
+def test_an_interrupt_anywhere_leaves_torch_as_it_was():
+    """It is raised at the start and at the end of each context manager in turn."""
+    model, x = nn.Sequential(nn.Linear(2, 2)), torch.ones(2)
+
+    def interrupted(count):
+        def profile(frame, event, _):
+            nonlocal count
+            count -= event == "call" and frame.f_code.co_name in ("__enter__", "__exit__")
+            if not count:
+                raise KeyboardInterrupt
+
+        try:
+            with watch(model):
+                sys.setprofile(profile)
+                model(x).sum().backward()
+                sys.setprofile(None)
+        except KeyboardInterrupt as error:
+            return error
+
+    for count in itertools.count(1):
+        error = interrupted(count)
+        if error is None:
+            break
+        traceback.clear_frames(error.__traceback__)
+        assert torch.is_grad_enabled()
+        assert torch._C._is_torch_function_enabled()
+        assert not torch._C._len_torch_dispatch_stack()
+        assert not torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.Python)
+    assert count > 20
 
 
 @pytest.mark.parametrize("program", HEALTHY, ids=lambda each: each.__name__)
@@ -59,7 +150,8 @@ def test_a_real_overflow_is_told_from_the_scalers():
     assert (w.first_nonfinite.step, w.first_nonfinite.module) == (15, "0")
 
 
-def test_stop_raises_before_the_weights_are_spoilt():
+@pytest.mark.parametrize("on_device", [False, True])
+def test_stop_raises_before_the_weights_are_spoilt(on_device):
     model = net()
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
 
@@ -69,6 +161,7 @@ def test_stop_raises_before_the_weights_are_spoilt():
 
     with (
         pytest.raises(NbtensorError, match=r"derivative of sqrt, test_origin.py:\d+"),
+        scanning(on_device=on_device),
         watch(stop=True),
     ):
         step()

@@ -12,8 +12,9 @@ from helpers import assert_exact, words
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.placement_types import _StridedShard
+from torch.nn.parallel import DistributedDataParallel
 
-from nbtensor import NbtensorError, dump, summarize, to_html
+from nbtensor import NbtensorError, dump, summarize, to_html, watch
 
 pytestmark = pytest.mark.extended
 
@@ -84,6 +85,25 @@ def check_refusals(line, rank):
         across({f"w{rank}": torch.ones(2)})
 
 
+def check_a_watch_under_ddp(rank):
+    """The rank that makes the NaN names its line; the other, the gradient that it was sent."""
+    model = DistributedDataParallel(torch.nn.Linear(3, 3))
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for is_spoilt in (False, True):
+        with watch(model) as w:
+            for _ in range(2):
+                optimizer.zero_grad()
+                scale = 0 if is_spoilt and rank else 1
+                (model(torch.ones(3)).square() * scale).sqrt().sum().backward()
+                optimizer.step()
+        if not is_spoilt:
+            assert w.origin is None
+        elif rank:
+            assert (w.origin.operator, w.origin.phase) == ("sqrt", "backward")
+        else:
+            assert "from another rank" in w.origin.message, w.origin.message
+
+
 def check_one_rank_alone(x):
     """A collective here would hang, as the other rank has gone on."""
     card = words(to_html(x))
@@ -101,6 +121,7 @@ if __name__ == "__main__":
     check_shards(one_axis, init_device_mesh("cpu", (1, 2)))
     check_replicas_and_plain_tensors(one_axis, own)
     check_refusals(one_axis, own)
+    check_a_watch_under_ddp(own)
     uneven = distribute_tensor(torch.arange(5.0), one_axis, [Shard(0)])
     if own:
         check_one_rank_alone(uneven)

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.browser
 def test_the_tree_loads_lazily_and_a_sequence_opens_in_the_full_view(lab):
     lab.create(
         SETUP,
-        "x = torch.arange(60_000 * 9.0).reshape(60_000, 9); x[45_003, 4] = torch.nan\n"
+        "x = torch.arange(60_000 * 19.0).reshape(60_000, 19); x[45_003, 4] = torch.nan\n"
         "nbtensor.view(x, lengths=[[100] * 100, [6] * 10_000])",
     ).run(0, 1)
     card = lab.live(1)
@@ -26,7 +26,7 @@ def test_the_tree_loads_lazily_and_a_sequence_opens_in_the_full_view(lab):
     card.locator(".nbt-leaf-203").click()
     expect(opened).to_contain_text("sequence 203")
     (row, column), value = hover(opened, 3, 3)
-    assert float(value) == (203 * 6 + row) * 9 + column
+    assert float(value) == (203 * 6 + row) * 19 + column
 
     opened.get_by_label("next on sequence").click()
     expect(opened).to_contain_text("sequence 204")

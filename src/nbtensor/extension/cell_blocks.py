@@ -14,9 +14,9 @@ from nbtensor.live import host
 
 def watch_magic(line: str, cell: str) -> None:
     """Find where a cell's first harmful NaN is born. `%%watch name` also keeps the result."""
-    from nbtensor.api import watch
+    from nbtensor.views.watch.view import Watch
 
-    run_cell_within(watch, "watch", line, cell)
+    run_cell_within(Watch, "watch", line, cell)
 
 
 def run_cell_within(block: Callable[..., Any], magic: str, line: str, cell: str) -> None:
@@ -33,7 +33,7 @@ def run_cell_within(block: Callable[..., Any], magic: str, line: str, cell: str)
     last = [body.pop()] if body and isinstance(body[-1], ast.Expr) else []
     if shell.should_run_async(source, transformed_cell=source):
         raise UsageError(
-            f"%%{magic} can't await; put the await in `with nbtensor.{block.__name__}():`"
+            f"%%{magic} can't await; put the await in `with nbtensor.{block.__name__.lower()}():`"
         )
     steps = [
         shell.compile(ast.Module(body, []), filename, "exec"),

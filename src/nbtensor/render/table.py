@@ -66,6 +66,8 @@ class Table:
     shared: Sequence[str] = ()
     # Whether items that share the start of their paths fold together.
     folds: bool = True
+    # Which of its findings take an item out of its place, to the top.
+    rises: Callable[[Finding], bool] = lambda each: each.severity != "info" or each.kind == "tied"
     # Among items with equally severe findings, those with the higher value come first.
     urgency: Callable[[Any], Any] = lambda _item: 0
     # By an item's number, the values that are shown in its row.
@@ -80,14 +82,20 @@ class Table:
 
     def in_order(self) -> tuple[list[int], list[int]]:
         """The items that rise to the top, worst first; and the others, as they came."""
-        ties_rise = not self.outline
-        ranks = [
-            _rank(item.findings, ties=ties_rise) if item.findings else None for item in self.items
-        ]
+        ranks = [self._rank(item) if item.findings else None for item in self.items]
         risen = [number for number, rank in enumerate(ranks) if rank is not None]
         risen.sort(key=lambda number: self.urgency(self.items[number]), reverse=True)
         risen.sort(key=lambda number: ranks[number] or 0)
         return risen, [number for number, rank in enumerate(ranks) if rank is None]
+
+    def _rank(self, item: Item) -> int | None:
+        # An outline shows its ties in place.
+        rising = (
+            e for e in item.findings if self.rises(e) and not (self.outline and e.kind == "tied")
+        )
+        # One bad weight spoils every gradient, and must not drown among them.
+        ranks = (2 * SEVERITIES.index(e.severity) + e.kind.startswith("gradient") for e in rising)
+        return min(ranks, default=None)
 
     def matching(self, words: str, column: int | None, *, descending: bool) -> list[int]:
         """The items that have all of ``words``, sorted by ``column``; 0 is the path."""
@@ -117,15 +125,6 @@ class Table:
         return " ".join(
             [item.path, *([item.text] if item.text else [*cells, *self.shared]), *messages]
         ).lower()
-
-
-def _rank(findings: tuple[Finding, ...], *, ties: bool) -> int | None:
-    rising = [
-        each for each in findings if each.severity != "info" or (ties and each.kind == "tied")
-    ]
-    # One bad weight spoils every gradient, and must not drown among them.
-    ranks = (2 * SEVERITIES.index(e.severity) + e.kind.startswith("gradient") for e in rising)
-    return min(ranks, default=None)
 
 
 def hidden_in(items: Sequence[Item]) -> list[str]:

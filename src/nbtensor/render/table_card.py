@@ -233,7 +233,7 @@ class TableCard:
         else:
             text = tag("span", escape(item.text), f"{markup.MONO};overflow-wrap:anywhere")
             words = " ".join([text, *pills])
-        return tag("div", f"{name} {tag('div', words, 'min-width:0')}", columns)
+        return tag("div", f" {name} {tag('div', words, 'min-width:0')} ", columns)
 
 
 def _layer_name(group: Group, pills: list[str]) -> str:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -26,11 +26,23 @@ _NEEDS_FLOAT64 = {torch.int32, torch.int64}
 _FEW_KERNELS = {torch.uint16, torch.uint32, torch.uint64}
 
 
-@contextmanager
-def unobserved() -> Iterator[None]:
-    """Keep subclasses, modes and autograd from seeing or changing what we do."""
-    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch.no_grad():
-        yield
+class unobserved:
+    """Keep subclasses, modes and autograd from seeing or changing what we do.
+
+    It is no generator: one that an interrupt left open would set the modes whenever it was freed.
+    """
+
+    def __enter__(self) -> None:
+        self._guards: list[Any] = [torch._C.DisableTorchFunction(), torch.no_grad()]
+        # For the same reason, a guard that restores when it is freed never nests in another.
+        if not torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.Python):
+            self._guards.append(torch._C._DisableTorchDispatch())
+        for guard in self._guards:
+            guard.__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        for guard in reversed(self._guards):
+            guard.__exit__(None, None, None)
 
 
 @cache
@@ -165,3 +177,16 @@ def storage_fault(x: torch.Tensor, depth: int = 3) -> str | None:
         return "its storage has been freed"
     has = format_bytes(storage.nbytes())
     return f"its storage has {has}, and its shape needs {format_bytes(needed)}"
+
+
+def fetch(numbers: Sequence[torch.Tensor]) -> list[Any]:
+    """The values of tensors with no axes, at one wait for each device that has some."""
+    groups = defaultdict(list)
+    for at, each in enumerate(numbers):
+        groups[each.device].append(at)
+    values: dict[int, Any] = {}
+    for places in groups.values():
+        values.update(
+            zip(places, torch.stack([numbers[at] for at in places]).tolist(), strict=True)
+        )
+    return [values[at] for at in range(len(numbers))]

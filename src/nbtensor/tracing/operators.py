@@ -6,9 +6,9 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, wraps
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -16,6 +16,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 # They give memory as it was found, or the values that they were given.
 _NO_NEW_VALUES = ("empty", "new_empty", "resize", "set_", "lift_fresh", "record_stream")
 _RUNNING_STATISTICS = ("running_mean", "running_var")
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 class Operator(NamedTuple):
@@ -24,6 +26,8 @@ class Operator(NamedTuple):
     makes_values: bool
     is_pointwise: bool
     is_foreach: bool
+    # It exchanges values with other ranks, and may still be at it when it returns.
+    is_collective: bool
     # The position and name of each argument that it writes to.
     written: tuple[tuple[int, str], ...]
 
@@ -41,11 +45,13 @@ def operator_of(function: Any) -> Operator:
         or (updates and each.name in _RUNNING_STATISTICS)
     )
     is_foreach = own.startswith(("_foreach", "_fused_", "_amp_foreach"))
+    is_collective = "c10d" in function.namespace
     return Operator(
         {"to_copy": "a cast"}.get(name, name),
-        not (function.is_view or own.startswith(_NO_NEW_VALUES)),
+        not (function.is_view or is_collective or own.startswith(_NO_NEW_VALUES)),
         torch.Tag.pointwise in function.tags or own.startswith(("_foreach", "_to_copy")),
         is_foreach,
+        is_collective,
         written,
     )
 
@@ -102,3 +108,14 @@ def following_operators(listener: Listener) -> Iterator[None]:
             )
         stack.enter_context(_Mode(listener))
         yield
+
+
+def unseen(hook: Callable[_P, _R]) -> Callable[_P, _R]:
+    """A hook whose operators no mode sees. Unlike `unobserved`, no interrupt can leave it so."""
+
+    @wraps(hook)
+    def call(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            return hook(*arguments, **keywords)
+
+    return call

@@ -51,7 +51,7 @@ class Run:
         self._has_root, self._begun = root is not None, set[int]()
         self._numbers: list[int] = []
         self._places: list[Place] = []
-        self._is_updating, self._task = False, -1
+        self.is_updating, self._task = False, -1
         self.step = self.operators = self.backward_passes = self.updates = 0
         if root is not None:
             self._learn_names(root)
@@ -102,10 +102,10 @@ class Run:
                 self._on_output(module, output)
 
     def _begin_update(self, *_: Any) -> None:
-        self._is_updating = True
+        self.is_updating = True
 
     def _end_update(self, *_: Any) -> None:
-        self._is_updating, self.updates = False, self.updates + 1
+        self.is_updating, self.updates = False, self.updates + 1
 
     def note(self, call: Call) -> None:
         """Count an operator; and if autograd has made a node for it, remember where."""
@@ -126,10 +126,10 @@ class Run:
         step = (
             self.step
             if self._names
-            else max(0, self.backward_passes - in_backward() - self._is_updating)
+            else max(0, self.backward_passes - in_backward() - self.is_updating)
         )
         if not in_backward():
-            is_update = self._is_updating and not self._modules
+            is_update = self.is_updating and not self._modules
             return Place(name, "optimizer" if is_update else "forward", step, module, site)
         node = torch._C._current_autograd_node()
         at = bisect.bisect_right(self._numbers, node._sequence_nr()) - 1 if node else -1

@@ -6,13 +6,15 @@ seen by hooks on the outputs, and blame by hooks on the autograd nodes at each m
 
 from __future__ import annotations
 
+import bisect
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.nn.modules import module as torch_modules
@@ -25,9 +27,10 @@ from nbtensor.scan.summaries.summarizer import scan_statistics
 from nbtensor.sources import describe, is_a
 from nbtensor.sources.torch_memory import unobserved
 from nbtensor.sources.torch_tensors import surely_finite
-from nbtensor.tracing.operators import can_run_eagerly
+from nbtensor.tracing.operators import can_run_eagerly, unseen
 from nbtensor.tracing.run import in_backward
-from nbtensor.watching.records import Record, RecordLog, first_error
+from nbtensor.watching.provenance import Provenance
+from nbtensor.watching.records import Reading, Record, RecordLog, StoredRecord, first_error
 
 
 @dataclass
@@ -43,6 +46,15 @@ class _Call:
     got_nonfinite: bool
     # The node numbers of the calls inside it.
     inner: list[range] = field(default_factory=list)
+
+
+class _Latest(NamedTuple):
+    """The last tensor to be read. A parent often returns it, or the next layer is given it."""
+
+    tensor: weakref.ref[torch.Tensor]
+    # How many operators had run. Any further one may have written to it.
+    operators: int
+    reading: Reading
 
 
 def _tensors(x: Any) -> Iterator[tuple[str, torch.Tensor]]:
@@ -76,12 +88,10 @@ def _keywords() -> dict[str, Any]:
 
 
 class Hooks:
-    def __init__(
-        self, root: torch.nn.Module, log: RecordLog, is_scaled: Callable[[], bool]
-    ) -> None:
-        """Under a loss scaler, gradients overflow as a matter of course."""
+    def __init__(self, root: torch.nn.Module, log: RecordLog, provenance: Provenance) -> None:
         _refuse_compiled(root)
-        self._log, self._root, self._is_scaled = log, root, is_scaled
+        self._log, self._root, self._provenance = log, root, provenance
+        self._latest: _Latest | None = None
         self._names = {id(module): name for name, module in root.named_modules()}
         self._parameters = {id(p): name for name, p in root.named_parameters()}
         self._thread = threading.local()
@@ -108,6 +118,7 @@ class Hooks:
         calls: list[_Call] = vars(self._thread).setdefault("calls", [])
         return calls
 
+    @unseen
     def _before(self, module: Any, args: Any) -> None:
         name, log = self._names.get(id(module)), self._log
         if name is None:
@@ -125,7 +136,7 @@ class Hooks:
         with progress.reporting_to(None):
             # Once a culprit is known, nothing more needs blame.
             inputs = () if log.culprit else _tensors({**dict(enumerate(args)), **_keywords()})
-            faults = [(path, fault) for path, x in inputs if (fault := _fault(x))]
+            faults = [(path, fault) for path, x in inputs if (fault := self._input_fault(x))]
         kind = type(module).__name__
         if faults and outermost:
             path, fault = faults[0]
@@ -133,6 +144,7 @@ class Hooks:
         first_node = torch._C._autograd._get_sequence_nr()
         self._calls.append(_Call(name, kind, max(0, log.step), first_node, bool(faults)))
 
+    @unseen
     def _after(self, module: Any, _args: Any, output: Any) -> None:
         calls = self._calls
         if not calls or calls[-1].name != self._names.get(id(module)):
@@ -154,23 +166,42 @@ class Hooks:
         self, call: _Call, phase: str, tensor: str, x: Any, explain: Callable[[], str] | None = None
     ) -> Finding | None:
         """With ``explain``, a NaN or an infinity is blamed on the call, with that as its note."""
-        log, source = self._log, replace(describe(x), gradient=None)
+        log, reading = self._log, self._reading_of(x)
+        source = replace(describe(x), gradient=None)
+        if reading is None:
+            reading = Reading(source, later=log.can_wait(source.copy_bytes) and surely_finite(x))
+            self._latest = _Latest(weakref.ref(x), self._provenance.run.operators, reading)
+        blamed = bool(reading.fault and explain and not call.got_nonfinite and not log.culprit)
         with progress.reporting_to(None):
-            result = scan_statistics(source)
-            fault = first_error(result.summary)
-            blamed = bool(fault and explain and not call.got_nonfinite and not log.culprit)
             note = explain() if blamed and explain else ""
         number = log.next_call(call.step, call.name, phase, tensor)
-        record = Record(
-            call.name, phase, call.step, result.summary, tensor, call.kind, number, note
+        make = partial(
+            Record,
+            call.name,
+            phase,
+            call.step,
+            tensor=tensor,
+            kind=call.kind,
+            call=number,
+            note=note,
         )
-        log.add(record, result.overview.histogram if result.overview else (), source, blamed=blamed)
-        return fault
+        log.add(call.step, StoredRecord(reading, make, None), source, blamed=blamed)
+        return reading.fault
+
+    def _reading_of(self, x: torch.Tensor) -> Reading | None:
+        latest, operators = self._latest, self._provenance.run.operators
+        is_same = latest and latest.tensor() is x and latest.operators == operators
+        return latest.reading if latest and is_same else None
+
+    def _input_fault(self, x: torch.Tensor) -> Finding | None:
+        reading = self._reading_of(x)
+        return reading.fault if reading else _fault(x)
 
     def _watch_gradient(self, call: _Call, tensor: str, x: torch.Tensor, *, outermost: bool) -> Any:
         """Returns the node that made ``x``."""
         log, seen_in = self._log, [-1]
 
+        @unseen
         def hook(gradient: torch.Tensor | None, shape: Any = None) -> None:
             task = torch._C._current_graph_task_id()
             if gradient is None or seen_in[0] == task:
@@ -180,7 +211,7 @@ class Hooks:
                 gradient = gradient if shape is None else gradient.reshape(shape)
             if fault := self._record(call, "backward", tensor, gradient):
                 call.got_nonfinite = True
-                if outermost and not self._is_scaled():
+                if outermost and not self._provenance.is_scaled:
                     words = (
                         f"the loss gave {call.name or call.kind} a gradient with {fault.message}"
                     )
@@ -204,7 +235,9 @@ class Hooks:
             return not hasattr(node, "variable") and node._sequence_nr() >= call.first_node
 
         def is_own(node: Any) -> bool:
-            return is_inside(node) and not any(node._sequence_nr() in each for each in call.inner)
+            number = node._sequence_nr()
+            after = bisect.bisect_right(call.inner, number, key=lambda each: each.start)
+            return is_inside(node) and not (after and number in call.inner[after - 1])
 
         waiting = [node for node in outputs if node is not None and is_inside(node)]
         seen = set(waiting)
@@ -225,16 +258,18 @@ class Hooks:
             return self._parameters.get(id(node.variable), "input").removeprefix(f"{call.name}.")
         return "input" if node._sequence_nr() < call.first_node else "inner"
 
+    @unseen
     def _check_edges(
         self, call: _Call, edges: dict[int, str], operator: str, gradients: Any, _incoming: Any
     ) -> None:
         # What came from the loss, or with the inputs, goes on through everything after it.
         if call.got_nonfinite or self._log.culprit or call.step == self._log.outside_step:
             return
-        if self._is_scaled():
+        # Under a loss scaler, gradients overflow as a matter of course.
+        if self._provenance.is_scaled:
             return
         for at, target in edges.items():
-            if _fault(gradients[at]):
+            if not self._provenance.vouches_for(gradients[at]) and _fault(gradients[at]):
                 self._record(call, "backward", target, gradients[at], lambda: f"seen in {operator}")
                 return
 

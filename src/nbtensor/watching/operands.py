@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 
@@ -15,7 +15,8 @@ from nbtensor.sources.base import Source
 _MOST_OPERANDS, _MOST_BYTES = 3, 4 * 2**20
 
 
-class Operand(NamedTuple):
+@dataclass(frozen=True)
+class Operand:
     copy: Source
     # The place in it that the first bad value of the result came from, if there is one such.
     index: Index | None

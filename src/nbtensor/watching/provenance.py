@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
-import cmath
 import math
 import weakref
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from nbtensor.containers.leaves import arrays_by_path
-from nbtensor.core.axes import unravel
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import format_index
 from nbtensor.core.summary import Index
-from nbtensor.sources.torch_memory import own_storage, unobserved
-from nbtensor.tracing.operators import Call
+from nbtensor.sources.torch_memory import own_storage, storage_fault, unobserved
+from nbtensor.tracing.operators import Call, unseen
 from nbtensor.tracing.run import Place, Run, in_backward
+from nbtensor.watching.checks import (
+    CheckQueue,
+    Event,
+    first_bad,
+    flat,
+    is_bad,
+    is_checked,
+    is_on_device,
+)
 from nbtensor.watching.operands import Operand, copied_operands
 from nbtensor.watching.origin import Origin, origin_at, place_words
 from nbtensor.watching.reasons import masked_row, reason
 
 _LONGEST_CHAIN = 6
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 
 @dataclass(frozen=True)
@@ -45,36 +50,25 @@ class _Trail:
     operands: tuple[Operand, ...] = ()
 
 
-def _is_checked(x: Any) -> bool:
-    if type(x) not in _PLAIN or not (x.is_floating_point() or x.is_complex()):
-        return False
-    return x.layout == torch.strided and x.element_size() > 1 and not (x.is_meta or x.is_nested)
-
-
-def _is_bad(x: Any) -> bool:
-    """A sum is the quickest test, but may overflow on finite values."""
-    if not _is_checked(x):
-        return False
-    total = x.sum(dtype=torch.float32) if x.dtype == torch.float16 else x.sum()
-    return not cmath.isfinite(total.item()) and not x.isfinite().all()
-
-
-def _first_bad(x: torch.Tensor) -> tuple[str, Index]:
-    """NaN before infinities."""
-    is_nan = bool((bad := x.isnan()).any())
-    index = unravel(int((bad if is_nan else x.isinf()).reshape(-1).byte().argmax()), tuple(x.shape))
-    return "NaN" if is_nan else "-inf" if x[index].real < 0 else "inf", index
-
-
-def _flat(values: Sequence[Any]) -> Iterator[Any]:
-    for each in values:
-        yield from each if isinstance(each, list | tuple) else [each]
+def _passed_on(trails: list[_Trail], value: str, event: Event) -> _Trail:
+    """The trail of the input that is most to blame, one operator longer."""
+    parent = min(trails, key=lambda each: (each.is_scaled, each.value != value, each.number))
+    place = event.place
+    name = f"the derivative of {place.operator}" if place.is_derivative else event.operator.name
+    chain = parent.chain if name in parent.chain[-1:] else (*parent.chain, name)
+    is_short = len(chain) <= _LONGEST_CHAIN
+    return replace(parent, chain=chain if is_short else (*chain[:3], "…", *chain[-2:]))
 
 
 class Provenance:
     def __init__(self, root: torch.nn.Module | None, *, stop: bool) -> None:
         self.run, self._stop = Run(root, self._check_outputs), stop
         self._trails: weakref.WeakKeyDictionary[Any, _Trail] = weakref.WeakKeyDictionary()
+        # What a collective has filled: where, and whether under a loss scaler.
+        self._received: weakref.WeakKeyDictionary[Any, tuple[Place, bool]] = (
+            weakref.WeakKeyDictionary()
+        )
+        self._queue, self._drained_for = CheckQueue(), -1
         self.origin: Origin | None = None
         self.operands: tuple[Operand, ...] = ()
         # Whether the loss of this backward pass was multiplied by a scaler.
@@ -84,102 +78,134 @@ class Provenance:
 
     def __call__(self, call: Call, function: Any) -> Any:
         self.run.note(call)
-        operator = call.operator
         if self.origin:
             return function(*call.arguments, **call.keywords)
-        written = call.written() if operator.written else []
-        # What is written in place can be asked only now whether it was bad already.
-        spoilt = {}
-        if self._trails:
-            with unobserved():
-                self._check_use(call)
-                spoilt = {id(x): trail for x in _flat(written) if (trail := self._trail_of(x))}
+        written = call.written() if call.operator.written else []
+        spoilt = self._before_writing(list(flat(written))) if written else {}
         result = function(*call.arguments, **call.keywords)
-        if operator.name == "mul" and "grad_scaler" in _caller(call)[0]:
-            self.is_scaled = True
-        elif operator.name.startswith("amp_foreach"):
-            self.is_scaled = False
-        if operator.makes_values and not self.origin:
-            # One that works in place returns what it wrote to.
-            fresh = [] if any(result is each for each in written) else [result]
-            # Not `unobserved`, which is slower. Another watch must not see these checks.
-            with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-                self._check_results(call, [*fresh, *written], spoilt)
+        self._after(call, result, written, spoilt)
         return result
 
+    @unseen
+    def _before_writing(self, tensors: list[Any]) -> dict[int, _Trail]:
+        """What is written in place can be asked only now whether it was bad already."""
+        # With `stop`, a bad gradient must be known before the optimizer first writes.
+        is_first = self.run.is_updating and self._drained_for != self.run.updates
+        if is_first or self._queue.holds_any(tensors if self._queue else ()):
+            self._drained_for = self.run.updates if is_first else self._drained_for
+            self._drain()
+        return {id(x): trail for x in tensors if self._trails and (trail := self._trail_of(x))}
+
+    @unseen
+    def _after(self, call: Call, result: Any, written: list[Any], spoilt: dict[int, Any]) -> None:
+        operator, caller = call.operator, call.frame.f_code
+        in_scaler = "grad_scaler" in caller.co_filename
+        if in_scaler and (operator.name == "mul" or operator.name.startswith("amp_foreach")):
+            self.is_scaled = operator.name == "mul"
+        if operator.is_collective:
+            receipt = self.run.place(call), self.is_scaled and in_backward()
+            tensors = filter(is_checked, flat([*call.arguments, result]))
+            self._received.update({x.untyped_storage(): receipt for x in tensors})
+        # One that works in place returns what it wrote to.
+        groups = written if any(result is each for each in written) else [result, *written]
+        results = [
+            (position, x)
+            for group in (groups if operator.makes_values else ())
+            for position, x in enumerate(flat([group]))
+            if is_checked(x)
+        ]
+        is_queued = bool(self._queue) or any(is_on_device(x) for _, x in results)
+        bad = [] if is_queued else [is_bad(x) for _, x in results]
+        if self.origin or not (is_queued or self._trails or any(bad)):
+            return
+        event = Event(
+            operator,
+            [*call.arguments, *call.keywords.values()],
+            list(flat(written)),
+            results,
+            spoilt,
+            self.run.place(call),
+            caller,
+            self.is_scaled and (in_scaler or in_backward()),
+            getattr(torch._C._current_autograd_node(), "variable", None),
+        )
+        if not is_queued:
+            self._follow(event, bad)
+            return
+        self._queue.add(event)
+        if self._queue.is_full or operator.name == "local_scalar_dense":
+            self._drain()
+
+    def vouches_for(self, x: Any) -> bool:
+        """Whether the result of an operator is sure to be finite, as all so far have been."""
+        return not (self._births or self._queue) and is_checked(x)
+
+    def _drain(self) -> None:
+        for event, bad in self._queue.drain():
+            self._follow(event, bad)
+
     def _trail_of(self, x: Any) -> _Trail | None:
-        storage = own_storage(x) if _is_checked(x) else None
+        storage = own_storage(x) if is_checked(x) else None
         trail = None if storage is None else self._trails.get(storage)
-        return trail if trail and _is_bad(x) else None
+        return trail if trail and not storage_fault(x) and is_bad(x) else None
 
-    def _check_results(self, call: Call, results: list[Any], spoilt: dict[int, _Trail]) -> None:
-        for group in results:
-            for position, x in enumerate(group if isinstance(group, list | tuple) else [group]):
-                if _is_bad(x):
-                    with unobserved():
-                        self._blame(call, x, position, spoilt)
-                elif id(x) in spoilt and x.nbytes == x.untyped_storage().nbytes():
-                    self._trails.pop(x.untyped_storage(), None)
+    def _follow(self, event: Event, bad: list[bool]) -> None:
+        if self._trails:
+            self._check_use(event)
+        for (position, x), is_nonfinite in zip(event.results, bad, strict=True):
+            if is_nonfinite and not self.origin:
+                with unobserved():
+                    self._blame(event, x, position)
+            elif id(x) in event.spoilt and x.nbytes == x.untyped_storage().nbytes():
+                self._trails.pop(x.untyped_storage(), None)
 
-    def _blame(self, call: Call, x: torch.Tensor, position: int, spoilt: dict[int, _Trail]) -> None:
-        operator, place, written = call.operator, self.run.place(call), list(_flat(call.written()))
-        given = [*call.arguments, *call.keywords.values()]
+    def _blame(self, event: Event, x: torch.Tensor, position: int) -> None:
+        operator, place, given = event.operator, event.place, event.arguments
         if operator.is_foreach:
             given = [
                 each[position] if isinstance(each, list) and position < len(each) else each
                 for each in given
             ]
-        inputs = [None if any(each is w for w in written) else each for each in _flat(given)]
-        value, index = _first_bad(x)
-        trails = [self._input_trail(each, place) for each in inputs if _is_bad(each)]
-        trails += [spoilt[id(each)] for each in _flat(given) if id(each) in spoilt]
+        written = set(map(id, event.written))
+        # An operand that has been overwritten, or freed since, tells nothing.
+        inputs: list[Any] = [
+            None if id(each) in written or (is_checked(each) and storage_fault(each)) else each
+            for each in flat(given)
+        ]
+        value, index = first_bad(x)
+        trails = [self._input_trail(each, place) for each in inputs if is_bad(each)]
+        trails += [event.spoilt[id(each)] for each in flat(given) if id(each) in event.spoilt]
         accidents = [each for each in trails if not each.is_on_purpose]
         literals = [each for each in inputs if type(each) is float and not math.isfinite(each)]
+        is_literal = literals and (value != "NaN" or any(map(math.isnan, literals)))
         if accidents or (trails and value != "NaN"):
-            parent = min(
-                accidents or trails,
-                key=lambda each: (each.is_scaled, each.value != value, each.number),
-            )
-            name = f"the derivative of {place.operator}" if place.is_derivative else operator.name
-            chain = parent.chain if name in parent.chain[-1:] else (*parent.chain, name)
-            chain = chain if len(chain) <= _LONGEST_CHAIN else (*chain[:3], "…", *chain[-2:])
-            trail = replace(parent, chain=chain)
-        elif (
-            literals
-            and (value != "NaN" or any(map(math.isnan, literals)))
-            and "norm" not in operator.name
-        ):
-            trail = self._born(
-                place, index, f"{value} was written on purpose.", is_on_purpose=value != "NaN"
-            )
+            trail = _passed_on(accidents or trails, value, event)
+        elif is_literal and "norm" not in operator.name:
+            words = f"Python passed it the number {value}."
+            trail = self._born(place, index, words, is_on_purpose=value != "NaN")
         else:
-            words = reason(operator, place, inputs, x, index)
-            if trails:
-                source = f"{trails[0].place.operator} at {trails[0].place.site}"
-                row = masked_row(operator, inputs, index)
-                words = f"{row or words.rstrip('.')}, from {source}." + (
-                    "\nLeave one value of each row unmasked." if row else ""
-                )
-            trail = self._born(
-                place,
-                index,
-                words,
-                is_scaled=self.is_scaled and (in_backward() or "grad_scaler" in _caller(call)[0]),
-            )
-            if not trail.is_scaled:
-                trail = replace(
-                    trail,
-                    operands=copied_operands(
-                        inputs, x, index, operator.is_pointwise or bool(trails)
-                    ),
-                )
-        trail = self._trails[x.untyped_storage()] = replace(
-            trail, value=value, is_scalar=x.ndim == 0
-        )
-        if any(x is each for each in written) and (state := self._state_name(x, operator.name)):
-            self._harm(
-                trail, state, despite_scaler=True, despite_purpose=isinstance(x, torch.nn.Parameter)
-            )
+            trail = self._accident(event, inputs, x, index, trails)
+        trail = replace(trail, value=value, is_scalar=x.ndim == 0)
+        self._trails[x.untyped_storage()] = trail
+        if id(x) in written and (state := self._state_name(x, operator.name)):
+            is_weight = isinstance(x, torch.nn.Parameter)
+            self._harm(trail, state, place.step, despite_scaler=True, despite_purpose=is_weight)
+
+    def _accident(
+        self, event: Event, inputs: list[Any], x: torch.Tensor, index: Index, masks: list[_Trail]
+    ) -> _Trail:
+        """The birth of a value that nobody wanted; ``masks`` are infinities that came in."""
+        words = reason(event.operator, event.place, inputs, x, index)
+        if masks:
+            source = f"{masks[0].place.operator} at {masks[0].place.site}"
+            row = masked_row(event.operator, inputs, index)
+            remedy = "\nLeave one value of each row unmasked." if row else ""
+            words = f"{row or words.rstrip('.')}, from {source}.{remedy}"
+        trail = self._born(event.place, index, words, is_scaled=event.is_scaled)
+        if trail.is_scaled:
+            return trail
+        is_aligned = event.operator.is_pointwise or bool(masks)
+        return replace(trail, operands=copied_operands(inputs, x, index, is_aligned))
 
     def _born(
         self,
@@ -197,18 +223,22 @@ class Provenance:
 
     def _input_trail(self, x: torch.Tensor, place: Place) -> _Trail:
         """One that no operator made was bad before the run. If it has only -inf, it is a mask."""
-        if (storage := x.untyped_storage()) not in self._trails:
-            (value, index), state = _first_bad(x), self._state_name(x, "")
-            is_mask = (
-                value != "NaN"
-                and (x.ndim == 0 or not x.isposinf().any())
-                and "weight" not in (state or "")
-            )
+        if (storage := x.untyped_storage()) in self._trails:
+            return self._trails[storage]
+        (value, index), state = first_bad(x), self._state_name(x, "")
+        is_mask = value != "NaN" and (x.ndim == 0 or not x.isposinf().any())
+        if storage in self._received:
+            place, is_scaled = self._received[storage]
+            words = f"{value} came from another rank.\nThat rank's watch names the origin."
+            is_mask = is_mask and place.phase != "backward"
+            trail = self._born(place, index, words, is_on_purpose=is_mask, is_scaled=is_scaled)
+        else:
             at = f" at {format_index(index)}" if index else ""
             words = f"{state or 'its input'} has {value}{at}."
+            is_mask = is_mask and "weight" not in (state or "")
             trail = self._born(place._replace(phase="input"), index, words, is_on_purpose=is_mask)
-            self._trails[storage] = replace(trail, value=value)
-        return self._trails[storage]
+        trail = self._trails[storage] = replace(trail, value=value)
+        return trail
 
     def _state_name(self, x: torch.Tensor, operator: str) -> str | None:
         """The words for it, if it is a weight or a buffer."""
@@ -219,50 +249,53 @@ class Provenance:
                 ("buffer", model.named_buffers()),
             ):
                 for name, each in members:
-                    if _is_checked(each) and own_storage(each) is storage:
+                    if is_checked(each) and own_storage(each) is storage:
                         return f"the {kind} {name}"
-        return (
-            "a weight"
-            if isinstance(x, torch.nn.Parameter)
-            else "a buffer"
-            if "batch_norm" in operator
-            else None
-        )
+        if isinstance(x, torch.nn.Parameter):
+            return "a weight"
+        return "a buffer" if "batch_norm" in operator else None
 
-    def _check_use(self, call: Call) -> None:
+    def _check_use(self, event: Event) -> None:
         """The operators by which a value leaves the computation."""
-        name, node = call.operator.name, torch._C._current_autograd_node()
+        name, step = event.operator.name, event.place.step
+        trails = filter(None, map(self._trail_of, flat(event.arguments)))
         if name.startswith("amp_foreach"):
-            skipped = next(filter(None, map(self._trail_of, call.arguments[0])), None)
-            if skipped:
+            if skipped := next(trails, None):
                 self.skipped_steps += 1
                 self.last_skip = f"{place_words(skipped.place)}: {skipped.reason.splitlines()[0]}"
-        elif name == "ones_like" and _caller(call)[1] == "_make_grads":
-            self._harm(self._trail_of(call.arguments[0]), "the loss", despite_purpose=True)
+        elif name == "ones_like" and event.caller.co_name == "_make_grads":
+            self._harm(next(trails, None), "the loss", step, despite_purpose=True)
         elif name == "local_scalar_dense":
-            self._harm(self._trail_of(call.arguments[0]), "a number that Python read")
-        elif node is not None and hasattr(node, "variable"):
-            for trail in filter(None, map(self._trail_of, _flat(call.arguments))):
-                whose = self._state_name(node.variable, "") or "an input"
-                self._harm(trail, f"the gradient of {whose.removeprefix('the weight ')}")
+            self._harm(next(trails, None), "a number that Python read", step)
+        elif event.leaf is not None:
+            for trail in trails:
+                whose = self._state_name(event.leaf, "") or "an input"
+                self._harm(trail, f"the gradient of {whose.removeprefix('the weight ')}", step)
 
+    @unseen
     def _check_outputs(self, module: Any, output: Any) -> None:
-        if self._trails and not self.origin:
-            with unobserved():
-                for x in arrays_by_path(output, caches=False).values():
-                    self._harm(self._trail_of(x), f"the output of {type(module).__name__}")
+        with unobserved():
+            self._drain()
+            for x in arrays_by_path(output, caches=False).values() if self._trails else ():
+                where = f"the output of {type(module).__name__}"
+                self._harm(self._trail_of(x), where, self.run.step)
 
-    def finish(self) -> None:
+    def finish(self, *, may_raise: bool) -> None:
         """A loss that went neither backward nor to Python is a scalar that is still held."""
-        self._stop = False
-        for trail in [each for each in self._trails.values() if each.is_scalar]:
-            self._harm(trail, "a scalar that the program kept")
-        self._trails.clear()
+        self._stop &= may_raise
+        try:
+            with unobserved():
+                self._drain()
+            for trail in [each for each in self._trails.values() if each.is_scalar]:
+                self._harm(trail, "a scalar that the program kept", self.run.step)
+        finally:
+            self._trails.clear()
 
     def _harm(
         self,
         trail: _Trail | None,
         where: str,
+        step: int,
         *,
         despite_scaler: bool = False,
         despite_purpose: bool = False,
@@ -273,13 +306,8 @@ class Provenance:
             trail.is_on_purpose and not despite_purpose
         ):
             return
-        harm = f"{trail.value} in {where} at step {max(trail.place.step, self.run.step)}"
+        harm = f"{trail.value} in {where} at step {max(trail.place.step, step)}"
         self.origin = origin_at(trail.place, trail.index, harm, trail.reason, trail.chain)
         self.operands = trail.operands
         if self._stop:
             raise NbtensorError(str(self.origin))
-
-
-def _caller(call: Call) -> tuple[str, str]:
-    """The file and the function that called an operator."""
-    return call.frame.f_code.co_filename, call.frame.f_code.co_name

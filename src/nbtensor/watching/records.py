@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from nbtensor.core import progress
 from nbtensor.core.summary import Finding, Summary
+from nbtensor.scan.summaries.summarizer import scan_statistics
 from nbtensor.sources.base import Source
 
 MOST_RECORDS_IN_A_STEP = 10_000
+_LARGEST_UNREAD, _MOST_UNREAD_BYTES = 2**16, 2**24
 
 
 @dataclass(frozen=True)
@@ -42,13 +47,37 @@ def first_error(summary: Summary) -> Finding | None:
     return next((each for each in summary.findings if each.severity == "error"), None)
 
 
+class Reading:
+    """A tensor's summary and histogram. If ``later``, it is copied, and read when asked for."""
+
+    def __init__(self, source: Source, *, later: bool) -> None:
+        self.held_bytes = source.copy_bytes if later else 0
+        self._source: Source | None = source.detached(copy=True) if later else source
+        self.fault = None if later else first_error(self.result[0])
+
+    @cached_property
+    def result(self) -> tuple[Summary, tuple[int, ...]]:
+        assert self._source
+        with progress.reporting_to(None):
+            result, self._source = scan_statistics(self._source), None
+        return result.summary, result.overview.histogram if result.overview else ()
+
+
 @dataclass
 class StoredRecord:
     """A record, with what only its view needs."""
 
-    record: Record
-    histogram: tuple[int, ...]
+    reading: Reading
+    make_record: Callable[[Summary], Record]
     copy: Source | None
+
+    @cached_property
+    def record(self) -> Record:
+        return self.make_record(self.reading.result[0])
+
+    @property
+    def histogram(self) -> tuple[int, ...]:
+        return self.reading.result[1]
 
 
 @dataclass
@@ -56,6 +85,7 @@ class _Step:
     lines: list[StoredRecord] = field(default_factory=list)
     calls: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     copy_bytes: int = 0
+    unread_bytes: int = 0
 
 
 class RecordLog:
@@ -71,7 +101,7 @@ class RecordLog:
         # Non-finite values that no module is to blame for, in words.
         self.outside_cause: str | None = None
         self.outside_step: int | None = None
-        self.copy_bytes = self.uncopied = self.dropped = 0
+        self.copy_bytes = self.uncopied = self.dropped = self._unread_bytes = 0
 
     def begin_step(self) -> None:
         with self.lock:
@@ -81,7 +111,13 @@ class RecordLog:
             for old in [
                 n for n in self.steps if n <= self.step - self._max_steps and n not in pinned
             ]:
-                self.copy_bytes -= self.steps.pop(old).copy_bytes
+                step = self.steps.pop(old)
+                self.copy_bytes -= step.copy_bytes
+                self._unread_bytes -= step.unread_bytes
+
+    def can_wait(self, nbytes: int) -> bool:
+        """Most steps are dropped unseen, so a small tensor is better copied than read."""
+        return nbytes <= _LARGEST_UNREAD and self._unread_bytes < _MOST_UNREAD_BYTES
 
     def note_outside_cause(self, step: int, words: str) -> None:
         self.outside_step = step
@@ -98,22 +134,23 @@ class RecordLog:
             calls[module, phase, tensor] += 1
             return calls[module, phase, tensor] - 1
 
-    def add(
-        self, record: Record, histogram: tuple[int, ...], source: Source, *, blamed: bool
-    ) -> None:
+    def add(self, number: int, line: StoredRecord, source: Source, *, blamed: bool) -> None:
+        """To the step of that ``number``, with a copy of ``source`` if values are kept."""
         with self.lock:
             blamed = blamed and self.culprit is None
             if blamed:
-                self.culprit = record
-                self.steps.setdefault(record.step, _Step())
-            step = self.steps.get(record.step)
+                self.culprit = line.record
+                self.steps.setdefault(number, _Step())
+            step = self.steps.get(number)
             if step is None or (len(step.lines) >= MOST_RECORDS_IN_A_STEP and not blamed):
                 self.dropped += step is not None
                 return
-            fits = self.copy_bytes + source.copy_bytes <= self.keep_bytes
-            copy = source.detached(copy=True) if self.keep_bytes and fits else None
-            self.uncopied += bool(self.keep_bytes) and not fits
-            if copy:
+            if self.keep_bytes and self.copy_bytes + source.copy_bytes <= self.keep_bytes:
+                line.copy = source.detached(copy=True)
                 step.copy_bytes += source.copy_bytes
                 self.copy_bytes += source.copy_bytes
-            step.lines.append(StoredRecord(record, histogram, copy))
+            elif self.keep_bytes:
+                self.uncopied += 1
+            step.unread_bytes += line.reading.held_bytes
+            self._unread_bytes += line.reading.held_bytes
+            step.lines.append(line)

@@ -70,7 +70,7 @@ def _sign_matters(mosaic: Mosaic, tile: Tile, spread: Spread, ordered: Array) ->
     fill, negative = spread.units.scaled(ordered).searchsorted([spread.fill_below, 0]).tolist()
     share = (negative - fill) / max(1, ordered.size - fill)
     low, high, usable = spread.extremes(tile)
-    mixed = np.count_nonzero((low < 0) & (high > 0)) / max(1, np.count_nonzero(usable))
+    mixed = int(((low < 0) & (high > 0)).sum()) / max(1, int(usable.sum()))
     by_chance = 1 - share**block - (1 - share) ** block
     return bool(share > _ONE_SIDED or mixed < _REGIONAL * by_chance)
 

@@ -60,6 +60,11 @@ def _read(operand: Operand) -> tuple[Operand, Summary, tuple[int, ...]]:
     return operand, replace(result.summary, findings=findings), counts
 
 
+def _is_the_trouble(finding: Finding) -> bool:
+    """All other rows keep the order of execution."""
+    return finding.severity == "error" or finding.kind == "operand"
+
+
 def _coverage(provenance: Provenance) -> str:
     """What an all-clear rests on, and the non-finite values that it passed over."""
     run = provenance.run
@@ -165,7 +170,7 @@ class WatchTable(TablePresenter):
         table = Table(
             title.strip(), self._facts, self._verdict(), columns, rows, self._remarks, chart
         )
-        return replace(table, shared=shared, lead=lead, folds=False)
+        return replace(table, shared=shared, lead=lead, folds=False, rises=_is_the_trouble)
 
     def _verdict(self) -> list[Finding]:
         if origin := self._origin:

@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 class Watch(Output):
     """Records while its ``with`` block runs, and shows what it has recorded."""
 
-    def __init__(self, module: Any, *, keep_bytes: int, max_steps: int, stop: bool = False) -> None:
+    def __init__(
+        self, module: Any = None, *, keep_bytes: int = 0, max_steps: int = 8, stop: bool = False
+    ) -> None:
         if not (module is None or is_a(module, "torch.nn", "Module")):
             raise TypeError(f"watch takes a torch.nn.Module, not {type(module).__name__}")
         self._module, self._stop = module, stop
@@ -51,19 +53,19 @@ class Watch(Output):
         provenance = self._provenance = Provenance(module, stop=self._stop)
         with ExitStack() as undo:
             if module is not None:
-                hooks = Hooks(module, self._log, lambda: provenance.is_scaled)
+                hooks = Hooks(module, self._log, provenance)
                 undo.callback(hooks.remove)
                 hooks.install()
-            undo.callback(provenance.finish)
+            undo.push(lambda kind, *_: provenance.finish(may_raise=kind is None))
             undo.enter_context(provenance.run.hooked())
             undo.enter_context(following_operators(provenance))
             self._undo, self._was_grad_enabled = undo.pop_all(), torch.is_grad_enabled()
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *error: Any) -> None:
         import torch
 
-        self._undo.close()
+        self._undo.__exit__(kind, *error)
         # An interrupt may fall between a hook's turning it off and on again.
         if kind is KeyboardInterrupt:
             torch.set_grad_enabled(self._was_grad_enabled)
@@ -96,7 +98,6 @@ class Watch(Output):
         return WatchTable(self._title, self._log, self._provenance)
 
     def _copies(self) -> dict[str, Source]:
-
         if not self._log.keep_bytes:
             raise NbtensorError("watches are compared by their values: use watch(model, keep=True)")
         return {

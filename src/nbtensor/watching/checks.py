@@ -1,0 +1,108 @@
+"""Tests an operator's results for NaN and infinity: at once on the CPU, in batches on a device."""
+
+from __future__ import annotations
+
+import cmath
+from collections.abc import Iterator, Sequence
+from types import CodeType
+from typing import Any, NamedTuple
+
+import torch
+
+from nbtensor.core.axes import unravel
+from nbtensor.core.summary import Index
+from nbtensor.sources import torch_memory
+from nbtensor.tracing.operators import Operator
+from nbtensor.tracing.run import Place
+
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_MOST_QUEUED, _MOST_QUEUED_BYTES = 512, 256 * 2**20
+
+
+class Event(NamedTuple):
+    """An operator that has run, with all that blame needs to know of that moment."""
+
+    operator: Operator
+    arguments: list[Any]
+    written: list[Any]
+    # Each with its position, which counts the tensors of a foreach operator.
+    results: list[tuple[int, torch.Tensor]]
+    # By id, the trails that the tensors in `written` had before.
+    spoilt: dict[int, Any]
+    place: Place
+    caller: CodeType
+    # Whether a loss scaler's factor is in its values.
+    is_scaled: bool
+    # The leaf whose gradient it accumulates.
+    leaf: torch.Tensor | None
+
+
+def flat(values: Sequence[Any]) -> Iterator[Any]:
+    for each in values:
+        yield from each if isinstance(each, list | tuple) else [each]
+
+
+def is_checked(x: Any) -> bool:
+    if type(x) not in _PLAIN or not (x.is_floating_point() or x.is_complex()):
+        return False
+    return x.layout == torch.strided and x.element_size() > 1 and not (x.is_meta or x.is_nested)
+
+
+def is_on_device(x: torch.Tensor) -> bool:
+    return x.device.type not in torch_memory.CPU_DEVICES
+
+
+def _total(x: torch.Tensor) -> torch.Tensor:
+    """A sum is the quickest test, but may overflow on finite values."""
+    return x.sum(dtype=torch.float32) if x.dtype == torch.float16 else x.sum()
+
+
+def is_bad(x: Any) -> bool:
+    return is_checked(x) and not cmath.isfinite(_total(x).item()) and not x.isfinite().all()
+
+
+def first_bad(x: torch.Tensor) -> tuple[str, Index]:
+    """NaN before infinities."""
+    is_nan = bool((bad := x.isnan()).any())
+    index = unravel(int((bad if is_nan else x.isinf()).reshape(-1).byte().argmax()), tuple(x.shape))
+    return "NaN" if is_nan else "-inf" if x[index].real < 0 else "inf", index
+
+
+class CheckQueue:
+    """Events whose sums the device has yet to report. Their tensors are held until it has."""
+
+    def __init__(self) -> None:
+        self._events: list[tuple[Event, list[torch.Tensor]]] = []
+        self._bytes_at: dict[int, int] = {}
+        self._bytes = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._events)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._events) >= _MOST_QUEUED or self._bytes >= _MOST_QUEUED_BYTES
+
+    def holds_any(self, tensors: Sequence[Any]) -> bool:
+        """A write to one of those would spoil the evidence."""
+        return any(is_checked(x) and _storage_id(x) in self._bytes_at for x in tensors)
+
+    def add(self, event: Event) -> None:
+        self._events.append((event, [_total(x) for _, x in event.results]))
+        for x in filter(is_checked, (*flat(event.arguments), *(x for _, x in event.results))):
+            if (key := _storage_id(x)) not in self._bytes_at:
+                self._bytes_at[key] = 0 if type(x) is torch.nn.Parameter else x.nbytes
+                self._bytes += self._bytes_at[key]
+
+    def drain(self) -> list[tuple[Event, list[bool]]]:
+        """Each event, and which of its results are bad."""
+        events, self._events, self._bytes_at, self._bytes = self._events, [], {}, 0
+        values = iter(torch_memory.fetch([total for _, totals in events for total in totals]))
+        return [
+            (event, [not cmath.isfinite(next(values)) and is_bad(x) for _, x in event.results])
+            for event, _ in events
+        ]
+
+
+def _storage_id(x: torch.Tensor) -> int:
+    return int(x.untyped_storage()._cdata)
