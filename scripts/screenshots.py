@@ -73,6 +73,8 @@ def main() -> None:
         lab.run(0, 1, 2)
         save(lab.live(1), "model")
         save(lab.output(2), "numbers")
+    with example("diverging_run.ipynb") as lab:
+        save(card_of(lab, "as diverging"), "track")
     with example("memory_leak.ipynb") as lab:
         save(card_of(lab, "%%memory leaky"), "leak")
         save(card_of(lab, "%memory", last=True), "memory")

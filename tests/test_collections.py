@@ -248,10 +248,12 @@ def test_a_real_model(shell, gpt2):
     ids = torch.arange(24)[None]
     output = gpt2(ids, labels=ids, output_hidden_states=True)
     output.loss.backward()
-    assert kinds(gpt2) == {}
+    # Its embedding's gradient peaks in channel 496, one of this model's outlier channels.
+    assert kinds(gpt2) == {"transformer.wte.weight": ["gradient_outlier"]}
+    assert gpt2.transformer.wte.weight.grad.abs().argmax() % 768 == 496
     with nbtensor.options(time_budget=60):
         data = bundle(shell, gpt2)
-    assert "76 tensors, 81.9 M values, 312 MiB" in data["text/plain"]
+    assert "81,912,576 parameters, all trainable, 76 tensors, 312 MiB" in data["text/plain"]
     assert "tied to transformer.wte.weight" in words(data["text/html"])
     assert saved_size(data) <= 64_000
     assert {"loss", "logits", "hidden_states.6"} <= {*names(bundle(shell, output)["text/html"])}

@@ -118,7 +118,7 @@ def test_xarray_brings_its_dims_and_coordinates(notebook):
     assert "nbt" not in bundle(notebook, array)["text/html"]
     live = Live(notebook, view(array))
     assert "heat float32[time 3, lat 4]" in words(live.html)
-    assert live.ask("open")["picture"]["labels"] == [
+    assert live.ask("draw")["picture"]["labels"] == [
         ("2024-01-01", "2024-01-02", "2024-01-03"),
         ("0.1", "0.2", "0.3", "0.4"),
     ]

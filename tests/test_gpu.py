@@ -71,3 +71,13 @@ def test_sparse_and_ragged_tensors():
     )
     packed = torch.nn.utils.rnn.pack_sequence([dense[:3], dense[3:]], enforce_sorted=False)
     assert nbtensor.summarize(packed).stats.max == dense.max().item()
+
+
+def test_a_track_sees_the_loss_and_the_gradients():
+    model = torch.nn.Linear(64, 8).cuda()
+    with nbtensor.track(model) as t:
+        (loss := model(torch.randn(64, 64, device="cuda")).square().mean()).backward()
+    assert t.series("loss")[""] == pytest.approx([loss.item()])
+    assert t.series("grad_norm")["weight"] == pytest.approx(
+        [model.weight.grad.norm().item()], rel=1e-5
+    )

@@ -23,6 +23,7 @@ def net():
     return nn.Sequential(nn.Linear(6, 12), nn.Tanh(), nn.Linear(12, 4))
 
 
+@pytest.mark.filterwarnings("ignore:std")
 @pytest.mark.parametrize("on_device", [False, True])
 @pytest.mark.parametrize("name", [*mishaps.MISHAPS, *mishaps.HEALTHY])
 def test_the_labelled_set(name, on_device):

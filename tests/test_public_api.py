@@ -44,6 +44,7 @@ def surface():
     results = (
         *(summary, summary.stats, summary.findings[0], nbtensor.view(np.eye(2))),
         *(nbtensor.compare([1], [1]), nbtensor.watch(torch.nn.ReLU()), nbtensor.memory_summary()),
+        nbtensor.track(torch.nn.ReLU()),
     )
     for result in results:
         yield from members(result)
@@ -65,6 +66,7 @@ def test_the_readmes_code_does_what_it_says(shell):
     promised = (
         "1 NaN at [5, 7, 300, 123]",
         "1.linear1",
+        "2 has not moved in 100 steps",
         ", 447]",
         "bfloat16",
         "4 sequences",

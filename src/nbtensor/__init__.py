@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         summarize,
         to_html,
         to_text,
+        track,
         view,
         watch,
     )
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
         record_memory,
     )
     from nbtensor.views.tensor.view import View
+    from nbtensor.views.track.view import Track
     from nbtensor.views.watch.view import Watch
 
 __version__ = "0.1.0"
@@ -44,6 +46,7 @@ __all__ = [
     "NbtensorError",
     "Stats",
     "Summary",
+    "Track",
     "View",
     "Watch",
     "assert_close",
@@ -62,13 +65,15 @@ __all__ = [
     "summarize",
     "to_html",
     "to_text",
+    "track",
     "view",
     "watch",
 ]
 
 # Each is imported when a name is first asked for, so that loading the extension is quick.
 _HOMES = {
-    "api": "assert_close assert_finite compare dump load show summarize to_html to_text view watch",
+    "api": "assert_close assert_finite compare dump load show summarize to_html to_text "
+    "track view watch",
     "core.summary": "Finding Stats Summary",
     "guards.forks": "fork_guard",
     "guards.assertions": "assert_same_device",
@@ -76,6 +81,7 @@ _HOMES = {
     "views.comparison.view": "Comparison",
     "views.memory.report": "MemoryReport load_snapshot memory_summary record_memory",
     "views.tensor.view": "View",
+    "views.track.view": "Track",
     "views.watch.view": "Watch",
 }
 

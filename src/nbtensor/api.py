@@ -22,6 +22,7 @@ from nbtensor.views.progress_bar import progress_bar
 
 if TYPE_CHECKING:
     from nbtensor.views.tensor.view import View
+    from nbtensor.views.track.view import Track
     from nbtensor.views.watch.view import Watch
 
 
@@ -324,6 +325,22 @@ def watch(
     return Watch(
         module, keep_bytes=int(keep_bytes) if keep else 0, max_steps=int(max_steps), stop=bool(stop)
     )
+
+
+def track(module: Any, optimizer: Any = None, *, every: int = 10) -> Track:
+    """In a ``with`` block, sample each layer at every ``every``-th training step.
+
+    It shows a card that changes while the loop runs, and its ``findings`` say what went wrong,
+    in which layer, and since when. The loop needs no change. Without ``optimizer``, it follows any
+    that updates the module.
+
+    >>> with nbtensor.track(model) as t:
+    ...     model(x).sum().backward()
+    >>> t.findings
+    """
+    from nbtensor.views.track.view import Track
+
+    return Track(module, optimizer, every=every)
 
 
 def to_html(x: Any, **arguments: Any) -> str:

@@ -14,6 +14,7 @@ import { showMemory } from "./memory/index.ts";
 import type { Child, Session } from "./session.ts";
 import { showTable } from "./table/index.ts";
 import { showTensor } from "./tensor/index.ts";
+import { showTrack } from "./track/index.ts";
 
 // A replacement hub is a new copy of this module, so what it takes over is kept on the element.
 const MOUNTED = Symbol.for("nbtensor.mounted");
@@ -83,6 +84,7 @@ export function mount(card: HTMLElement & { [MOUNTED]?: Mounted }, link: Link): 
     const session: Session = { card, signal: build.signal, choices, link, ask, reopen, child };
     if (info.kind === "memory") showMemory(session, info);
     else if (info.kind === "table") showTable(session, info);
+    else if (info.kind === "track") await showTrack(session, info);
     else if (info.kind === "comparison") await showComparison(session, info);
     else if (info.kind === "tensor") goTo = await showTensor(session, info);
     if (!stopped) card.classList.add("nbt-live");

@@ -175,6 +175,12 @@ def _of_transformers(x: Unpickled) -> Any:
     return as_module(x)
 
 
+def _of_bitsandbytes(x: Unpickled) -> Any:
+    """A layer has its weight's tables a second time."""
+    x.pop("quant_state", None)
+    return as_module(x)
+
+
 def as_bytes(x: Any) -> Bytes:
     if isinstance(x, Bytes):
         return x
@@ -254,6 +260,7 @@ _RULES: dict[str, Rule] = {
     "numpy._mareconstruct": _masked,
     "collections.deque": lambda x: list(x.values())[sum(a is not None for a in x.arguments) :],
     **{name: lambda x: x.get("data", x) for name in ("collections.UserDict", "UserDict.*")},
+    "bitsandbytes.*": _of_bitsandbytes,
     "transformers.*": _of_transformers,
     "numpy._frombuffer": _from_buffer,
     "numpy.scalar": _scalar,

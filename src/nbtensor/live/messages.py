@@ -164,7 +164,27 @@ class MemoryInfo(TypedDict):
     trace: int | None  # The traced device that is shown.
 
 
-Info = StillInfo | TensorInfo | TableInfo | ComparisonInfo | MemoryInfo
+Evidence = TypedDict("Evidence", {"measure": str, "layer": str | None})
+
+
+class TrackInfo(TypedDict):
+    kind: Literal["track"]
+    card: str | None
+    measures: Sequence[str]  # One for each tab.
+    shown: str
+    findings: Sequence[Evidence]
+    saved: bool  # Whether the page has no kernel.
+
+
+class MeasureCells(TypedDict):
+    html: str
+    title: str
+    steps: Sequence[str]  # For each column.
+    layers: Sequence[Sequence[str]]  # For each row; the first is the one that is drawn.
+    values: Sequence[Sequence[str]]
+
+
+Info = StillInfo | TensorInfo | TableInfo | ComparisonInfo | MemoryInfo | TrackInfo
 
 
 class Selection(TypedDict):
@@ -236,6 +256,8 @@ GapRequest = TypedDict("GapRequest", {"nodes": tuple[int, int, int], "generation
 RowSearch = TypedDict("RowSearch", {"words": str, "column": int | None, "descending": bool})
 RowRequest = TypedDict("RowRequest", {"row": int, "generation": int | None})
 DeviceRequest = TypedDict("DeviceRequest", {"device": int})
+MeasureRequest = TypedDict("MeasureRequest", {"measure": str})
+LayerRequest = TypedDict("LayerRequest", {"layer": str})
 Action = TypedDict("Action", {"device": int, "action": str})
 Restart = TypedDict("Restart", {"restart": bool})
 Progress = TypedDict("Progress", {"progress": float, "done": bool})
@@ -263,3 +285,5 @@ class Methods(TypedDict, total=False):
     refresh: Callable[[Nothing], MemoryInfo]
     release: Callable[[RowRequest], MemoryInfo]
     act: Callable[[Action], MemoryInfo]
+    measure: Callable[[MeasureRequest], MeasureCells]
+    curves: Callable[[LayerRequest], str]  # The HTML of one layer's curves.

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import linecache
 import re
+import sys
 import sysconfig
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -48,3 +50,13 @@ def calling_site(frame: FrameType | None) -> Site | None:
             return Site(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return None
+
+
+def backward_roots(thread: int) -> Sequence[Any]:
+    """The tensors on which that thread has called backward(). A device's hooks run on another."""
+    frame, outermost = sys._current_frames().get(thread), None
+    while frame:
+        # Reentrant checkpointing calls it again, further in.
+        outermost = frame if frame.f_code is torch.autograd.backward.__code__ else outermost
+        frame = frame.f_back
+    return outermost.f_locals["tensors"] if outermost else ()

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from nbtensor.sources import is_a
+
 # They give memory as it was found, or the values that they were given.
 _NO_NEW_VALUES = ("empty", "new_empty", "resize", "set_", "lift_fresh", "record_stream")
 _RUNNING_STATISTICS = ("running_mean", "running_var")
@@ -90,6 +92,11 @@ class _Mode(TorchDispatchMode):
         if not isinstance(func, torch._ops.OpOverload):
             return func(*args, **(kwargs or {}))
         return self._listener(Call(operator_of(func), args, kwargs or {}, sys._getframe(1)), func)
+
+
+def is_compiled(module: torch.nn.Module) -> bool:
+    is_wrapper = is_a(module, "torch._dynamo.eval_frame", "OptimizedModule")
+    return is_wrapper or bool(vars(module).get("_compiled_call_impl"))
 
 
 def can_run_eagerly() -> bool:

@@ -6,11 +6,11 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from nbtensor.core import progress
 from nbtensor.live import host
 from nbtensor.render import markup
+from nbtensor.views.slot import Slot
 
 QUIET_SECONDS, _BETWEEN_UPDATES = 1.0, 0.2
 
@@ -18,7 +18,7 @@ QUIET_SECONDS, _BETWEEN_UPDATES = 1.0, 0.2
 class _Bar:
     def __init__(self, label: str) -> None:
         self._label, self._due = label, time.monotonic() + QUIET_SECONDS
-        self._handle: Any = None
+        self._slot = Slot()
         self._on_terminal = False
 
     def __call__(self, share: float) -> None:
@@ -31,22 +31,14 @@ class _Bar:
             track = f"width:240px;background-color:{markup.TRACK}"
             bar = markup.tag("div", markup.tag("div", "", filled), track)
             html = markup.frame(markup.row([bar, markup.muted(text)], align="center"))
-            self._display({"text/plain": text, "text/html": html})
+            self._slot.show({"text/plain": text, "text/html": html})
         elif sys.stderr.isatty():
             self._on_terminal = True
             print(f"\r{text}", end="", file=sys.stderr, flush=True)
 
-    def _display(self, bundle: dict[str, str]) -> None:
-        from IPython.display import display
-
-        if self._handle:
-            self._handle.update(bundle, raw=True)
-        else:
-            self._handle = display(bundle, raw=True, display_id=True)
-
     def clear(self) -> None:
-        if self._handle:
-            self._display({"text/plain": "", "text/html": ""})
+        if self._slot:
+            self._slot.show({"text/plain": "", "text/html": ""})
         if self._on_terminal:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 

@@ -12,10 +12,10 @@ import torch
 from nbtensor.core.axes import unravel
 from nbtensor.core.summary import Index
 from nbtensor.sources import torch_memory
+from nbtensor.sources.torch_memory import is_dense_float
 from nbtensor.tracing.operators import Operator
 from nbtensor.tracing.run import Place
 
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
 _MOST_QUEUED, _MOST_QUEUED_BYTES = 512, 256 * 2**20
 
 
@@ -42,23 +42,13 @@ def flat(values: Sequence[Any]) -> Iterator[Any]:
         yield from each if isinstance(each, list | tuple) else [each]
 
 
-def is_checked(x: Any) -> bool:
-    if type(x) not in _PLAIN or not (x.is_floating_point() or x.is_complex()):
-        return False
-    return x.layout == torch.strided and x.element_size() > 1 and not (x.is_meta or x.is_nested)
-
-
-def is_on_device(x: torch.Tensor) -> bool:
-    return x.device.type not in torch_memory.CPU_DEVICES
-
-
 def _total(x: torch.Tensor) -> torch.Tensor:
     """A sum is the quickest test, but may overflow on finite values."""
     return x.sum(dtype=torch.float32) if x.dtype == torch.float16 else x.sum()
 
 
 def is_bad(x: Any) -> bool:
-    return is_checked(x) and not cmath.isfinite(_total(x).item()) and not x.isfinite().all()
+    return is_dense_float(x) and not cmath.isfinite(_total(x).item()) and not x.isfinite().all()
 
 
 def first_bad(x: torch.Tensor) -> tuple[str, Index]:
@@ -85,11 +75,11 @@ class CheckQueue:
 
     def holds_any(self, tensors: Sequence[Any]) -> bool:
         """A write to one of those would spoil the evidence."""
-        return any(is_checked(x) and _storage_id(x) in self._bytes_at for x in tensors)
+        return any(is_dense_float(x) and _storage_id(x) in self._bytes_at for x in tensors)
 
     def add(self, event: Event) -> None:
         self._events.append((event, [_total(x) for _, x in event.results]))
-        for x in filter(is_checked, (*flat(event.arguments), *(x for _, x in event.results))):
+        for x in filter(is_dense_float, (*flat(event.arguments), *(x for _, x in event.results))):
             if (key := _storage_id(x)) not in self._bytes_at:
                 self._bytes_at[key] = 0 if type(x) is torch.nn.Parameter else x.nbytes
                 self._bytes += self._bytes_at[key]
@@ -99,7 +89,7 @@ class CheckQueue:
         events, self._events, self._bytes_at, self._bytes = self._events, [], {}, 0
         values = iter(torch_memory.fetch([total for _, totals in events for total in totals]))
         return [
-            (event, [not cmath.isfinite(next(values)) and is_bad(x) for _, x in event.results])
+            (event, [not cmath.isfinite(next(values)[0]) and is_bad(x) for _, x in event.results])
             for event, _ in events
         ]
 

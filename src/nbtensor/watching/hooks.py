@@ -24,10 +24,10 @@ from nbtensor.core import progress
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.summary import Finding
 from nbtensor.scan.summaries.summarizer import scan_statistics
-from nbtensor.sources import describe, is_a
+from nbtensor.sources import describe
 from nbtensor.sources.torch_memory import unobserved
 from nbtensor.sources.torch_tensors import surely_finite
-from nbtensor.tracing.operators import can_run_eagerly, unseen
+from nbtensor.tracing.operators import can_run_eagerly, is_compiled, unseen
 from nbtensor.tracing.run import in_backward
 from nbtensor.watching.provenance import Provenance
 from nbtensor.watching.records import Reading, Record, RecordLog, StoredRecord, first_error
@@ -71,10 +71,9 @@ def _fault(x: torch.Tensor | None) -> Finding | None:
 
 def _refuse_compiled(root: torch.nn.Module) -> None:
     for name, module in root.named_modules():
-        is_compiled = is_a(module, "torch._dynamo.eval_frame", "OptimizedModule") or vars(
-            module
-        ).get("_compiled_call_impl")
-        if isinstance(module, torch.jit.ScriptModule) or (is_compiled and not can_run_eagerly()):
+        if isinstance(module, torch.jit.ScriptModule) or (
+            is_compiled(module) and not can_run_eagerly()
+        ):
             what = name or type(root).__name__
             raise NbtensorError(f"{what} is compiled, which fuses its layers: watch it uncompiled")
 
@@ -167,8 +166,9 @@ class Hooks:
     ) -> Finding | None:
         """With ``explain``, a NaN or an infinity is blamed on the call, with that as its note."""
         log, reading = self._log, self._reading_of(x)
-        source = replace(describe(x), gradient=None)
+        source = replace(describe(x), gradient=None) if log.keep_bytes or not reading else None
         if reading is None:
+            assert source
             reading = Reading(source, later=log.can_wait(source.copy_bytes) and surely_finite(x))
             self._latest = _Latest(weakref.ref(x), self._provenance.run.operators, reading)
         blamed = bool(reading.fault and explain and not call.got_nonfinite and not log.culprit)

@@ -13,7 +13,13 @@ from nbtensor.containers.leaves import arrays_by_path
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import format_index
 from nbtensor.core.summary import Index
-from nbtensor.sources.torch_memory import own_storage, storage_fault, unobserved
+from nbtensor.sources.torch_memory import (
+    is_dense_float,
+    is_on_device,
+    own_storage,
+    storage_fault,
+    unobserved,
+)
 from nbtensor.tracing.operators import Call, unseen
 from nbtensor.tracing.run import Place, Run, in_backward
 from nbtensor.watching.checks import (
@@ -22,8 +28,6 @@ from nbtensor.watching.checks import (
     first_bad,
     flat,
     is_bad,
-    is_checked,
-    is_on_device,
 )
 from nbtensor.watching.operands import Operand, copied_operands
 from nbtensor.watching.origin import Origin, origin_at, place_words
@@ -104,7 +108,7 @@ class Provenance:
             self.is_scaled = operator.name == "mul"
         if operator.is_collective:
             receipt = self.run.place(call), self.is_scaled and in_backward()
-            tensors = filter(is_checked, flat([*call.arguments, result]))
+            tensors = filter(is_dense_float, flat([*call.arguments, result]))
             self._received.update({x.untyped_storage(): receipt for x in tensors})
         # One that works in place returns what it wrote to.
         groups = written if any(result is each for each in written) else [result, *written]
@@ -112,7 +116,7 @@ class Provenance:
             (position, x)
             for group in (groups if operator.makes_values else ())
             for position, x in enumerate(flat([group]))
-            if is_checked(x)
+            if is_dense_float(x)
         ]
         is_queued = bool(self._queue) or any(is_on_device(x) for _, x in results)
         bad = [] if is_queued else [is_bad(x) for _, x in results]
@@ -138,14 +142,14 @@ class Provenance:
 
     def vouches_for(self, x: Any) -> bool:
         """Whether the result of an operator is sure to be finite, as all so far have been."""
-        return not (self._births or self._queue) and is_checked(x)
+        return not (self._births or self._queue) and is_dense_float(x)
 
     def _drain(self) -> None:
         for event, bad in self._queue.drain():
             self._follow(event, bad)
 
     def _trail_of(self, x: Any) -> _Trail | None:
-        storage = own_storage(x) if is_checked(x) else None
+        storage = own_storage(x) if is_dense_float(x) else None
         trail = None if storage is None else self._trails.get(storage)
         return trail if trail and not storage_fault(x) and is_bad(x) else None
 
@@ -169,7 +173,7 @@ class Provenance:
         written = set(map(id, event.written))
         # An operand that has been overwritten, or freed since, tells nothing.
         inputs: list[Any] = [
-            None if id(each) in written or (is_checked(each) and storage_fault(each)) else each
+            None if id(each) in written or (is_dense_float(each) and storage_fault(each)) else each
             for each in flat(given)
         ]
         value, index = first_bad(x)
@@ -249,7 +253,7 @@ class Provenance:
                 ("buffer", model.named_buffers()),
             ):
                 for name, each in members:
-                    if is_checked(each) and own_storage(each) is storage:
+                    if is_dense_float(each) and own_storage(each) is storage:
                         return f"the {kind} {name}"
         if isinstance(x, torch.nn.Parameter):
             return "a weight"

@@ -134,7 +134,7 @@ class RecordLog:
             calls[module, phase, tensor] += 1
             return calls[module, phase, tensor] - 1
 
-    def add(self, number: int, line: StoredRecord, source: Source, *, blamed: bool) -> None:
+    def add(self, number: int, line: StoredRecord, source: Source | None, *, blamed: bool) -> None:
         """To the step of that ``number``, with a copy of ``source`` if values are kept."""
         with self.lock:
             blamed = blamed and self.culprit is None
@@ -145,7 +145,11 @@ class RecordLog:
             if step is None or (len(step.lines) >= MOST_RECORDS_IN_A_STEP and not blamed):
                 self.dropped += step is not None
                 return
-            if self.keep_bytes and self.copy_bytes + source.copy_bytes <= self.keep_bytes:
+            if (
+                source
+                and self.keep_bytes
+                and self.copy_bytes + source.copy_bytes <= self.keep_bytes
+            ):
                 line.copy = source.detached(copy=True)
                 step.copy_bytes += source.copy_bytes
                 self.copy_bytes += source.copy_bytes

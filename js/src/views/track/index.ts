@@ -1,0 +1,111 @@
+import type { MeasureCells, TrackInfo } from "../../messages.ts";
+import { button, choice, h, makePressable, shadow } from "../common/dom.ts";
+import type { Child, Session } from "../session.ts";
+
+const WHOLE_MODEL = "the model";
+
+/** Tabs choose the measure, the pointer reads a cell, and a click opens a layer's curves. */
+export async function showTrack(session: Session, info: TrackInfo): Promise<void> {
+  const section = session.card.querySelector<HTMLElement>(".nbt-measure");
+  if (!section) return;
+  const drawer = new Drawer(session, section, info.saved);
+
+  const show = async (measure: string) => {
+    const cells = await session.ask("measure", { measure });
+    if (!cells || session.signal.aborted) return;
+    const hadFocus = section.contains(document.activeElement);
+    section.innerHTML = cells.html;
+    const openRow = (row: number) => void drawer.showCurves(cells.layers[row] ?? []);
+    section.querySelectorAll<HTMLElement>(".nbt-layer").forEach((label, row) => {
+      makePressable(label, "show its curves", () => openRow(row));
+    });
+    section.querySelectorAll<HTMLElement>(".nbt-tab").forEach((tab, at) => {
+      makePressable(tab, "show this measure", () => void show(info.measures[at] as string));
+      if (hadFocus && info.measures[at] === measure) tab.focus();
+    });
+    linkPicture(section.querySelector(".nbt-picture") as HTMLElement, cells, openRow);
+    if (info.saved) return;
+    const explore = button("explore", "explore every layer", () => drawer.explore(measure));
+    section.querySelector(".nbt-tabs")?.append(shadow(h("span"), explore));
+  };
+
+  session.card.querySelectorAll<HTMLElement>(".nbt-finding").forEach((pill, at) => {
+    const evidence = info.findings[at];
+    if (!evidence) return;
+    makePressable(pill, "show the evidence", async () => {
+      await show(evidence.measure);
+      if (evidence.layer !== null) await drawer.showCurves([evidence.layer]);
+    });
+  });
+  await show(info.shown);
+}
+
+function linkPicture(picture: HTMLElement, cells: MeasureCells, openRow: (row: number) => void) {
+  const readout = h("div", { class: "readout", role: "status", hidden: "" });
+  picture.append(shadow(h("div"), readout));
+  Object.assign(picture.style, { position: "relative", cursor: "crosshair" });
+  const cellAt = (event: MouseEvent) => {
+    const box = picture.getBoundingClientRect();
+    const [x, y] = [event.clientX - box.left, event.clientY - box.top];
+    const index = (share: number, count: number) =>
+      Math.max(0, Math.min(count - 1, Math.floor(share * count)));
+    const row = index(y / box.height, cells.layers.length);
+    return { x, y, row, column: index(x / box.width, cells.steps.length), width: box.width };
+  };
+  picture.addEventListener("pointermove", (event) => {
+    const { x, y, row, column, width } = cellAt(event);
+    readout.replaceChildren(
+      h("code", {}, cells.values[row]?.[column] ?? ""),
+      h("div", {}, `${cells.title} of ${cells.layers[row]?.[0] || WHOLE_MODEL}`),
+      h("div", {}, cells.steps[column] ?? ""),
+    );
+    readout.hidden = false;
+    const left = Math.max(0, Math.min(x + 8, width - readout.offsetWidth));
+    Object.assign(readout.style, { left: `${left}px`, top: `${y}px` });
+  });
+  picture.addEventListener("pointerleave", () => {
+    readout.hidden = true;
+  });
+  picture.addEventListener("click", (event) => openRow(cellAt(event).row));
+}
+
+/** The place under the heatmap where one layer's curves, or the explorer, open. */
+class Drawer {
+  private readonly slot = h("div", { class: "nbt-opened", style: "margin:4px 0 8px" });
+  private readonly session: Session;
+  private readonly under: HTMLElement;
+  private readonly isSaved: boolean;
+  private child: Child | undefined;
+
+  constructor(session: Session, under: HTMLElement, isSaved: boolean) {
+    this.session = session;
+    this.under = under;
+    this.isSaved = isSaved;
+  }
+
+  async showCurves(layers: string[], layer = layers[0] ?? ""): Promise<void> {
+    const html = await this.session.ask("curves", { layer });
+    if (html === undefined || this.session.signal.aborted) return;
+    const names = Object.fromEntries(layers.map((each) => [each, each || WHOLE_MODEL]));
+    const others = choice("layer", names, layer, (other) => void this.showCurves(layers, other));
+    this.open(layers.length > 1 && !this.isSaved ? [others] : []).innerHTML = html;
+  }
+
+  explore(measure: string): void {
+    const body = this.open([]);
+    this.child = this.session.child(body, measure);
+  }
+
+  private open(tools: HTMLElement[]): HTMLElement {
+    this.close();
+    const [body, close] = [h("div"), button("close", "close", () => this.close())];
+    this.slot.replaceChildren(body, shadow(h("div"), h("div", { class: "row" }, ...tools, close)));
+    this.under.after(this.slot);
+    return body;
+  }
+
+  private close(): void {
+    this.child?.stop();
+    this.slot.remove();
+  }
+}

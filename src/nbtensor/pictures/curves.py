@@ -1,0 +1,58 @@
+"""Values over steps: one as a curve, and many as the rows of a heatmap."""
+
+from __future__ import annotations
+
+import numpy as np
+import PIL.Image
+import PIL.ImageDraw
+
+from nbtensor.core.numbers import digits_to_tell_apart, format_number
+from nbtensor.pictures import palette
+from nbtensor.render.figure import Figure
+from nbtensor.render.markup import Image
+from nbtensor.sources.values import Array
+
+LEVELS = 33
+# Drawn at twice the size: the page's downscaling is the anti-aliasing.
+_DENSITY, _MARGIN = 2, 4
+_LOGARITHMIC_FROM = 30
+
+
+def curve(low: Array, high: Array, width: int, height: int) -> Figure:
+    """The band from low to high. It passes over NaN, and an infinity is a stripe."""
+    picture = PIL.Image.new("L", (width * _DENSITY, height * _DENSITY), palette.CLEAR)
+    pen, step = PIL.ImageDraw.Draw(picture), picture.width / len(low)
+    pen.line((0, picture.height - 1, picture.width, picture.height - 1), palette.SHADE, _DENSITY)
+    for cell in np.flatnonzero(np.isinf(high)).tolist():
+        pen.rectangle((cell * step, 0, (cell + 1) * step, _MARGIN), palette.NAN)
+    cells = np.flatnonzero(np.isfinite(low))
+    if not cells.size:
+        return Figure(palette.encode(np.array(picture), density=_DENSITY), "", "", None, "")
+    ends = np.stack([np.where(np.isinf(high), low, high)[cells], low[cells]]).astype(float)
+    bottom, top = float(ends.min()), float(ends.max())
+    is_logarithmic = top >= _LOGARITHMIC_FROM * bottom > 0
+    ends = np.log(ends) if is_logarithmic else ends
+    heights = (ends - ends.min()) / np.ptp(ends) if top > bottom else np.full(ends.shape, 0.5)
+    ys = picture.height - _MARGIN - heights * (picture.height - 2 * _MARGIN)
+    upper, lower = (list(zip((cells + 0.5) * step, each, strict=True)) for each in ys)
+    pen.polygon([*upper, *lower[::-1], upper[0]], palette.INK)
+    for edge in (upper, lower):
+        pen.line(edge, palette.INK, _DENSITY + 1, joint="curve")
+    x, y = upper[-1]
+    pen.ellipse((x - 3, y - 3, x + 3, y + 3), palette.INK)
+    digits = digits_to_tell_apart(bottom, top, 2)
+    return Figure(
+        palette.encode(np.array(picture), density=_DENSITY),
+        format_number(top, digits),
+        format_number(bottom, digits),
+        None,
+        "log scale" if is_logarithmic else "",
+    )
+
+
+def heat_rows(shades: Array, colormap: str, width: int, row_height: int) -> Image:
+    """``shades`` go from 0 to 1. NaN is left clear, and an infinity has the colour of trouble."""
+    codes = palette.RAMP + np.rint(np.nan_to_num(shades).clip(0, 1) * (LEVELS - 1))
+    codes = np.select([np.isnan(shades), np.isinf(shades)], [palette.CLEAR, palette.NAN], codes)
+    image = palette.encode(codes.astype(np.uint8), palette.ramp(colormap, LEVELS))
+    return image._replace(width=width, height=row_height * len(shades))

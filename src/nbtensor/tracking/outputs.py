@@ -1,0 +1,98 @@
+"""Measures what each module returns, in the forward pass that leads to a step's first gradient."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from nbtensor.containers.leaves import arrays_by_path
+from nbtensor.sources.torch_memory import dtype_name
+from nbtensor.sources.values import Array
+from nbtensor.tracking.history import Layer, RunFacts
+from nbtensor.tracking.reductions import OutputReading, local_values, read_output
+
+# A healthy unit is silent for half its inputs, so one input says nothing.
+_SILENT_INPUTS = 64
+_CHANNELS_FIRST = (nn.modules.conv._ConvNd, nn.modules.batchnorm._NormBase, nn.GroupNorm)
+_CHANNELS_LAST = (nn.Linear, nn.LayerNorm, nn.Embedding, nn.RNNBase)
+
+
+def _main_tensor(output: Any) -> Any:
+    """Of several, the first that is no scalar: hidden states or logits, and not a loss."""
+    if isinstance(output, torch.Tensor):
+        return output
+    floats = [
+        x
+        for x in arrays_by_path(output, caches=False).values()
+        if isinstance(x, torch.Tensor) and x.is_floating_point()
+    ]
+    return min(floats, key=lambda x: x.ndim == 0, default=None)
+
+
+class Outputs:
+    def __init__(self, facts: RunFacts) -> None:
+        self._facts = facts
+        # For each layer, the number of the pass in which it last ran, and its calls in that pass.
+        self._calls: dict[str, tuple[int, list[OutputReading]]] = {}
+        self._passes, self._unit_axis = 0, -1
+        self._latest: tuple[Callable[[], Any], int, OutputReading] | None = None
+        # For each layer, how many inputs it has had; and for each unit, how many since it fired.
+        self._silence: dict[str, tuple[int, Array]] = {}
+
+    def begin_pass(self) -> None:
+        self._passes += 1
+
+    def read(self, path: str, module: nn.Module, output: Any, *, has_graph: bool) -> None:
+        x = _main_tensor(output)
+        if (values := local_values(x)) is None:
+            return
+        # An activation has its units where the layer before it had them.
+        if isinstance(module, _CHANNELS_FIRST + _CHANNELS_LAST):
+            self._unit_axis = 1 if isinstance(module, _CHANNELS_FIRST) else -1
+        version = -1 if x.is_inference() else x._version
+        # A block often returns what its last layer did.
+        if not (self._latest and self._latest[0]() is x and self._latest[1] == version):
+            self._latest = weakref.ref(x), version, read_output(values, self._unit_axis)
+        if self._calls.get(path, (None,))[0] != self._passes:
+            self._calls[path] = self._passes, []
+        self._calls[path][1].append(self._latest[2])
+        self._facts.layers[path] = Layer(type(module).__name__, dtype_name(x.dtype), has_graph)
+
+    def tensors(self) -> Iterator[torch.Tensor]:
+        for _, readings in self._calls.values():
+            for each in readings:
+                yield from (each.norm, each.nonfinite, each.unit_peaks)
+
+    def take(self, fetched: Iterator[Array]) -> dict[str, dict[str, float]]:
+        """The measures, from the values of `tensors`."""
+        sample: dict[str, dict[str, float]] = {"rms": {}, "max": {}, "dead": {}, "nonfinite": {}}
+        for path, (_, readings) in self._calls.items():
+            calls = [(next(fetched)[0], next(fetched)[0], next(fetched)) for _ in readings]
+            norms, counts, peaks = zip(*calls, strict=True)
+            finite = sum(each.size for each in readings) - sum(counts)
+            sample["nonfinite"][path] = sum(counts)
+            sample["rms"][path] = math.hypot(*norms) / math.sqrt(finite) if finite else math.inf
+            sample["max"][path] = max(each.max() for each in peaks) if finite else math.inf
+            if not any(counts):
+                sample["dead"][path] = self._dead_share(path, readings[0].size, peaks)
+        self._calls, self._latest = {}, None
+        return sample
+
+    def _dead_share(self, path: str, size: int, peaks: tuple[Array, ...]) -> float:
+        """Each call has units of its own, as when one ReLU follows several layers."""
+        inputs, is_silent = size // len(peaks[0]), np.concatenate(peaks) == 0
+        seen, silent_for = self._silence.get(path, (0, np.zeros(0)))
+        if len(silent_for) != len(is_silent):
+            seen, silent_for = 0, np.zeros(len(is_silent), np.uint8)
+        silent_for = (silent_for + np.uint8(min(inputs, _SILENT_INPUTS))).clip(
+            0, _SILENT_INPUTS
+        ) * is_silent
+        self._silence[path] = seen + inputs, silent_for
+        is_known = seen + inputs >= _SILENT_INPUTS
+        return float(np.mean(silent_for == _SILENT_INPUTS)) if is_known else math.nan

@@ -1,0 +1,101 @@
+"""Measures each parameter, its gradient as backward leaves it, and its update."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from nbtensor.sources.torch_memory import dtype_name
+from nbtensor.sources.values import Array
+from nbtensor.tracing.steps import parameters_of
+from nbtensor.tracking.history import RunFacts, Weight
+from nbtensor.tracking.reductions import compared_part, local_values, norm
+
+
+def finite_or_inf(value: float) -> float:
+    return float(value) if math.isfinite(value) else math.inf
+
+
+class Parameters:
+    def __init__(self, module: torch.nn.Module, facts: RunFacts) -> None:
+        self._module, self._facts = module, facts
+        self._gradients: dict[str, torch.Tensor] = {}
+        self._before: dict[str, torch.Tensor] = {}
+        self._norms: dict[str, torch.Tensor] = {}
+        # The norms of each change, and of what was changed, before and after.
+        self._updates: dict[str, torch.Tensor] = {}
+        self._rates: dict[str, Any] = {}
+        self._rate_of: dict[int, str] = {}
+
+    def _readable(self) -> Iterator[tuple[str, torch.Tensor, torch.Tensor]]:
+        for path, parameter in self._module.named_parameters():
+            if (values := local_values(parameter)) is not None:
+                yield path, parameter, values
+
+    def read_gradient(self, path: str, parameter: torch.Tensor) -> None:
+        if (gradient := local_values(parameter.grad)) is not None:
+            self._gradients[path] = norm(gradient)
+
+    def before_update(self, optimizer: Any) -> None:
+        for group in optimizer.param_groups:
+            if "lr" in group and group["lr"] is not None:
+                name, rate = f"group {len(self._rates)}", group["lr"]
+                self._rates[name] = torch.as_tensor(rate, dtype=torch.float32).clone()
+                self._rate_of.update(dict.fromkeys(map(id, group["params"]), name))
+        own = set(map(id, parameters_of(optimizer)))
+        self._before = {
+            path: compared_part(values).clone()
+            for path, parameter, values in self._readable()
+            if id(parameter) in own and parameter.requires_grad
+        }
+
+    def after_update(self) -> None:
+        for path, _, values in self._readable():
+            if (before := self._before.pop(path, None)) is not None:
+                after = compared_part(values)
+                self._updates[path] = torch.stack([norm(after - before), norm(before), norm(after)])
+
+    def tensors(self) -> Iterator[torch.Tensor]:
+        self._norms = {path: norm(values) for path, _, values in self._readable()}
+        for each in (self._norms, self._gradients, self._updates, self._rates):
+            yield from each.values()
+
+    def take(self, fetched: Iterator[Array], scale: float) -> dict[str, dict[str, float]]:
+        """The measures, from the values of `tensors`."""
+        norms = {path: finite_or_inf(next(fetched)[0]) for path in self._norms}
+        gradients = {
+            path: finite_or_inf(float(next(fetched)[0]) / scale) for path in self._gradients
+        }
+        updates = {path: _relative(*next(fetched).tolist()) for path in self._updates}
+        rates = {name: float(next(fetched)[0]) for name in self._rates}
+        self._note_weights(rates)
+        # An overflow is routine while the scaler can still lower its factor.
+        if scale > 1 and math.inf in gradients.values():
+            self._facts.skipped_samples += 1
+            gradients, updates = {}, {}
+        self._norms, self._gradients, self._updates, self._rates, self._rate_of = {}, {}, {}, {}, {}
+        return {"weight_norm": norms, "grad_norm": gradients, "update": updates, "lr": rates}
+
+    def _note_weights(self, rates: dict[str, float]) -> None:
+        weights = self._facts.weights
+        for path, parameter, values in self._readable():
+            earlier = weights[path].learning_rate if path in weights else None
+            rate = rates.get(
+                self._rate_of.get(id(parameter), ""), 1 if path in self._updates else None
+            )
+            highest = max((each for each in (earlier, rate) if each is not None), default=None)
+            weights[path] = Weight(
+                dtype_name(parameter.dtype),
+                parameter.ndim > 1,
+                parameter.requires_grad,
+                values.numel(),
+                highest,
+            )
+
+
+def _relative(change: float, before: float, after: float) -> float:
+    """A weight that was all zero has changed by all that it is now."""
+    return finite_or_inf(change / (before or after)) if change else 0.0

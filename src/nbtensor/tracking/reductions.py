@@ -1,0 +1,67 @@
+"""Reduces a tensor to a few numbers where it lies. On a device, none of these waits."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+
+from nbtensor.core.axes import ceil_div
+from nbtensor.sources import is_a
+from nbtensor.sources.torch_memory import is_dense_float, is_on_device, own_storage, widest_float
+from nbtensor.tracking.history import MOST_COMPARED
+
+
+class OutputReading(NamedTuple):
+    # The norm and each unit's largest magnitude are of the finite values.
+    norm: torch.Tensor
+    unit_peaks: torch.Tensor
+    nonfinite: torch.Tensor
+    size: int
+
+
+def local_values(x: Any) -> torch.Tensor | None:
+    """What this process holds of a tensor of real numbers; None of anything else."""
+    if is_a(x, "torch.distributed.tensor", "DTensor"):
+        x = x._local_tensor
+    if isinstance(x, torch.Tensor) and x.layout == torch.sparse_coo:
+        x = x.coalesce().values()
+    is_readable = is_dense_float(x) and x.numel() and (storage := own_storage(x)) is not None
+    if not (is_readable and storage and storage.nbytes()):
+        return None
+    values: torch.Tensor = x.detach()
+    return torch.view_as_real(values.resolve_conj()) if x.is_complex() else values
+
+
+def norm(x: torch.Tensor) -> torch.Tensor:
+    """Row by row, since torch's norm of a long float32 vector loses digits."""
+    rows = torch.linalg.vector_norm(x, dim=-1, dtype=torch.promote_types(x.dtype, torch.float32))
+    total: torch.Tensor = torch.linalg.vector_norm(rows, dtype=widest_float(x))
+    if not is_on_device(x) and math.isinf(total.item()):
+        # The squares may have overflowed.
+        total = torch.linalg.vector_norm(x, dtype=torch.float64)
+    return total
+
+
+def read_output(x: torch.Tensor, unit_axis: int) -> OutputReading:
+    x = x.reshape(-1, 1) if x.ndim < 2 else x
+    total = None if is_on_device(x) else norm(x)
+    if total is not None and math.isfinite(total.item()):
+        nonfinite = total.new_zeros(())
+    else:
+        # A finite number times zero is zero, and any other is NaN.
+        nonfinite = (x * 0).count_nonzero().to(widest_float(x))
+        x = x.nan_to_num(0, 0, 0)
+        total = norm(x)
+    others = [axis for axis in range(x.ndim) if axis != unit_axis % x.ndim]
+    return OutputReading(total, x.amax(others).maximum(-x.amin(others)), nonfinite, x.numel())
+
+
+def compared_part(weight: torch.Tensor) -> torch.Tensor:
+    """All of a small weight. Of a large one, evenly spaced columns: few of its rows may move."""
+    if weight.numel() <= MOST_COMPARED:
+        return weight
+    index = [slice(None)] * weight.ndim
+    index[min(1, weight.ndim - 1)] = slice(None, None, ceil_div(weight.numel(), MOST_COMPARED))
+    return weight[tuple(index)]

@@ -1,0 +1,96 @@
+"""Named values over steps, in bounded memory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from nbtensor.sources.values import Array
+
+_MOST_COLUMNS, _FEWEST_COLUMNS = 1024, 64
+_MOST_VALUES = 2**20
+
+
+class Series(NamedTuple):
+    """A row for each path, and a column for each sample or thinned run of samples.
+
+    What was not measured is NaN, and what was not finite is inf.
+    """
+
+    paths: list[str]
+    # The first step of each column.
+    steps: Array
+    low: Array
+    high: Array
+
+    def rows(self, paths: list[str]) -> Series:
+        number = {path: at for at, path in enumerate(self.paths)}
+        chosen = [number[path] for path in paths]
+        return Series(paths, self.steps, self.low[chosen], self.high[chosen])
+
+    def pooled(self, starts: Array) -> Series:
+        """The extremes from each of these steps to the next."""
+        at = (np.searchsorted(self.steps, starts, "right") - 1).clip(0)
+        low, high = np.fmin.reduceat(self.low, at, 1), np.fmax.reduceat(self.high, at, 1)
+        return Series(self.paths, starts, low, high)
+
+
+class Timeline:
+    """When it is full, old columns merge into their extremes, and the latest stay as they are."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, int] = {}
+        self._steps: list[int] = []
+        self._low: list[Array] = []
+        self._high: list[Array] = []
+        self._steps_in_a_column = 1
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    @property
+    def width(self) -> int:
+        return len(self._rows)
+
+    @property
+    def is_thinned(self) -> bool:
+        return self._steps_in_a_column > 1
+
+    def append(self, step: int, values: Mapping[str, float]) -> None:
+        rows = [self._rows.setdefault(path, len(self._rows)) for path in values]
+        column = np.full(len(self._rows), np.nan, np.float32)
+        with np.errstate(over="ignore"):
+            column[rows] = list(values.values())
+        self._steps.append(step)
+        self._low.append(column)
+        self._high.append(column)
+
+    def thin_to(self, columns: int) -> None:
+        if len(self) <= columns:
+            return
+        old = len(self) - columns // 4
+        while self._steps[old] // self._steps_in_a_column >= columns // 2:
+            self._steps_in_a_column *= 2
+        steps = np.array(self._steps[:old])
+        starts = np.unique(steps // self._steps_in_a_column, return_index=True)[1]
+        self._steps[:old] = steps[starts].tolist()
+        for ends, merge in ((self._low, np.fmin), (self._high, np.fmax)):
+            ends[:old] = map(np.copy, merge.reduceat(self._matrix(ends[:old]), starts, 1).T)
+
+    def _matrix(self, columns: list[Array]) -> Array:
+        matrix = np.full((len(columns), len(self._rows)), np.nan, np.float32)
+        for row, column in zip(matrix, columns, strict=True):
+            row[: len(column)] = column
+        return matrix.T
+
+    def series(self) -> Series:
+        high = self._matrix(self._high)
+        low = self._matrix(self._low) if self.is_thinned else high
+        return Series(list(self._rows), np.array(self._steps, np.int64), low, high)
+
+
+def columns_for(rows: int) -> int:
+    """How many columns a timeline of that many rows may keep."""
+    return min(max(_MOST_VALUES // max(rows, 1), _FEWEST_COLUMNS), _MOST_COLUMNS)

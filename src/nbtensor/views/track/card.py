@@ -1,0 +1,201 @@
+"""The card of a track: findings, the loss, and under it layers against steps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nbtensor.core.axes import ceil_div
+from nbtensor.core.numbers import clip, clip_start
+from nbtensor.core.summary import Finding
+from nbtensor.pictures import curves, palette
+from nbtensor.render.figure import Figure, scale_html
+from nbtensor.render.markup import (
+    ACCENT,
+    SMALL,
+    Image,
+    escape,
+    image,
+    mono,
+    muted,
+    pill,
+    row,
+    swatch,
+    tag,
+)
+from nbtensor.tracking.history import (
+    MOST_COMPARED,
+    OF_OUTPUTS,
+    TITLES,
+    Recording,
+    owner_of,
+)
+from nbtensor.tracking.timeline import Series
+from nbtensor.views.track import words
+from nbtensor.views.track.rows import Heatmap, cell_starts
+
+_WIDTH, _ROW_HEIGHT, _LONGEST_LABEL, _LONGEST_MESSAGE = 480, 12, 26, 400
+_LABELS = "font-size:10px;line-height:12px;text-align:right;white-space:nowrap"
+_PIXELS = "display:block;image-rendering:pixelated"
+_THUMBNAIL = (84, 24)
+_MOST_CURVES = 12
+_OF_ONE_PARAMETER = {"grad_norm": "gradient", "update": "update", "weight_norm": "norm"}
+
+
+def _grid(cells: Sequence[str], run_labels: int) -> str:
+    """Labels, pictures and scales. Every part has the same columns, so the steps line up."""
+    columns = f"grid-template-columns:{run_labels}px minmax(160px,{_WIDTH}px) 64px"
+    return tag(
+        "div",
+        " ".join(tag("div", each) for each in cells),
+        f"display:grid;{columns};gap:3px 6px;margin:6px 0",
+    )
+
+
+def _stretched(picture: Image, alt: str, style: str = "display:block") -> str:
+    return image(picture, alt, f"{style};width:100%;height:{picture.height}px")
+
+
+def _scale(figure: Figure) -> str:
+    return tag("div", scale_html(figure, figure.image.height), "display:flex;gap:4px")
+
+
+class TrackCard:
+    def __init__(
+        self, run: Recording, findings: Sequence[Finding], maps: dict[str, Heatmap]
+    ) -> None:
+        self._run, self._findings, self._maps = run, findings, maps
+        warned = (each.path for each in findings if each.severity != "info")
+        self._named = {self._layer_of(path) for path in warned if path is not None}
+        longest = max((len(label) for each in maps.values() for label in each.labels), default=0)
+        self._labels = max(96, 10 + 6 * min(longest, _LONGEST_LABEL))
+
+    def html(self, measure: str | None, *, is_running: bool) -> str:
+        run = self._run
+        title = tag("b", escape(clip(run.facts.title, 80)))
+        heading = row([title, *map(muted, words.heading_parts(run, is_running=is_running))])
+        said = [
+            pill(clip(each.message, _LONGEST_MESSAGE), each.severity, "nbt-finding")
+            for each in self._findings
+        ]
+        if failure := words.failure(run):
+            said.insert(0, pill(clip(failure, _LONGEST_MESSAGE), "error"))
+        if verdict := words.verdict(run, self._findings, is_running=is_running):
+            said.insert(0, escape(verdict))
+        parts = [heading, row(said, style="gap:3px 8px;margin:2px 0")]
+        if measure:
+            over = [self._curve("loss", run.losses, 1, 48)] if run.losses.paths else []
+            rates = run["lr"]
+            if rates.paths and np.nanmin(rates.low[0]) < np.nanmax(rates.high[0]):
+                over.append(self._curve("learning rate", rates, run.facts.every, 26))
+            parts += [*over, tag("div", self.measure_html(measure), "", "nbt-measure")]
+        return "".join(parts) + tag("div", escape(words.coverage(run)), f"{SMALL};line-height:16px")
+
+    def _curve(self, title: str, series: Series, stride: int, height: int) -> str:
+        cells = series.pooled(cell_starts(self._run, stride))
+        figure = curves.curve(cells.low[0], cells.high[0], _WIDTH, height)
+        lines = tag("div", escape(title)) + tag("div", figure.caption, "opacity:.7")
+        centred = f"height:{height}px;display:grid;align-content:center;justify-content:end"
+        label = tag("div", lines, f"{_LABELS};opacity:.75;{centred}")
+        return _grid([label, _stretched(figure.image, title), _scale(figure)], self._labels)
+
+    def measure_html(self, measure: str) -> str:
+        shown = self._maps[measure]
+        picture = curves.heat_rows(shown.shades, shown.scale.colormap, _WIDTH, _ROW_HEIGHT)
+        bar = palette.colour_bar(shown.scale.colormap, curves.LEVELS)
+        short = picture._replace(height=min(picture.height, 120))
+        figure = Figure(
+            short,
+            shown.scale.top,
+            shown.scale.bottom,
+            bar,
+            "",
+            quantity="1×" if shown.scale.top == "100×" else "",
+        )
+        labels = " ".join(map(self._label, shown.labels, shown.members))
+        drawing = tag("div", _stretched(picture, TITLES[measure], _PIXELS), "", "nbt-picture")
+        cells = [tag("div", labels, _LABELS), drawing, _scale(figure), "", self._axis(), ""]
+        return _grid(cells, self._labels) + self._caption(measure) + self._tabs(measure)
+
+    def _layer_of(self, path: str) -> str:
+        return owner_of(path) if path in self._run.facts.weights else path
+
+    def _label(self, label: str, members: list[str]) -> str:
+        is_named = any(self._layer_of(each) in self._named for each in members)
+        style = "font-weight:700;color:#bd7b00" if is_named else "opacity:.75"
+        return tag("div", escape(clip_start(label, _LONGEST_LABEL)), style, "nbt-layer")
+
+    def _axis(self) -> str:
+        """Each label starts at its own step."""
+        starts = cell_starts(self._run, self._run.facts.every)
+        end = len(starts) * int(starts[1]) if len(starts) > 1 else self._run.facts.steps
+        gap = next(
+            n * 10**power for power in range(20) for n in (1, 2, 5) if n * 10**power * 6 >= end
+        )
+        tick = "border-left:1px solid rgba(128,128,128,.6);padding-left:3px;box-sizing:border-box"
+        ticks = (
+            tag(
+                "span",
+                f"{at:,}" if at else "step 0",
+                f"{tick};width:{min(gap, end - at) / end:.2%}",
+            )
+            for at in range(0, end - gap // 3, gap)
+        )
+        return tag(
+            "div",
+            " ".join(ticks),
+            "display:flex;font-size:10px;line-height:12px;opacity:.65;white-space:nowrap",
+        )
+
+    def _caption(self, measure: str) -> str:
+        run, shown = self._run, self._maps[measure]
+        notes = [f"{TITLES[measure]}, {shown.scale.meaning}"]
+        if any(len(each) > 1 for each in shown.members):
+            notes.append("a group shows its layer that departs most")
+        if (pool := ceil_div(run.facts.samples, shown.shades.shape[1])) > 1:
+            notes.append(f"the extreme of each {pool:,} samples")
+        if measure == "update" and any(
+            each.size > MOST_COMPARED for each in run.facts.weights.values()
+        ):
+            notes.append("estimated for large weights")
+        legend = (
+            swatch(palette.COLOURS[palette.NAN], "not finite")
+            if np.isinf(shown.shades).any()
+            else None
+        )
+        return row([muted("; ".join(notes)), legend], style="font-size:11px;line-height:16px")
+
+    def _tabs(self, chosen: str) -> str:
+        tabs = []
+        for measure, shown in self._maps.items():
+            picture = curves.heat_rows(shown.shades, shown.scale.colormap, *_THUMBNAIL)
+            picture = picture._replace(height=_THUMBNAIL[1])
+            thumbnail = image(picture, TITLES[measure], f"{_PIXELS};height:{picture.height}px")
+            line, opacity = (ACCENT, 1) if measure == chosen else ("transparent", 0.8)
+            style = (
+                f"font-size:10px;line-height:15px;border-bottom:2px solid {line};opacity:{opacity}"
+            )
+            tabs.append(tag("div", thumbnail + escape(TITLES[measure]), style, "nbt-tab"))
+        return row(tabs, "nbt-tabs", "flex-end", "gap:4px 10px;margin:5px 0 3px")
+
+    def curves_html(self, path: str) -> str:
+        """Those of a layer and of its own parameters. A parameter stands for its layer."""
+        run = self._run
+        layer = self._layer_of(path)
+        own = [each for each in run.facts.weights if owner_of(each) == layer]
+        own.sort(key=lambda each: each != path)
+        lines = [(TITLES[measure], measure, layer) for measure in OF_OUTPUTS]
+        lines += [
+            (f"{clip_start(each.rpartition('.')[2], 10)}: {title}", measure, each)
+            for each in own
+            for measure, title in _OF_ONE_PARAMETER.items()
+        ]
+        drawn = [
+            self._curve(title, series, run.facts.every, 30)
+            for title, measure, name in lines
+            if name in run[measure].paths and ((series := run[measure].rows([name])).high > 0).any()
+        ]
+        kind = run.facts.layers[layer].kind if layer in run.facts.layers else ""
+        heading = row([mono(run.name(layer)), muted(kind)])
+        return heading + "".join(drawn[:_MOST_CURVES]) + _grid(["", self._axis(), ""], self._labels)

@@ -1,0 +1,62 @@
+"""A track as a matplotlib figure."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nbtensor.core.errors import NbtensorError
+from nbtensor.core.numbers import clip_start
+from nbtensor.pictures import palette
+from nbtensor.tracking.history import TITLES
+from nbtensor.views.track.presenter import TrackPresenter
+from nbtensor.views.track.rows import cell_starts
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def plot_track(presenter: TrackPresenter, ax: Any, measure: str | None) -> Figure:
+    import matplotlib
+
+    from nbtensor.pictures.plot import new_axes
+
+    run, measure = presenter.run, measure or presenter.first_measure
+    if measure is None:
+        raise NbtensorError("there is nothing to plot: no training step was seen")
+    if measure not in presenter.maps:
+        raise ValueError(f"metric must be one of {', '.join(presenter.maps)}, not {measure!r}")
+    shown, starts = presenter.maps[measure], cell_starts(run, run.facts.every)
+    ax = ax or new_axes((8, 2.2 + 0.17 * len(shown.labels)))
+    edges = (np.append(starts, run.facts.steps), np.arange(len(shown.labels) + 1) - 0.5)
+    colours = matplotlib.colormaps[shown.scale.colormap].with_extremes(
+        over=palette.COLOURS[palette.NAN]
+    )
+    shades = np.where(np.isinf(shown.shades), 2, shown.shades.clip(0, 1))
+    mesh = ax.pcolormesh(*edges, shades, cmap=colours, vmin=0, vmax=1)
+    ax.set_yticks(
+        range(len(shown.labels)),
+        [clip_start(each, 32) for each in shown.labels],
+        size="x-small",
+        parse_math=False,
+    )
+    ax.invert_yaxis()
+    ax.set_xlabel("step")
+    bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.02, 0, 0.02, 1)), label=TITLES[measure])
+    bar.set_ticks([0, 1], labels=[shown.scale.bottom, shown.scale.top])
+    top = ax
+    if run.losses.paths:
+        top = ax.inset_axes((0, 1.05, 1, 0.35), sharex=ax)
+        low, high = (np.ma.masked_invalid(ends[0]) for ends in (run.losses.low, run.losses.high))
+        top.fill_between(
+            run.losses.steps, low, high, color=palette.COLOURS[palette.INK], linewidth=1
+        )
+        top.set_ylabel("loss")
+        top.tick_params(labelbottom=False)
+        top.spines[["top", "right"]].set_visible(False)
+    top.set_title(
+        f"{run.facts.title}: {shown.scale.meaning}", loc="left", size="medium", parse_math=False
+    )
+    figure: Figure = ax.figure
+    return figure

@@ -1,0 +1,62 @@
+"""Shows a track while it runs: as a card that changes, or in a script as lines of text."""
+
+from __future__ import annotations
+
+import threading
+import time
+
+from nbtensor.live import host
+from nbtensor.render.markup import frame
+from nbtensor.views.output import Output, output_lock
+from nbtensor.views.slot import Slot
+from nbtensor.views.track.presenter import TrackPresenter
+
+_SHORTEST_PAUSE = 0.5
+# So that reporting takes at most this share of a run's time.
+_SHARE_OF_TIME = 0.01
+
+
+class Reporter:
+    def __init__(self) -> None:
+        self._host, self._thread = host.current(), threading.get_ident()
+        self._has_card, self._slot = host.shows_html(), Slot()
+        self._due, self._said = 0.0, set[str]()
+
+    def is_due(self) -> bool:
+        is_seen = self._host is not host.Host.HEADLESS
+        return is_seen and time.monotonic() >= self._due and threading.get_ident() == self._thread
+
+    def report(self, presenter: TrackPresenter, started: float) -> None:
+        if not self._has_card:
+            self._print_new_warnings(presenter)
+        elif self._host is host.Host.MARIMO:
+            import marimo
+
+            marimo.output.replace(marimo.Html(frame(presenter.card())))
+        else:
+            self._slot.show({"text/plain": presenter.text(), "text/html": frame(presenter.card())})
+        now = time.monotonic()
+        # The first picture pays for importing matplotlib.
+        self._due = now + min(max(_SHORTEST_PAUSE, (now - started) / _SHARE_OF_TIME), 5)
+
+    def _print_new_warnings(self, presenter: TrackPresenter) -> None:
+        rank = presenter.run.facts.rank
+        for each in presenter.findings:
+            if each.severity != "info" and each.kind not in self._said:
+                self._said.add(each.kind)
+                _print(f"nbtensor{f', rank {rank[0]}' if rank else ''}: {each.message}")
+
+    def finish(self, track: Output) -> None:
+        if not self._has_card:
+            _print(repr(track))
+        elif self._host is host.Host.MARIMO:
+            import marimo
+
+            marimo.output.replace(track._display_())
+        else:
+            self._slot.show(*track._bundle_for_host()[:2])
+
+
+def _print(text: str) -> None:
+    with output_lock:
+        print(text, flush=True)

@@ -1,0 +1,122 @@
+"""Reduces one measure of any number of layers and steps to the cells of a small heatmap."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from nbtensor.core.axes import ceil_div
+from nbtensor.sources.values import Array
+from nbtensor.tracking.history import Recording, owner_of
+from nbtensor.tracking.timeline import Series
+from nbtensor.tracking.trends import baselines
+
+MOST_ROWS, _FEWEST_ROWS, MOST_CELLS = 24, 6, 160
+# The ends of the scale, as powers of ten of a layer's own early value.
+DECADES = 2
+
+
+class Scale(NamedTuple):
+    colormap: str
+    top: str
+    bottom: str
+    meaning: str
+
+
+_AGAINST_ITS_PAST = Scale("RdBu_r", "100×", "1/100", "against each layer's first samples")
+_SCALES = {
+    "dead": Scale("Oranges", "100%", "0%", "the share of each layer's units"),
+    "nonfinite": Scale("Greys", "", "", "where there are any"),
+}
+
+
+class Heatmap(NamedTuple):
+    labels: list[str]
+    # For each row, its layers. The first departs most from its past, and is the one drawn.
+    members: list[list[str]]
+    values: Array
+    # From 0 to 1; NaN where nothing was measured, and inf where something was not finite.
+    shades: Array
+    scale: Scale
+
+
+def cell_starts(run: Recording, stride: int) -> Array:
+    """The first step of each cell, when a cell takes a whole number of strides."""
+    steps = max(run.facts.steps, 1)
+    return np.arange(0, steps, stride * ceil_div(ceil_div(steps, stride), MOST_CELLS))
+
+
+def shaded(series: Series, measure: str, starts: Array) -> tuple[Array, Array]:
+    """In each cell the extreme that departs most, and its shade."""
+    cells = series.pooled(starts)
+    if measure == "dead":
+        return cells.high, cells.high
+    if measure == "nonfinite":
+        return cells.high, np.where(cells.high > 0, np.inf, cells.high)
+    with np.errstate(all="ignore"):
+        start = np.nan_to_num(baselines(series.high), nan=0)[:, None]
+        low, high = (
+            np.where(ends == start, 0, np.log10(ends / start).clip(-99, 99))
+            for ends in (cells.low, cells.high)
+        )
+    is_high = (abs(high) >= abs(low)) | np.isinf(cells.high)
+    values = np.where(is_high, cells.high, cells.low)
+    # A zero is no decline, and would hide the layers that have one.
+    decades = np.where(values == 0, 0, np.where(is_high, high, low))
+    return values, np.where(np.isinf(values), np.inf, 0.5 + decades / (2 * DECADES))
+
+
+def heatmap(run: Recording, measure: str) -> Heatmap:
+    series, scale = run[measure], _SCALES.get(measure, _AGAINST_ITS_PAST)
+    values, shades = shaded(series, measure, cell_starts(run, run.facts.every))
+    departures = np.nan_to_num(abs(shades - 0.5 * (scale is _AGAINST_ITS_PAST)), posinf=0)
+    # Of equals, the first to run is drawn; so is one that goes non-finite first.
+    weights = list(zip(-np.isinf(shades).sum(1), -departures.max(1), strict=True))
+    groups = {
+        label: sorted(rows, key=weights.__getitem__)
+        for label, rows in grouped(series.paths).items()
+    }
+    drawn = [rows[0] for rows in groups.values()]
+    members = [[series.paths[row] for row in rows] for rows in groups.values()]
+    return Heatmap(list(map(run.name, groups)), members, values[drawn], shades[drawn], scale)
+
+
+def grouped(paths: list[str]) -> dict[str, list[int]]:
+    """Rows by the longest prefixes that fit. Where even blocks are too many, neighbours join."""
+    parts = [path.split(".") for path in paths]
+    groups: dict[str, list[int]] = {}
+    for depth in range(1, max(map(len, parts)) + 1):
+        finer = defaultdict(list)
+        for row, names in enumerate(parts):
+            finer[".".join(names[:depth])].append(row)
+        is_repeat = sum(label.rpartition(".")[2].isdecimal() for label in finer) > len(finer) / 2
+        if len(finer) > MOST_ROWS:
+            return _joined(finer) if is_repeat or len(groups) < _FEWEST_ROWS else groups
+        groups = dict(finer)
+    return groups
+
+
+def _joined(groups: dict[str, list[int]]) -> dict[str, list[int]]:
+    """Runs of numbered siblings join first, so that an embedding or a head keeps its own row."""
+    for by_role in (True, False):
+        for size in range(2, len(groups) + 1):
+            runs: list[list[str]] = []
+            for label in groups:
+                is_sibling = runs and runs[-1][0].rstrip("0123456789") == label.rstrip("0123456789")
+                if runs and len(runs[-1]) < size and (is_sibling or not by_role):
+                    runs[-1].append(label)
+                else:
+                    runs.append([label])
+            if len(runs) <= MOST_ROWS:
+                return {_span(run): [row for label in run for row in groups[label]] for run in runs}
+            if by_role and max(map(len, runs)) < size:
+                break
+    return groups
+
+
+def _span(labels: list[str]) -> str:
+    """Such as "blocks.0–3"."""
+    parent = owner_of(labels[0])
+    return f"{labels[0]}–{labels[-1].removeprefix(f'{parent}.')}" if len(labels) > 1 else labels[0]
