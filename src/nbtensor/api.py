@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from nbtensor.containers.leaves import arrays_by_path, is_collection
 from nbtensor.core import progress
+from nbtensor.core.errors import NbtensorError
 from nbtensor.core.lists import NestedLists
 from nbtensor.core.tolerance import Tolerance
 from nbtensor.live import host
@@ -172,17 +173,30 @@ def dump(
     lod: Any = None,
     lengths: Any = None,
 ) -> None:
-    """Write a tensor or a collection, bit for bit. ``format`` may also be ``"megengine"``.
+    """Write a tensor, a collection or a watch's kept tensors, bit for bit.
 
+    ``format`` may also be ``"megengine"``. ``compare`` takes a watch's file in its place.
     ``name`` names a tensor, by default after the file, or goes before the paths of a collection.
 
     >>> nbtensor.dump(model, "model.safetensors")
     """
     from nbtensor.files.writing import FORMATS, write
     from nbtensor.views.files import sources_to_dump
+    from nbtensor.views.watch.view import Watch
 
     if format not in FORMATS:
         raise ValueError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+    if isinstance(x, Watch):
+        _refuse_lod(lod, lengths, "a watch")
+        if format != "safetensors" or name is not None:
+            raise ValueError("a watch is dumped as safetensors, under its own names")
+        kept, calls = x._kept()
+        if not kept:
+            raise NbtensorError(
+                "this watch has kept no tensor: run its model in the block, with enough keep_bytes"
+            )
+        write(kept, path, format, as_folder=False, calls=calls)
+        return
     if many := is_collection(x):
         _refuse_lod(lod, lengths, f"a {type(x).__name__}")
         sources = sources_to_dump(x, name)
@@ -242,19 +256,24 @@ def compare(
     equal_nan: bool = False,
     check_dtype: bool = False,
     check_device: bool = False,
+    rename: Mapping[str, str] | Callable[[str], str | None] | None = None,
+    pair_by: str = "name",
 ) -> Any:
     """The `Comparison` of two arrays, two collections, two files or two watches.
 
     Values pass as in ``torch.testing.assert_close``, by the looser dtype's tolerance. With
     ``maxerr`` they pass when both are finite and |a − b| / max(1, min(|a|, |b|)) ≤ maxerr.
+    Collections are paired by name, after ``rename``: a dict or a function from actual's names to
+    expected's. ``pair_by="order"`` lines them up by order and shape instead.
     For two memory reports, ``compare(after, before)`` shows what changed.
 
     >>> nbtensor.compare(x.half(), x).max_abs
     """
+    from nbtensor.comparison.pairing import Pairing
     from nbtensor.views.comparison.view import comparison_of
 
     tolerance = Tolerance(rtol, atol, maxerr, equal_nan, check_dtype, check_device)
-    return comparison_of(actual, expected, tolerance)
+    return comparison_of(actual, expected, tolerance, Pairing(rename, pair_by))
 
 
 def assert_close(
@@ -267,18 +286,21 @@ def assert_close(
     equal_nan: bool = False,
     check_dtype: bool = False,
     check_device: bool = False,
+    rename: Mapping[str, str] | Callable[[str], str | None] | None = None,
+    pair_by: str = "name",
 ) -> None:
     """Raise ``AssertionError`` unless ``compare`` with the same arguments is ok.
 
     >>> nbtensor.assert_close(x.half(), x, atol=1e-2)
     """
     __tracebackhide__ = True
+    from nbtensor.comparison.pairing import Pairing
     from nbtensor.guards.assertions import failure
     from nbtensor.views.comparison.view import comparison_of
 
     tolerance = Tolerance(rtol, atol, maxerr, equal_nan, check_dtype, check_device)
     with progress.reporting_to(lambda _share: None):
-        result = comparison_of(actual, expected, tolerance)
+        result = comparison_of(actual, expected, tolerance, Pairing(rename, pair_by))
     if not result:
         raise failure(result._failure_lines())
 

@@ -26,6 +26,13 @@ class _Parser(argparse.ArgumentParser):
         self.exit(BAD_INPUT, f"nbtensor: {message}; see {self.prog} --help\n")
 
 
+def _renaming(text: str) -> tuple[str, str]:
+    old, equals, new = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not OLD=NEW")
+    return old, new
+
+
 def _parser(*, compares: bool) -> _Parser:
     if compares:
         about = "Compare two files or folders, tensor by tensor. The largest changes come first."
@@ -36,6 +43,19 @@ def _parser(*, compares: bool) -> _Parser:
             parser.add_argument(name, type=float, help=f"{kind} tolerance; by default the dtype's")
         parser.add_argument("--maxerr", type=float, help="the most |a-b| / max(1, min(|a|, |b|))")
         parser.add_argument("--equal-nan", action="store_true", help="let NaN match NaN")
+        parser.add_argument(
+            "--pair-by",
+            choices=("name", "order"),
+            default="name",
+            help="order needs no common names",
+        )
+        parser.add_argument(
+            "--rename",
+            metavar="OLD=NEW",
+            type=_renaming,
+            action="append",
+            help="a part of A's names, and B's for it",
+        )
     else:
         usage = "nbtensor [options] PATH\n       nbtensor compare [options] A B"
         about = (
@@ -50,6 +70,7 @@ def _parser(*, compares: bool) -> _Parser:
 
 
 def _run(given: argparse.Namespace) -> int:
+    from nbtensor.comparison.pairing import Pairing
     from nbtensor.core.tolerance import Tolerance
     from nbtensor.views import reports
 
@@ -59,7 +80,8 @@ def _run(given: argparse.Namespace) -> int:
         report = reports.triage(given.path)
     else:
         tolerance = Tolerance(given.rtol, given.atol, given.maxerr, given.equal_nan)
-        report = reports.comparison(given.actual, given.expected, tolerance)
+        pairing = Pairing(given.rename and dict(given.rename), given.pair_by)
+        report = reports.comparison(given.actual, given.expected, tolerance, pairing)
     if given.html:
         report.page.save(given.html)
     if given.json:

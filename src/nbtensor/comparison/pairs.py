@@ -1,9 +1,11 @@
-"""Compares two arrays, or two collections path by path."""
+"""Compares two arrays."""
 
 from __future__ import annotations
 
+import hashlib
 import math
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -11,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbtensor.comparison import hints
-from nbtensor.containers.leaves import by_path, flatten, is_collection
-from nbtensor.containers.quantised_parts import join_quantised
+from nbtensor.comparison.glimpses import glimpse
+from nbtensor.comparison.overlap import Cut, Overlaps
 from nbtensor.core import progress
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import format_exact, format_index
@@ -21,9 +23,7 @@ from nbtensor.core.tolerance import Tolerance
 from nbtensor.scan.queries.differences import Differences, differences, subtract
 from nbtensor.scan.queries.lookup import read_value
 from nbtensor.scan.reducers.closeness import ToleranceCheck
-from nbtensor.sources import describe
 from nbtensor.sources.base import Source
-from nbtensor.sources.safe_repr import brief_repr
 from nbtensor.sources.values import Array, Values
 
 MOST_SPARSE_CELLS = 2**32
@@ -61,14 +61,29 @@ class PairResult:
     count: int = 0
     mismatched: int | None = None
     nonfinite: int = 0
+    shared_nan: int = 0
+    identical: bool = False
     max_abs: Any = None
     max_rel: float | None = None
     rel_l2: float | None = None
     first: Mismatch | None = None
     worst: Mismatch | None = None
+    # The largest absolute error, which need be no mismatch.
+    largest: Mismatch | None = None
     excess: float = 0.0
     squares: tuple[Fraction, Fraction] = (Fraction(0), Fraction(0))
     errors: ErrorCounts | None = field(default=None, repr=False)
+    # For unequal shapes, the parts that the figures are of, such as "actual[0:1] with expected".
+    overlap: str | None = None
+    fingerprint: bytes | None = None
+
+    @property
+    def places(self) -> list[Mismatch]:
+        return [each for each in (self.first, self.worst, self.largest) if each]
+
+    @property
+    def new_nonfinite(self) -> int:
+        return self.nonfinite - self.shared_nan
 
     @property
     def ok(self) -> bool:
@@ -101,7 +116,7 @@ def _numbers(source: Source) -> Values:
     return values
 
 
-def compare_arrays(a: Source, b: Source, given: Tolerance) -> PairResult:
+def compare_arrays(a: Source, b: Source, given: Tolerance, overlaps: Overlaps) -> PairResult:
     names = a.metadata.dtype, b.metadata.dtype
     tolerance = given.for_dtypes(*names)
     findings = []
@@ -117,47 +132,80 @@ def compare_arrays(a: Source, b: Source, given: Tolerance) -> PairResult:
             f"sparse tensors are compared cell by cell, up to {MOST_SPARSE_CELLS:,} of them"
         )
 
+    whole = PairResult(a, b, tolerance, tuple(findings))
+    if not (obstacle := _obstacle(a, b)):
+        return _measured(whole, *(Cut(each, (), "") for each in (a, b)))
+    causes = [*hints.rearranged(a, b, _matcher(whole))] if obstacle.kind == "shape" else []
+    whole = replace(whole, findings=(obstacle, *causes, *findings))
+    are_numbers = not (causes or "NaT" in a.parts or "NaT" in b.parts)
+    if obstacle.kind == "shape" and are_numbers and (cuts := overlaps.cut(a, b)):
+        overlap = f"actual{cuts[0].slices} with expected{cuts[1].slices}"
+        return replace(_measured(whole, *cuts), identical=False, overlap=overlap)
+    return whole
+
+
+def _dtypes(pair: PairResult) -> tuple[str, str]:
+    assert pair.actual
+    assert pair.expected
+    return pair.actual.metadata.dtype, pair.expected.metadata.dtype
+
+
+def _matcher(pair: PairResult) -> Callable[[Values, Values], bool]:
     def match(x: Values, y: Values) -> bool:
         with progress.reporting_to(None):
-            return not differences(x, y, tolerance, names).mismatched
+            return not differences(x, y, pair.tolerance, _dtypes(pair)).mismatched
 
-    if obstacle := _obstacle(a, b):
-        found = hints.rearranged(a, b, match) if obstacle.kind == "shape" else ()
-        return PairResult(a, b, tolerance, (obstacle, *found, *findings))
+    return match
+
+
+def _measured(pair: PairResult, actual: Cut, expected: Cut) -> PairResult:
+    a, b, names = actual.source, expected.source, _dtypes(pair)
     x, y = _numbers(a), _numbers(b)
-    result = differences(x, y, tolerance, names)
-    if result.mismatched:
-        causes = [*hints.rearranged(a, b, match)] if result.mismatched > 1 else []
-        causes = causes or [*hints.scaled_or_shifted(result), *hints.confined(result, a)]
-        findings = causes + findings
-    return PairResult(
-        a,
-        b,
-        tolerance,
-        tuple(findings),
-        x.size,
-        result.mismatched,
-        result.nonfinite,
-        result.max_abs,
-        result.max_rel,
-        result.rel_l2,
-        _mismatch(a, b, result.first) if result.first else None,
-        _mismatch(a, b, result.worst) if result.worst else None,
-        result.worst_excess,
-        (result.error_squares, result.expected_squares),
-        _error_counts(result, x, y, ToleranceCheck(tolerance, names)) if x.size else None,
+    found, causes = differences(x, y, pair.tolerance, names), []
+    if found.mismatched > found.shared_nan and not actual.corner:
+        causes = [*hints.rearranged(a, b, _matcher(pair))] if found.mismatched > 1 else []
+        causes = causes or [*hints.scaled_or_shifted(found), *hints.confined(found, a)]
+    first, worst, largest = (
+        _mismatch(actual, b, at) if at else None for at in (found.first, found.worst, found.largest)
     )
+    # With no finite pair, an error of 0 would read as a match.
+    has_figures = found.nonfinite < x.size or not x.size
+    pair = replace(
+        pair,
+        actual=a,
+        expected=b,
+        findings=(*causes, *pair.findings),
+        count=x.size,
+        mismatched=found.mismatched,
+        nonfinite=found.nonfinite,
+        shared_nan=found.shared_nan,
+        identical=found.same_bits and names[0] == names[1],
+        max_abs=found.max_abs if has_figures else math.nan,
+        max_rel=found.max_rel if has_figures else math.nan,
+        rel_l2=found.rel_l2 if has_figures else math.nan,
+        first=first,
+        worst=worst,
+        largest=largest,
+        excess=found.worst_excess,
+        squares=(found.error_squares, found.expected_squares),
+        errors=_error_counts(found, x, y, ToleranceCheck(pair.tolerance, names))
+        if x.size
+        else None,
+    )
+    return replace(pair, fingerprint=_fingerprint(pair)) if x.size else pair
 
 
-def _mismatch(a: Source, b: Source, index: Index) -> Mismatch:
+def _mismatch(actual: Cut, b: Source, index: Index) -> Mismatch:
     values, texts = [], []
-    for source in (a, b):
+    for source in (actual.source, b):
         assert source.printable
         values.append(read_value(source.printable, index))
         single = source.printable.dtype in (np.float32, np.complex64)
         texts.append(format_exact(values[-1], single=single))
     words = "actual {}, expected {}".format(*texts)
-    return Mismatch(a.public_index(index), values[0], values[1], words, index)
+    position = actual.source.public_index(index)
+    position = tuple(map(operator.add, position, actual.corner)) if actual.corner else position
+    return Mismatch(position, values[0], values[1], words, index)
 
 
 def _error_counts(
@@ -184,99 +232,19 @@ def _error_counts(
     return ErrorCounts(low, high, counts(~failing), counts(failing), 1 - differs.mean(), sampled)
 
 
-@dataclass(frozen=True)
-class CollectionResult:
-    """Of two collections, in the order of ``actual``."""
-
-    pairs: dict[str, PairResult]
-    only_in_actual: tuple[str, ...]
-    only_in_expected: tuple[str, ...]
-    tolerance: Tolerance
-    # What else there is to know, such as files that were not read.
-    findings: tuple[Finding, ...] = ()
-
-    @property
-    def ok(self) -> bool:
-        alone = self.only_in_actual or self.only_in_expected
-        return not alone and all(pair.ok for pair in self.pairs.values())
-
-    @property
-    def first_path(self) -> str | None:
-        return next((path for path, pair in self.pairs.items() if not pair.ok), None)
-
-    @property
-    def worst_path(self) -> str | None:
-        failed = (path for path, pair in self.pairs.items() if pair.worst)
-        return max(failed, key=lambda path: self.pairs[path].excess, default=None)
-
-    def total(self) -> PairResult:
-        """The figures of all the pairs that could be compared."""
-        known = [pair for pair in self.pairs.values() if pair.mismatched is not None]
-        errors, expected = (sum((each.squares[at] for each in known), Fraction(0)) for at in (0, 1))
-        first, worst = (
-            self.pairs.get(path) if path is not None else None
-            for path in (self.first_path, self.worst_path)
-        )
-        return PairResult(
-            None,
-            None,
-            self.tolerance,
-            self.findings,
-            count=sum(each.count for each in known),
-            mismatched=sum(each.mismatched or 0 for each in known),
-            max_abs=max((each.max_abs or 0.0 for each in known), default=0.0),
-            max_rel=max((each.max_rel or 0.0 for each in known), default=0.0),
-            rel_l2=Differences(error_squares=errors, expected_squares=expected).rel_l2,
-            first=first.first if first else None,
-            worst=worst.worst if worst else None,
-        )
+def _fingerprint(pair: PairResult) -> bytes:
+    """A few of the values now, among them those that the result names."""
+    parts = []
+    for source in (pair.actual, pair.expected):
+        if source and source.printable and not source.is_lazy:
+            named = [read_value(source.printable, each.inner) for each in pair.places]
+            parts += [glimpse(source.values).tobytes(), repr(named).encode()]
+    return hashlib.blake2b(b"".join(parts), digest_size=8).digest()
 
 
-def items_of(x: Any) -> dict[str, Any]:
-    """Each leaf of a collection by its path: a `Source`, or any other value."""
-    leaves = by_path(join_quantised(flatten(x, plain_too=True)[0])).items()
-    return {
-        path: describe(leaf.value) if leaf.is_numeric else leaf.value
-        for path, leaf in leaves
-        if not leaf.same_as
-    }
-
-
-def compare_items(
-    a: Mapping[str, Any], b: Mapping[str, Any], tolerance: Tolerance
-) -> CollectionResult:
-    shared = [path for path in a if path in b]
-    sizes = [math.prod(a[path].grid) if isinstance(a[path], Source) else 0 for path in shared]
-    pairs = {}
-    with progress.steps(sum(sizes)) as step:
-        for path, size in zip(shared, sizes, strict=True):
-            with step(size):
-                if isinstance(a[path], Source) and isinstance(b[path], Source):
-                    pairs[path] = compare_arrays(a[path], b[path], tolerance)
-                elif pair := _compare_others(a[path], b[path], tolerance):
-                    pairs[path] = pair
-    alone = (tuple(path for path in one if path not in other) for one, other in ((a, b), (b, a)))
-    return CollectionResult(pairs, next(alone), next(alone), tolerance)
-
-
-def _compare_others(a: Any, b: Any, tolerance: Tolerance) -> PairResult | None:
-    """Text and None must be equal. Other objects are only listed, as not compared."""
-    known = [isinstance(x, Source) or type(x) in (str, bytes, complex, type(None)) for x in (a, b)]
-    if type(a) is type(b) and all(known) and a == b:
-        return None
-    texts = ["an array" if isinstance(x, Source) else brief_repr(x) for x in (a, b)]
-    finding = Finding("item", "error", "actual {}, expected {}".format(*texts))
-    if not any(known):
-        finding = Finding("skipped", "info", f"not compared: {type(a).__name__}")
-    return PairResult(None, None, tolerance, (finding,))
-
-
-def compare_any(actual: Any, expected: Any, tolerance: Tolerance) -> PairResult | CollectionResult:
-    kinds = is_collection(actual), is_collection(expected)
-    if all(kinds):
-        return compare_items(items_of(actual), items_of(expected), tolerance)
-    if any(kinds):
-        names = f"{type(actual).__name__} and {type(expected).__name__}"
-        raise TypeError(f"compare takes two arrays or two collections, not {names}")
-    a, b = (replace(describe(x), gradient=None) for x in (actual, expected))
-    return compare_arrays(a, b, tolerance)
+def has_changed(pair: PairResult) -> bool:
+    """Whether some values are seen to be others than were compared."""
+    try:
+        return pair.fingerprint is not None and _fingerprint(pair) != pair.fingerprint
+    except NbtensorError:
+        return False

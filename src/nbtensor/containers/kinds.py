@@ -65,6 +65,10 @@ class Step(str):
         return step
 
 
+class NotPersistent(str):
+    """The name of a buffer that a state dict leaves out."""
+
+
 def _fields(x: Any) -> Iterator[tuple[str, Any]]:
     for field in dataclasses.fields(x):
         try:
@@ -78,7 +82,8 @@ def _members(module: Any) -> Iterator[tuple[str, Any]]:
     for table in ("_parameters", "_buffers", "_modules", "_sub_layers"):
         for position, (name, member) in enumerate(vars(module).get(table, {}).items()):
             if member is not None:
-                yield _step(module, name, position), member
+                is_saved = name not in vars(module).get("_non_persistent_buffers_set", ())
+                yield _step(module, name, position) if is_saved else NotPersistent(name), member
     yield from _packed_members(module)
 
 

@@ -14,6 +14,7 @@ from nbtensor.core.numbers import format_bytes
 from nbtensor.files.byte_ranges import Bytes
 from nbtensor.files.pickled_objects import Member, Unsaved
 from nbtensor.files.reading import Reader, explained, may_hold_tensors
+from nbtensor.files.safetensors_files import DumpedWatch
 from nbtensor.files.stored import Records, Stored
 
 # A scan may read this many values, and for each byte of the files this many more.
@@ -28,6 +29,8 @@ class FileContents(dict[str, Any]):
         self.path, reader = Path(path).expanduser(), Reader()
         root = reader.read(self.path)
         self.skipped = reader.skipped
+        # For a dumped watch, where each of its tensors came from.
+        self.calls = root.calls if isinstance(root, DumpedWatch) else None
         self.tensors: dict[str, Stored] = {}
         with explained(self.path):
             first, *later = root if isinstance(root, Records) else [root]

@@ -14,6 +14,7 @@ import safetensors
 import safetensors.numpy
 
 from nbtensor.core.errors import LodError, NbtensorError
+from nbtensor.core.layer_calls import LayerCall
 from nbtensor.core.lod import Lod
 from nbtensor.core.numbers import clip, natural_order
 from nbtensor.files.byte_ranges import Bytes
@@ -23,7 +24,7 @@ from nbtensor.sources.derived import Folded, Unpacked
 from nbtensor.sources.numpy_arrays import LodArray, of_stored
 from nbtensor.sources.values import Array
 
-VERSION = 1
+VERSION = WATCH_VERSION = 1
 # The format's own limit.
 _LONGEST_HEADER = 10**8
 _OUR_KEY, _METADATA = "nbtensor", "__metadata__"
@@ -42,13 +43,23 @@ DTYPES = {
 }
 
 
+class DumpedWatch(dict[str, Stored]):
+    """A watch's kept tensors. ``calls`` also lists those that it had no room for."""
+
+    def __init__(self, arrays: dict[str, Stored], calls: dict[str, LayerCall]) -> None:
+        super().__init__(arrays)
+        self.calls = calls
+
+
 def read_safetensors(data: Bytes) -> dict[str, Stored]:
     length = int.from_bytes(data.head(8), "little")
     text, body = data.part(8, length), data.part(8 + length)
     if length > _LONGEST_HEADER:
         raise NbtensorError(f"the file is damaged: its header claims {length:,} bytes")
     header = json.loads(text.head(length))
-    lods = _lods((header.pop(_METADATA, None) or {}).get(_OUR_KEY))
+    own_text = (header.pop(_METADATA, None) or {}).get(_OUR_KEY)
+    ours = {} if own_text is None else json.loads(own_text)
+    lods = _lods(ours) if own_text is not None else {}
     end = 0
     for start, stop in sorted(entry["data_offsets"] for entry in header.values()):
         if start != end:
@@ -59,7 +70,8 @@ def read_safetensors(data: Bytes) -> dict[str, Stored]:
     arrays = {name: _array(name, entry, body) for name, entry in header.items()}
     # The library sorts tensors by dtype and name.
     ordered = {name: _with_lod(name, arrays[name], lods[name]) for name in lods if name in arrays}
-    return ordered | {n: arrays[n] for n in sorted(arrays, key=natural_order) if n not in lods}
+    ordered |= {n: arrays[n] for n in sorted(arrays, key=natural_order) if n not in lods}
+    return DumpedWatch(ordered, _calls(ours["watch"])) if "watch" in ours else ordered
 
 
 def _array(name: str, entry: dict[str, Any], body: Bytes) -> Stored:
@@ -78,17 +90,26 @@ def _array(name: str, entry: dict[str, Any], body: Bytes) -> Stored:
     return Stored(of_stored(metadata, values), [data])
 
 
-def _lods(ours: str | None) -> dict[str, Any]:
-    """Each tensor's LoD or None, in the order that they were dumped in."""
-    if ours is None:
-        return {}
-    stored = json.loads(ours)
-    if stored["version"] > VERSION:
+def _check_version(found: int, newest: int) -> None:
+    if found > newest:
         raise NbtensorError(
-            f"it has format version {stored['version']}, and this nbtensor reads up to {VERSION}; "
+            f"it has format version {found}, and this nbtensor reads up to {newest}; "
             "upgrade nbtensor"
         )
-    return {name: stored["lod"].get(name) for name in stored["order"]}
+
+
+def _lods(ours: dict[str, Any]) -> dict[str, Any]:
+    """Each tensor's LoD or None, in the order that they were dumped in."""
+    _check_version(ours["version"], VERSION)
+    return {name: ours["lod"].get(name) for name in ours["order"]}
+
+
+def _calls(watch: dict[str, Any]) -> dict[str, LayerCall]:
+    _check_version(watch["version"], WATCH_VERSION)
+    return {
+        str(each["name"]): LayerCall(str(each["kind"]), str(each["phase"]), int(each["step"]))
+        for each in watch["records"]
+    }
 
 
 def _with_lod(name: str, array: Stored, lod: Any) -> Stored:
@@ -114,15 +135,25 @@ def check_safetensors(name: str, dtype: str) -> None:
         raise NbtensorError(f"safetensors can't hold {dtype}")
 
 
-def write_safetensors(file: Path, arrays: Mapping[str, Array], lods: Mapping[str, Lod]) -> None:
+def write_safetensors(
+    file: Path,
+    arrays: Mapping[str, Array],
+    lods: Mapping[str, Lod],
+    calls: Mapping[str, LayerCall] | None,
+) -> None:
     offsets = {name: [list(level) for level in lod.levels] for name, lod in lods.items()}
-    ours = json.dumps({"version": VERSION, "order": list(arrays), "lod": offsets})
+    ours = {"version": VERSION, "order": list(arrays), "lod": offsets}
+    if calls is not None:
+        records = [{"name": name, **call._asdict()} for name, call in calls.items()]
+        ours["watch"] = {"version": WATCH_VERSION, "records": records}
     # The library makes its file private, where any other would follow the umask.
     file.touch()
     mode = file.stat().st_mode
     try:
         # transformers opens no file without "format".
-        safetensors.numpy.save_file(dict(arrays), file, {"format": "pt", _OUR_KEY: ours})
+        safetensors.numpy.save_file(
+            dict(arrays), file, {"format": "pt", _OUR_KEY: json.dumps(ours)}
+        )
     except safetensors.SafetensorError as error:
         raise NbtensorError(f"safetensors could not write it: {error}") from error
     file.chmod(mode)

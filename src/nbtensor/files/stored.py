@@ -146,7 +146,7 @@ class Stored(Described):
         if self.for_torch:
             import torch
 
-            array = np.ascontiguousarray(array).reshape(-1)
+            array = np.require(array, requirements=["C", "W"]).reshape(-1)
             dtype = getattr(torch, array.dtype.name)
             return torch.from_numpy(array.view(np.uint8)).view(dtype).reshape(self.source.grid)
         array.flags.writeable = False

@@ -11,6 +11,7 @@ import numpy as np
 from nbtensor.core.atomic_write import AnyPath, replacing
 from nbtensor.core.axes import whole_box
 from nbtensor.core.errors import NbtensorError
+from nbtensor.core.layer_calls import LayerCall
 from nbtensor.core.numbers import clip
 from nbtensor.files import megengine
 from nbtensor.files.safetensors_files import check_safetensors, write_safetensors
@@ -56,7 +57,14 @@ def _row_major(source: Source) -> Array:
     return array.reshape(source.grid)
 
 
-def write(sources: Mapping[str, Source], path: AnyPath, form: str, *, as_folder: bool) -> None:
+def write(
+    sources: Mapping[str, Source],
+    path: AnyPath,
+    form: str,
+    *,
+    as_folder: bool,
+    calls: Mapping[str, LayerCall] | None = None,
+) -> None:
     target = Path(path).expanduser()
     if target.suffix.lower() in _OTHER_FORMATS:
         raise NbtensorError(f"{target}: dump writes {form}, so {target.suffix} would mislead")
@@ -77,7 +85,7 @@ def write(sources: Mapping[str, Source], path: AnyPath, form: str, *, as_folder:
         else:
             arrays = {name: _row_major(source) for name, source in sources.items()}
             lods = {name: source.lod for name, source in sources.items() if source.lod}
-            write_safetensors(partial, arrays, lods)
+            write_safetensors(partial, arrays, lods, calls)
 
 
 def _check_replaceable(target: Path, *, as_folder: bool) -> None:

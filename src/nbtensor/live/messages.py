@@ -144,13 +144,15 @@ class TableInfo(TypedDict):
     rows: int
     unfinished: bool
     saved: Sequence[SavedRow] | None  # In a page with no kernel: all rows, trouble first.
+    bars: Sequence[tuple[int, str]]  # For each bar of its chart, the row and its words.
 
 
 class ComparisonInfo(TypedDict):
     kind: Literal["comparison"]
     card: str | None
     panes: Sequence[str]
-    places: Sequence[Ints]  # The first mismatch and, if that is another, the worst.
+    places: Sequence[Ints]  # Those that the card names, in its order.
+    note: str
 
 
 class MemoryInfo(TypedDict):

@@ -74,6 +74,10 @@ class Table:
     listings: Mapping[int, Listing] = field(default_factory=dict)
     # A module's layers, which stand in place of the rows that have not risen.
     outline: Sequence[Group] = ()
+    # By a remark's text, the number of the item that it opens.
+    links: Mapping[str, int] = field(default_factory=dict)
+    # For each bar of a chart above the rows, its item's number and what pointing at it says.
+    bars: Sequence[tuple[int, str]] = ()
 
     @property
     def titled(self) -> list[Column]:

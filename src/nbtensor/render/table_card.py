@@ -81,7 +81,15 @@ class TableCard:
             tag("b", escape(table.title)),
             muted(" · ".join([*table.facts, *table.shared])),
         )
-        remarks = "".join(tag("div", escape(line)) for line in table.remarks)
+        remarks = "".join(
+            tag(
+                "div",
+                tag("span", escape(line), "", f"nbt-opens-{table.links[line]}")
+                if line in table.links
+                else escape(line),
+            )
+            for line in table.remarks
+        )
         top = (
             row([title, facts, *markup.pills(table.findings)]) + table.lead + remarks + table.above
         )

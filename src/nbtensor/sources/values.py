@@ -49,6 +49,11 @@ class Values(ABC):
     def read_on_device(self, box: Box) -> torch.Tensor:
         raise NotImplementedError
 
+    @property
+    def is_remnant(self) -> bool:
+        """Whether the data is gone, but for excerpts that were copied in time."""
+        return any(each.is_remnant for each in self.inputs)
+
     def gather(self, rows: Array, rest: Box) -> Array:
         """Like `read`, with chosen indices on the first axis."""
         first = int(rows.min())

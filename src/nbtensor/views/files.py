@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from nbtensor.containers.leaves import by_path, flatten, is_collection
+from nbtensor.containers.leaves import by_path, flatten
 from nbtensor.core.atomic_write import AnyPath
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import clip, plural
@@ -57,29 +57,6 @@ def shown_as(contents: FileContents) -> tuple[Any, str]:
         details.append(f"skipped {clip(', '.join(contents.skipped), 200)}")
     array.source = with_details(array.source, *details)
     return array, title if name == contents.path.stem else f"{title}: {variable_name(name) or name}"
-
-
-def as_pair(actual: Any, expected: Any) -> tuple[Any, Any]:
-    """Files give their tensors. Files of one tensor each are paired whatever its names."""
-    sides = (actual, expected)
-    if all(len(x.tensors) == 1 if type(x) is FileContents else not is_collection(x) for x in sides):
-        first, second = (
-            next(iter(x.tensors.values())) if type(x) is FileContents else x for x in sides
-        )
-    else:
-        first, second = _beside(actual, expected), _beside(expected, actual)
-    return first, second
-
-
-def _beside(x: Any, other: Any) -> Any:
-    """Of a file only tensors are compared, and so its plain items are not missed in it."""
-    if type(x) is FileContents:
-        shared = other.arrays if type(other) is FileContents else {}
-        return {name: a for name, a in x.arrays.items() if name in x.tensors or name in shared}
-    if type(other) is not FileContents or not isinstance(x, dict):
-        return x
-    leaves = by_path(flatten(x, plain_too=True)[0]).items()
-    return {name: leaf.value for name, leaf in leaves if leaf.is_array or name in other.tensors}
 
 
 def sources_to_dump(collection: Any, prefix: str | None) -> dict[str, Source]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from nbtensor.comparison.pairing import Pairing
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.summary import Finding, Summary
 from nbtensor.core.tolerance import Tolerance
@@ -77,7 +78,7 @@ def _summary_facts(summary: Summary, findings: Iterable[Finding]) -> dict[str, A
 
 
 def _pair_facts(result: Comparison) -> dict[str, Any]:
-    names = ("ok", "mismatched", "max_abs", "max_rel", "rel_l2", "first", "worst")
+    names = ("ok", "identical", "mismatched", "max_abs", "max_rel", "rel_l2", "first", "worst")
     return {name: getattr(result, name) for name in names} | {
         "findings": _findings(result.findings)
     }
@@ -119,8 +120,8 @@ def triage(path: str) -> Report:
     return Report(table, page, _plain(facts), has_trouble, next(iter(unreadable), None))
 
 
-def comparison(actual: str, expected: str, tolerance: Tolerance) -> Report:
-    result = comparison_of(actual, expected, tolerance)
+def comparison(actual: str, expected: str, tolerance: Tolerance, pairing: Pairing) -> Report:
+    result = comparison_of(actual, expected, tolerance, pairing)
     if not isinstance(result, Comparison):
         changes = [vars(change) for change in result.changes]
         return Report(
@@ -130,6 +131,7 @@ def comparison(actual: str, expected: str, tolerance: Tolerance) -> Report:
     pairs = result.pairs
     facts = _pair_facts(result) | alone | {"pairs": {n: _pair_facts(e) for n, e in pairs.items()}}
     unreadable, has_trouble = None, any(alone.values())
+    has_trouble |= any(each.kind == "prefix" for each in result.findings)
     for name, pair in (pairs or {actual: result}).items():
         if obstacles := [each.message for each in pair.findings if each.kind == "unreadable"]:
             unreadable = unreadable or f"{name}: {obstacles[0]}"

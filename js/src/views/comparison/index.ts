@@ -31,7 +31,7 @@ export async function showComparison(session: Session, info: ComparisonInfo): Pr
 
   const inSaved = (index: number[]) =>
     index.map((at, axis) => Math.floor(at / (leader.factors[axis] ?? 1)));
-  // The slice to start on is the one with the worst mismatch.
+  // The slice to start on is the one with the largest error.
   inSaved(info.places.at(-1) ?? []).forEach((at, axis) => {
     if (leader.layout.use(axis).role === "slider") leader.layout.use(axis).index = at;
   });
@@ -40,7 +40,13 @@ export async function showComparison(session: Session, info: ComparisonInfo): Pr
     const figure = row.querySelectorAll<HTMLElement>(".nbt-figure")[at] as HTMLElement;
     const width = Number.parseInt(figure.parentElement?.style.width ?? "", 10);
     const pane = new Pane(model, Math.min(width, row.clientWidth || width) - SCALE_WIDTH);
-    shadow(figure, pane.element, h("div", { class: "small" }, pane.caption));
+    // Three tooltips at once would cover the cells that they are about.
+    shadow(
+      figure,
+      pane.element,
+      h("div", { class: "small" }, pane.caption),
+      h("div", { class: "docked" }, pane.readoutElement),
+    );
     return pane;
   });
   const place = h("code");
@@ -70,7 +76,11 @@ export async function showComparison(session: Session, info: ComparisonInfo): Pr
     button("+", "zoom in", () => steered.zoomBy(3)),
     button("fit", "show the whole slice", () => steered.reset()),
   );
-  const current = h("span", { class: "small muted" }, leader.setup.current ? "current values" : "");
+  const current = h(
+    "span",
+    { class: "small muted" },
+    info.note || (leader.setup.current ? "current values" : ""),
+  );
   const note = h("span", { class: "small warning" }, leader.setup.local?.note ?? "");
   const tools = h("div", { class: "row" }, zoom, axesBar(leader), place, current, note);
   row.before(shadow(h("div", { style: "margin:4px 0 2px" }), tools));

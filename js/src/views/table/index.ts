@@ -3,6 +3,7 @@ import { finisher } from "../common/controls.ts";
 import { button, copyText, h, shadow } from "../common/dom.ts";
 import { latest } from "../common/latest.ts";
 import type { Child, Session } from "../session.ts";
+import { linkRemarksAndBars } from "./bars.ts";
 import { searchSaved } from "./saved.ts";
 import { linkTitles } from "./sortable.ts";
 import { linkTree } from "./tree.ts";
@@ -18,6 +19,7 @@ export function showTable(session: Session, info: TableInfo): void {
   const usual = body.innerHTML;
   const opener = rowOpener(session, !info.saved);
   linkTree(session, body, opener.open);
+  linkRemarksAndBars(card, info.bars, opener.open);
 
   const query = { words: "", column: null as number | null, descending: false };
   const search = latest(async () => {

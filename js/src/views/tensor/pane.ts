@@ -76,6 +76,10 @@ export class Pane implements Steerable {
     this.refresh();
   }
 
+  get readoutElement(): HTMLElement {
+    return this.#readout.element;
+  }
+
   get hasDrawn(): boolean {
     return Boolean(this.#labelled);
   }

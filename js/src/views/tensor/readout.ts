@@ -80,6 +80,7 @@ export class Readout {
   /** An output clips what sticks out of it. */
   #keepInside(): void {
     this.element.style.margin = "0";
+    if (this.element.closest(".docked")) return;
     const [card, own] = [this.#model.session.card, this.element].map((each) =>
       each.getBoundingClientRect(),
     );

@@ -7,7 +7,7 @@ import threading
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from nbtensor.scan.reducers.closeness import (
     Measured,
     ToleranceCheck,
     integer_difference,
+    same_bits,
     working_dtype,
 )
 from nbtensor.scan.summaries.summarizer import real_number
@@ -40,7 +41,11 @@ class Differences:
     mismatched: int = 0
     # Those of the mismatches that involve NaN or an infinity.
     nonfinite: int = 0
+    # Those of them that are NaN on both sides.
+    shared_nan: int = 0
+    same_bits: bool = True
     max_abs: Any = 0.0
+    largest: Index | None = None
     max_rel: float = 0.0
     error_squares: Fraction = Fraction(0)
     expected_squares: Fraction = Fraction(0)
@@ -65,10 +70,15 @@ class Differences:
         return a[finite], b[finite]
 
     def add(self, number: int, block: _Block) -> None:
-        measured, located, self.samples[number] = block
-        if located:
-            self._add_mismatches(located)
+        measured, self.samples[number] = block.measured, block.sample
+        if block.mismatches:
+            self._add_mismatches(block.mismatches)
         self.nonfinite += measured.nonfinite
+        self.shared_nan += measured.shared_nan
+        self.same_bits &= block.same_bits
+        if measured.max_abs and measured.max_abs >= self.max_abs:
+            tied = measured.max_abs == self.max_abs
+            self.largest = earliest((block.largest, self.largest if tied else None))
         self.max_abs = max(measured.max_abs, self.max_abs)
         self.max_rel = max(measured.max_rel, self.max_rel)
         self.error_squares += measured.error_squares
@@ -85,8 +95,12 @@ class Differences:
         self.extents = [(min(a[0], b[0]), max(a[1], b[1])) for a, b in pairs]
 
 
-# A block's figures, where its mismatches are, and a sample of its pairs.
-_Block = tuple[Measured, Differences | None, tuple[Array, Array]]
+class _Block(NamedTuple):
+    measured: Measured
+    mismatches: Differences | None
+    largest: Index
+    same_bits: bool
+    sample: tuple[Array, Array]
 
 
 def differences(a: Values, b: Values, tolerance: Tolerance, names: tuple[str, str]) -> Differences:
@@ -110,11 +124,14 @@ def differences(a: Values, b: Values, tolerance: Tolerance, names: tuple[str, st
         x, y = (each.read(box).transpose(blocks.order).reshape(-1) for each in (a, b))
         measured = check.measure(x, y)
         located = None if measured.excess is None else _locate(measured.excess, blocks, box)
-        return measured, located, _sample(x, y, share, number)
+        is_same = found.same_bits and not measured.max_abs and same_bits(x, y)
+        largest = _index_of(measured.largest, blocks, box)
+        return _Block(measured, located, largest, is_same, _sample(x, y, share, number))
 
     Driver(blocks.count).run(partial(map, measure), found.add)
     repeats = a.size // math.prod(shape)
     found.mismatched, found.nonfinite = found.mismatched * repeats, found.nonfinite * repeats
+    found.shared_nan *= repeats
     spans = zip(found.extents, shape, a.shape, strict=False)
     found.extents = [span if read == size else (0, size - 1) for span, read, size in spans]
     return found
@@ -127,6 +144,13 @@ def _sample(x: Array, y: Array, share: float, number: int) -> tuple[Array, Array
         return x, y
     kept = ~(np.ma.getmaskarray(x) | np.ma.getmaskarray(y))
     return np.ma.getdata(x)[kept], np.ma.getdata(y)[kept]
+
+
+def _index_of(position: int, blocks: Blocks, box: Box) -> Index:
+    """Of a position in a block as it was read."""
+    sizes = box_shape(box)
+    within = unravel(position, [sizes[axis] for axis in blocks.order])
+    return tuple(part.start + within[at] for part, at in zip(box, blocks.inverse, strict=True))
 
 
 def _locate(excess: Array, blocks: Blocks, box: Box) -> Differences | None:

@@ -22,12 +22,16 @@ class Measured(NamedTuple):
     """Errors are those of the pairs in which both numbers are finite."""
 
     max_abs: Any
+    # Where in the block that is.
+    largest: int
     max_rel: float
     error_squares: Fraction
     expected_squares: Fraction
     # How far each error lies beyond its tolerance: a mismatch is above 0. None if all pass.
     excess: Array | None
     nonfinite: int = 0
+    # Those of ``nonfinite`` that are NaN on both sides.
+    shared_nan: int = 0
 
 
 def integer_difference(a: Array, b: Array) -> Array:
@@ -74,7 +78,8 @@ class ToleranceCheck:
         a, b = (self._as_float(x, dtype) for x in (a, b))
         error, size, spare = self._room(a.size, np.finfo(dtype).dtype)
         np.abs(np.subtract(a, b, out=error if dtype.kind == "f" else None), out=error)
-        top = np.maximum.reduce(error)
+        largest = int(error.argmax())
+        top = error[largest]
         if not np.isfinite(top):
             finite = np.isfinite(a) & np.isfinite(b)
             if not finite.all():
@@ -82,7 +87,7 @@ class ToleranceCheck:
         np.abs(b, out=size)
         rel = float(np.fmax.reduce(np.divide(error, size, out=spare), initial=0)) if top else 0.0
         if np.isfinite(top) and math.isfinite(rel):
-            figures = top.item(), rel, sum_of_squares(error) if top else Fraction(0)
+            figures = top.item(), largest, rel, sum_of_squares(error) if top else Fraction(0)
         else:
             figures = _in_full_range(a, b)
         squares = sum_of_squares(size)
@@ -127,10 +132,14 @@ class ToleranceCheck:
 
     def _nonfinite(self, a: Array, b: Array, apart: Array) -> Measured:
         failed = apart if self._tolerance.maxerr is not None else apart & (a != b)
+        both_nan = np.isnan(a) & np.isnan(b)
         if self._tolerance.equal_nan:
-            failed = failed & ~(np.isnan(a) & np.isnan(b))
+            failed = failed & ~both_nan
         measured = self._without(a, b, apart=apart, failed=failed)
-        return measured._replace(nonfinite=int(np.count_nonzero(failed)))
+        return measured._replace(
+            nonfinite=int(np.count_nonzero(failed)),
+            shared_nan=int(np.count_nonzero(failed & both_nan)),
+        )
 
     def _without(self, a: Array, b: Array, *, apart: Array, failed: Array) -> Measured:
         """Leave the pairs ``apart`` out of the figures, and count those that ``failed``."""
@@ -144,12 +153,14 @@ class ToleranceCheck:
     def _integers(self, a: Array, b: Array) -> Measured:
         size = np.abs(b.astype(np.float64))
         if a.dtype == b.dtype and np.array_equal(a, b):
-            return Measured(0, 0.0, Fraction(0), sum_of_squares(size), None)
+            return Measured(0, 0, 0.0, Fraction(0), sum_of_squares(size), None)
         error = np.abs(integer_difference(a, b))
-        top = int(error.max())
+        largest = int(error.argmax())
+        top = int(error[largest])
         if top >= 2**53:
-            ties = error == error.max()
-            top = max(np.abs(a[ties].astype(object) - b[ties].astype(object)))
+            ties = np.flatnonzero(error == error[largest])
+            exact = np.abs(a[ties].astype(object) - b[ties].astype(object))
+            top, largest = exact.max(), int(ties[exact.argmax()])
         rule, rel = self._tolerance, float(np.fmax.reduce(error / size, initial=0))
         if rule.maxerr is not None:
             excess = _beyond_maxerr(error, a.astype(np.float64), size, rule.maxerr)
@@ -157,20 +168,36 @@ class ToleranceCheck:
             excess = error - (
                 size.astype(np.float32) * np.float32(rule.rtol) + np.float32(rule.atol)
             )
-        return Measured(top, rel, sum_of_squares(error), sum_of_squares(size), excess)
+        return Measured(top, largest, rel, sum_of_squares(error), sum_of_squares(size), excess)
 
 
 def _beyond_maxerr(error: Array, a: Array, b: Array, maxerr: float) -> Array:
     return np.asarray(error / np.maximum(1, np.minimum(np.abs(a), np.abs(b))) - maxerr)
 
 
-def _in_full_range(a: Array, b: Array) -> tuple[Any, float, Fraction]:
+def _in_full_range(a: Array, b: Array) -> tuple[Any, int, float, Fraction]:
     """The figures again, where a difference or a quotient may have overflowed."""
     a, b = (x.astype(np.promote_types(x.dtype, np.float64)) for x in (a, b))
     error = np.abs(a - b)
     rel = float(np.fmax.reduce(error / np.abs(b), initial=0))
     if np.isfinite(top := error.max()):
-        return top.item(), rel, sum_of_squares(error)
+        return top.item(), int(error.argmax()), rel, sum_of_squares(error)
     halves = np.abs(a / 2 - b / 2)
     rel = float(np.fmax.reduce(halves / np.abs(b / 2), initial=0))
-    return math.inf, rel, 4 * sum_of_squares(halves)
+    return math.inf, int(halves.argmax()), rel, 4 * sum_of_squares(halves)
+
+
+def same_bits(a: Array, b: Array) -> bool:
+    """Unlike ==, this tells 0.0 from -0.0, and finds a NaN equal to itself."""
+    if a.dtype != b.dtype:
+        return False
+    if type(a) is not np.ndarray or type(b) is not np.ndarray:
+        hidden = np.ma.getmaskarray(a)
+        shown = (np.ma.getdata(x, subok=False)[~hidden] for x in (a, b))
+        return np.array_equal(hidden, np.ma.getmaskarray(b)) and same_bits(*shown)
+    if a.dtype.kind == "c":
+        return same_bits(a.real, b.real) and same_bits(a.imag, b.imag)
+    if a.itemsize > 8:
+        # Some bytes of a long double are padding.
+        return np.array_equal(a, b, equal_nan=True) and same_bits(np.signbit(a), np.signbit(b))
+    return np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{a.itemsize}"))

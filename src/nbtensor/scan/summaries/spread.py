@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, Literal
 
@@ -74,6 +74,22 @@ class Spread:
     sparse: bool = False
     # What stands for a block of values: its largest magnitude, its maximum or its minimum.
     pooling: Literal["largest", "max", "min"] = "max"
+
+    def shared_with(self, other: Spread) -> Spread:
+        """On a scale that also covers ``other``, where their units allow one."""
+        units = [(each.units.origin, each.units.exponent) for each in (self, other)]
+        if not (self.ends and other.ends) or units[0] != units[1]:
+            return self
+        return replace(
+            self,
+            centre=(self.centre + other.centre) / 2,
+            low=min(self.low, other.low),
+            high=max(self.high, other.high),
+            usual_low=min(self.usual_low, other.usual_low),
+            usual_high=max(self.usual_high, other.usual_high),
+            ends=(min(self.ends[0], other.ends[0]), max(self.ends[1], other.ends[1])),
+            pooling=self.pooling if self.pooling == other.pooling else "largest",
+        )
 
     def extremes(self, tile: Tile) -> tuple[Array, Array, Array]:
         """Each cell's low and high, and which cells have any value but the fill."""

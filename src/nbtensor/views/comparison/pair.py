@@ -6,15 +6,16 @@ from dataclasses import replace
 from typing import Any
 
 from nbtensor.comparison import text as words
-from nbtensor.comparison.pairs import ErrorCounts, PairResult
+from nbtensor.comparison.pairs import ErrorCounts, PairResult, has_changed
 from nbtensor.core import mosaic, progress
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import format_share
 from nbtensor.core.options import options
-from nbtensor.core.summary import Metadata
+from nbtensor.core.summary import Finding, Metadata
 from nbtensor.live import messages
 from nbtensor.live.delivery import Hold, Presenter
 from nbtensor.live.protocol import Answer, Responder
+from nbtensor.live.registry import registry
 from nbtensor.pictures import bars
 from nbtensor.render import markup
 from nbtensor.render.card import Card, CardText
@@ -23,11 +24,13 @@ from nbtensor.render.markup import escape, mono, muted, row, tag
 from nbtensor.scan.queries.differences import Difference
 from nbtensor.scan.summaries.summarizer import ScanResult, Summarizer
 from nbtensor.sources.base import Source
+from nbtensor.views.comparison import keeping
 from nbtensor.views.progress_bar import progress_bar
 from nbtensor.views.tensor.card import Style, overview_figure
 from nbtensor.views.tensor.responder import TensorResponder
 
 _PANE_WIDTH, _PANE_BYTES = 208, 6000
+_REMNANT = "the tensors were freed; the values around the places above were kept"
 
 
 def _sides(pair: PairResult) -> dict[str, Source]:
@@ -39,15 +42,6 @@ def _sides(pair: PairResult) -> dict[str, Source]:
     difference = Source(Metadata(shape=a.grid, dtype=values.dtype.name), a.grid, values)
     plain = (replace(each, lod=None, parts={}, gradient=None) for each in (a, b))
     return {"actual": next(plain), "expected": next(plain), "difference": difference}
-
-
-def detached(pair: PairResult, *, copy: bool) -> PairResult:
-    a, b = (each and each.detached(copy=copy) for each in (pair.actual, pair.expected))
-    return replace(pair, actual=a, expected=b)
-
-
-def copy_bytes(pair: PairResult) -> int:
-    return sum(each.copy_bytes for each in (pair.actual, pair.expected) if each)
 
 
 def figures_row(pair: PairResult) -> str:
@@ -68,13 +62,29 @@ def _errors_row(errors: ErrorCounts | None) -> str:
     return row([muted("|error|"), scale, muted(", ".join(notes))])
 
 
+def _since(pair: PairResult) -> list[Finding]:
+    return [words.CHANGED] if not keeping.is_remnant(pair) and has_changed(pair) else []
+
+
 def _heading(pair: PairResult, name: str) -> str:
     types = [words.type_words(each) for each in (pair.actual, pair.expected) if each]
     kinds = mono(" with ".join(dict.fromkeys(types)))
     findings = [
         each for each in words.outcome(pair) if (each.kind, each.severity) != ("dtype", "info")
     ]
-    return row([tag("b", escape(name)), kinds, *markup.pills(findings)])
+    return row([tag("b", escape(name)), kinds, *markup.pills([*findings, *_since(pair)])])
+
+
+def _width(source: Source) -> int:
+    assert source.values
+    return mosaic.WIDTH if len(source.values.shape) == 1 else _PANE_WIDTH
+
+
+def _on_one_scale(own: ScanResult, other: ScanResult) -> ScanResult:
+    assert own.overview
+    assert other.overview
+    spread = own.overview.spread.shared_with(other.overview.spread)
+    return replace(own, overview=replace(own.overview, spread=spread))
 
 
 class PairPresenter(Presenter):
@@ -84,37 +94,44 @@ class PairPresenter(Presenter):
 
     @property
     def copy_bytes(self) -> float:
-        return copy_bytes(self._pair)
+        return keeping.copy_bytes(self._pair)
 
     def text(self) -> str:
-        return "\n".join(words.pair_lines(self._pair, options.precision))
+        lines = words.pair_lines(self._pair, options.precision)
+        return "\n".join([*lines, *(each.message for each in _since(self._pair))])
 
     def card(self, *, in_own_file: bool = False) -> str:
-        pair, figures, sides = self._pair, [], _sides(self._pair)
+        pair, sides, results = self._pair, _sides(self._pair), {}
         with progress_bar("drawing"), progress.steps(len(sides)) as step:
             for side, source in sides.items():
                 with step(1):
-                    figures.append(self._draw(side, source))
+                    results[side] = Summarizer(source, width=_width(source)).run().result()
+        if sides:
+            a, b = results["actual"], results["expected"]
+            results |= {"actual": _on_one_scale(a, b), "expected": _on_one_scale(b, a)}
+        figures = [self._draw(side, sides[side], result) for side, result in results.items()]
         places = [
-            tag("div", f"{tag('span', muted(place), '', 'nbt-place')} {escape(values)}")
-            for place, values in words.places(pair)
+            tag("div", f"{tag('span', muted(place), '', 'nbt-place')} {escape(at.words)}")
+            for place, at in words.places(pair).items()
         ]
         panes = row(figures, "nbt-panes", "flex-start", "gap:2px 8px")
         parts = [figures_row(pair), *places, _errors_row(pair.errors), panes]
         return _heading(pair, self._name) + "".join(parts)
 
-    def _draw(self, side: str, source: Source) -> str:
-        assert source.values
-        width = mosaic.WIDTH if len(source.values.shape) == 1 else _PANE_WIDTH
-        result = Summarizer(source, width=width).run().result()
+    def _draw(self, side: str, source: Source, result: ScanResult) -> str:
         assert result.overview
         figure = overview_figure(source, result.overview, self._style.colormap, _PANE_BYTES)
         self._drawn[side] = result, Card(CardText(result.summary), figure=figure)
         title = tag("div", "actual − expected" if side == "difference" else side, "font-size:12px")
-        return tag("div", title + figure_html(figure, ""), f"width:{width + 68}px;max-width:100%")
+        return tag(
+            "div", title + figure_html(figure, ""), f"width:{_width(source) + 68}px;max-width:100%"
+        )
 
     def responder(self, hold: Hold) -> Responder | None:
-        pair = self._pair if hold == "strong" else detached(self._pair, copy=hold == "copy")
+        pair = self._pair
+        if hold != "strong":
+            has_room = registry.has_room_for_copy(keeping.excerpt_bytes(pair))
+            pair = keeping.detached(pair, copy=hold == "copy", excerpts=has_room)
         return self._responder(pair, is_copy=hold == "copy") if self._drawn else None
 
     def as_child(self, *, is_copy: bool) -> Responder:
@@ -126,24 +143,32 @@ class PairPresenter(Presenter):
             side: TensorResponder(source, *self._drawn[side], self._style, is_copy=is_copy)
             for side, source in _sides(pair).items()
         }
-        places = list(dict.fromkeys(each.inner for each in (pair.first, pair.worst) if each))
-        return _PairResponder(
-            {"kind": "comparison", "card": card, "panes": list(panes), "places": places}, panes
-        )
+        return _PairResponder(pair, card, panes)
 
 
 class _PairResponder(Responder):
-    def __init__(self, info: messages.ComparisonInfo, panes: dict[str, TensorResponder]) -> None:
+    def __init__(
+        self, pair: PairResult, card: str | None, panes: dict[str, TensorResponder]
+    ) -> None:
         super().__init__()
-        self._info, self._panes = info, panes
+        self._pair, self._card, self._panes = pair, card, panes
 
     @property
     def nbytes(self) -> int:
         # The difference reads the copies of the other two, and so counts them once.
-        return self._panes["difference"].nbytes + 2**18
+        return self._panes["difference"].nbytes + keeping.excerpt_bytes(self._pair) + 2**18
+
+    def _open(self, _params: messages.Nothing) -> messages.ComparisonInfo:
+        return {
+            "kind": "comparison",
+            "card": self._card,
+            "panes": list(self._panes),
+            "places": [at.inner for at in words.places(self._pair).values()],
+            "note": _REMNANT if keeping.is_remnant(self._pair) else "",
+        }
 
     def methods(self) -> messages.Methods:
-        return {"open": lambda _: self._info}
+        return {"open": self._open}
 
     def child(self, key: str) -> Responder:
         return self._panes.get(key) or super().child(key)
@@ -153,7 +178,7 @@ class _PairResponder(Responder):
             ("child", {"key": side, "method": "open", "params": {}}, pane.info(saving=True))
             for side, pane in self._panes.items()
         ]
-        return [("open", {}, self._info), *panes]
+        return [("open", {}, self._open({})), *panes]
 
 
 def plot_difference(pair: PairResult, ax: Any) -> Any:

@@ -1,26 +1,27 @@
-"""The result of ``compare``, and which kind of comparison its arguments get."""
+"""The result of ``compare``."""
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from nbtensor.comparison.pairs import CollectionResult, PairResult, compare_any, compare_items
-from nbtensor.comparison.text import collection_lines, pair_lines
+from nbtensor.comparison.collection_text import collection_lines
+from nbtensor.comparison.collections import CollectionResult, has_figures
+from nbtensor.comparison.pairing import Pairing
+from nbtensor.comparison.pairs import PairResult
+from nbtensor.comparison.text import pair_lines
 from nbtensor.core.options import options
 from nbtensor.core.summary import Finding, Index
 from nbtensor.core.tolerance import Tolerance
-from nbtensor.files.contents import FileContents
 from nbtensor.live.delivery import Presenter, own_widget
+from nbtensor.views.comparison.arguments import result_of
 from nbtensor.views.comparison.pair import PairPresenter, plot_difference
 from nbtensor.views.comparison.table import PairsTable
-from nbtensor.views.files import as_pair, is_path, open_path, unread_findings
+from nbtensor.views.files import is_path, open_path
 from nbtensor.views.memory.difference import MemoryDifference
 from nbtensor.views.memory.report import MemoryReport
 from nbtensor.views.output import Output
 from nbtensor.views.progress_bar import progress_bar
 from nbtensor.views.table.plot import plot_columns
-from nbtensor.views.watch.view import Watch
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 class Comparison(Output):
     """True if the two match. Where they can't be compared, as for unequal shapes, figures are None.
 
+    ``identical`` is true if they are equal bit for bit, in the same dtype.
     For collections the figures cover all pairs, and ``first_path`` and ``worst_path`` say which
     pairs ``first`` and ``worst`` index.
     """
@@ -43,8 +45,11 @@ class Comparison(Output):
 
         many = result if isinstance(result, CollectionResult) else None
         pair = result.total() if isinstance(result, CollectionResult) else result
-        self._many, self._pair, self._in_order = many, pair, in_order
+        self._many, self._pair = many, pair
+        if not has_figures(pair, in_run=in_order):
+            pair = PairResult(None, None, pair.tolerance, pair.findings)
         self.ok: bool = result.ok
+        self.identical: bool = result.identical
         self.mismatched: int | None = pair.mismatched
         self.max_abs: Any = pair.max_abs
         self.max_rel: float | None = pair.max_rel
@@ -62,13 +67,17 @@ class Comparison(Output):
 
     @property
     def pairs(self) -> dict[str, Comparison]:
-        """For collections, the comparison of each path that both have."""
-        collection = self._many.pairs if self._many else {}
-        return {path: Comparison(pair) for path, pair in collection.items()}
+        """For collections, the comparison of each pair, by its path in ``actual``."""
+        many = self._many
+        return (
+            {p: Comparison(pair, in_order=many.are_runs) for p, pair in many.pairs.items()}
+            if many
+            else {}
+        )
 
     def _present(self, seconds: float | None = None) -> Presenter:
         if self._many:
-            return PairsTable(self._many, in_order=self._in_order)
+            return PairsTable(self._many)
         return PairPresenter(self._pair)
 
     def plot(self, ax: Axes | None = None) -> Figure:
@@ -89,16 +98,10 @@ class Comparison(Output):
 
 
 def comparison_of(
-    actual: Any, expected: Any, tolerance: Tolerance
+    actual: Any, expected: Any, tolerance: Tolerance, pairing: Pairing
 ) -> Comparison | MemoryDifference:
     actual, expected = (open_path(x) if is_path(x) else x for x in (actual, expected))
     if isinstance(actual, MemoryReport) and isinstance(expected, MemoryReport):
         return MemoryDifference(actual._state, expected._state)
     with progress_bar("comparing"):
-        if isinstance(actual, Watch) and isinstance(expected, Watch):
-            result = compare_items(actual._copies(), expected._copies(), tolerance)
-            return Comparison(result, in_order=True)
-        found = compare_any(*as_pair(actual, expected), tolerance)
-    files = (x for x in (actual, expected) if isinstance(x, FileContents))
-    unread = dict.fromkeys(finding for each in files for finding in unread_findings(each))
-    return Comparison(replace(found, findings=(*found.findings, *unread)))
+        return Comparison(result_of(actual, expected, tolerance, pairing))

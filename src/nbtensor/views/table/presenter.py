@@ -28,6 +28,8 @@ class TablePresenter(Presenter):
 
     done = True
     is_copy = False
+    # What it keeps of tensors that it has released.
+    excerpt_bytes = 0
 
     @abstractmethod
     def build(self) -> Table: ...
@@ -68,7 +70,7 @@ class TablePresenter(Presenter):
         copied = int(self.copy_bytes) if self.is_copy else 0
         if hold != "strong":
             self.release_tensors()
-        return _TableResponder(self, copied) if self.table.items else None
+        return _TableResponder(self, copied + self.excerpt_bytes) if self.table.items else None
 
 
 class _TableResponder(Responder):
@@ -101,7 +103,12 @@ class _TableResponder(Responder):
     def _open(self, _params: messages.Nothing) -> messages.TableInfo:
         rows, unfinished = len(self._presenter.table.items), not self._presenter.done
         return messages.TableInfo(
-            kind="table", card=self._new_card, rows=rows, unfinished=unfinished, saved=None
+            kind="table",
+            card=self._new_card,
+            rows=rows,
+            unfinished=unfinished,
+            saved=None,
+            bars=self._presenter.table.bars,
         )
 
     def saved_answers(self) -> list[Answer]:
@@ -120,7 +127,8 @@ class _TableResponder(Responder):
             for number in numbers
         ]
         answers: list[Answer] = [("open", {}, info)]
-        for number in [n for n in numbers if not table.items[n].text][:_SAVED_CARDS]:
+        wanted = dict.fromkeys([*table.links.values(), *numbers])
+        for number in [n for n in wanted if not table.items[n].text][:_SAVED_CARDS]:
             request = {"key": str(number), "method": "open", "params": {}}
             with contextlib.suppress(DataGoneError):
                 card = self.respond("child", request)["card"]

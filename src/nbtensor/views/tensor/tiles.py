@@ -122,7 +122,7 @@ class Tiles:
             tile, fresh = overview.tile, self._is_copy and not values.is_lazy
         else:
             tile = start_scan(values, pool, stats=False).run(seconds).tile()
-            if box and not (self._is_copy or values.is_lazy):
+            if box and not (self._is_copy or values.is_lazy or values.is_remnant):
                 drifted = has_drifted(self._values, overview, box, tile, seconds)
         single, units = fits_float32(tile.low.dtype), overview.spread.units
         low, high = (

@@ -6,10 +6,12 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from nbtensor.core.errors import NbtensorError
+from nbtensor.core.layer_calls import LayerCall
 from nbtensor.core.summary import Finding
+from nbtensor.files.stored import Loader, Stored
 from nbtensor.live.delivery import own_widget
 from nbtensor.sources import is_a
-from nbtensor.sources.base import Source, unreadable
+from nbtensor.sources.base import Source
 from nbtensor.views.output import Output
 from nbtensor.views.table.plot import plot_columns
 from nbtensor.views.watch.table import WatchTable
@@ -17,6 +19,7 @@ from nbtensor.watching.records import Record, RecordLog
 from nbtensor.watching.risks import risks
 
 if TYPE_CHECKING:
+    import torch
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -97,14 +100,18 @@ class Watch(Output):
     def _present(self, seconds: float | None = None) -> WatchTable:
         return WatchTable(self._title, self._log, self._provenance)
 
-    def _copies(self) -> dict[str, Source]:
+    def tensors(self) -> dict[str, torch.Tensor]:
+        """Copies of what ``keep=True`` kept, on the CPU, by each record's ``path``, in order."""
+        kept, loader = self._kept()[0].items(), Loader(maps=False)
+        return {path: Stored(source, [], for_torch=True).load(loader) for path, source in kept}
+
+    def _kept(self) -> tuple[dict[str, Source], dict[str, LayerCall]]:
+        """The kept tensors; and all records, also those that there was no room to keep."""
         if not self._log.keep_bytes:
-            raise NbtensorError("watches are compared by their values: use watch(model, keep=True)")
-        return {
-            line.record.path: line.copy
-            or unreadable(line.record.summary, "it was not kept; raise keep_bytes")
-            for line in self._log.lines()
-        }
+            raise NbtensorError("this watch kept no values: use watch(model, keep=True)")
+        lines = self._log.lines()
+        calls = {each.path: LayerCall(each.kind, each.phase, each.step) for each in self.records}
+        return {line.record.path: line.copy for line in lines if line.copy}, calls
 
     def plot(self, ax: Axes | None = None) -> Figure:
         """Each record's std and largest magnitude, as a matplotlib figure."""

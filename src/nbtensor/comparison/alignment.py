@@ -1,0 +1,136 @@
+"""Pairs tensors without their names: by their order, their shapes and a glimpse of their values."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbtensor.comparison.glimpses import distances, glimpse
+from nbtensor.comparison.sides import Side
+from nbtensor.core.errors import NbtensorError
+from nbtensor.sources.values import Array
+
+MOST_CANDIDATES = 2**24
+# Distances between glimpses.
+_SAME, _ALIKE, _UNRELATED = 1e-3, 0.2, 0.5
+
+
+class _Tensors:
+    """Some of one side's tensors, in order. Their traits are numbers, to be compared in bulk."""
+
+    def __init__(self, side: Side, paths: Sequence[str], codes: dict[Hashable, int]) -> None:
+        def coded(traits: Iterable[Hashable]) -> Array:
+            return np.array([codes.setdefault(each, len(codes)) for each in traits])
+
+        sources = [side.arrays[path] for path in paths]
+        shapes = [each.values.shape if each.values else () for each in sources]
+        self.paths, self.glimpses = paths, np.array([glimpse(each.values) for each in sources])
+        self.shapes, self.sizes = coded(shapes), coded(tuple(sorted(each)) for each in shapes)
+        self.features = coded((len(each.grid), each.grid[-1:]) for each in sources)
+        self.endings = coded(path.rpartition(".")[2] for path in paths)
+        self.kinds = coded(side.calls[path].kind if side.calls else "" for path in paths)
+        self.is_matrix = [len(each) == 2 for each in shapes]
+        # As a block returns its last layer's output, and a dropout its input.
+        self.repeats = np.append(False, (self.glimpses[1:] == self.glimpses[:-1]).all((1, 2)))
+
+    def distances_to(self, at: int, others: _Tensors) -> Array:
+        own = self.glimpses[at]
+        apart = distances(own, others.glimpses)
+        return np.minimum(apart, distances(own.T, others.glimpses)) if self.is_matrix[at] else apart
+
+    def scores(self, at: int, others: _Tensors) -> Array:
+        """How good a partner each of ``others`` is. Values count most, then shapes, then names."""
+        apart = self.distances_to(at, others)
+        shapes = np.select(
+            [
+                getattr(others, name) == getattr(self, name)[at]
+                for name in ("shapes", "sizes", "features")
+            ],
+            [1.0, 0.8, 0.2],
+            -np.inf,
+        )
+        values = 3 * (1 - apart / _UNRELATED).clip(0) + np.log10(apart.clip(1e-7, 1)) / -7
+        names = 0.05 * (others.endings == self.endings[at]) + 0.05 * (
+            others.kinds == self.kinds[at]
+        )
+        return np.asarray(shapes + values + names - 0.06 * (others.repeats != self.repeats[at]))
+
+
+def _passes(side: Side, *, are_runs: bool) -> dict[Any, list[str]]:
+    """A run's tensors by step and phase, since each pass is lined up by itself."""
+    groups: dict[Any, list[str]] = {}
+    for path in side.arrays:
+        call = side.calls[path] if side.calls and are_runs else None
+        groups.setdefault(call and (call.step, call.phase), []).append(path)
+    return groups
+
+
+def _described(
+    a: Side, b: Side, own: Sequence[str], other: Sequence[str]
+) -> tuple[_Tensors, _Tensors]:
+    if len(own) * len(other) > MOST_CANDIDATES:
+        raise NbtensorError(
+            f"{len(own):,} and {len(other):,} tensors are too many to line up: the limit of their "
+            f"product is {MOST_CANDIDATES:,}. Use rename"
+        )
+    codes: dict[Hashable, int] = {}
+    return _Tensors(a, own, codes), _Tensors(b, other, codes)
+
+
+def by_order(a: Side, b: Side) -> dict[str, str]:
+    """For each of ``a``'s paths that has one, its partner. Either side may have extra tensors."""
+    are_runs = a.calls is not None and b.calls is not None
+    passes, partners = _passes(b, are_runs=are_runs), {}
+    for key, paths in _passes(a, are_runs=are_runs).items():
+        if key in passes:
+            own, other = _described(a, b, paths, passes[key])
+            pairs = _best_path(own, other)
+            pairs = _without_strangers(pairs, own, other) if are_runs else pairs
+            partners |= {own.paths[i]: other.paths[j] for i, j in pairs}
+    return partners
+
+
+def _best_path(a: _Tensors, b: _Tensors) -> list[tuple[int, int]]:
+    """Needleman–Wunsch with free gaps. Of equal partners, the earlier is taken."""
+    best = np.zeros((len(a.paths) + 1, len(b.paths) + 1), np.float32)
+    for i in range(len(a.paths)):
+        paired = best[i, :-1] + a.scores(i, b).astype(np.float32)
+        best[i + 1, 1:] = np.maximum.accumulate(np.maximum(best[i, 1:], paired))
+    pairs, i, j = [], len(a.paths), len(b.paths)
+    while i and j:
+        if best[i, j] == best[i - 1, j]:
+            i -= 1
+        elif best[i, j] == best[i, j - 1]:
+            j -= 1
+        else:
+            i, j = i - 1, j - 1
+            pairs.append((i, j))
+    return pairs[::-1]
+
+
+def _without_strangers(
+    pairs: list[tuple[int, int]], a: _Tensors, b: _Tensors
+) -> list[tuple[int, int]]:
+    """Unrelated values of unlike layers, after which the runs still agree, are no pair."""
+    apart = [float(distances(a.glimpses[i], b.glimpses[j : j + 1])[0]) for i, j in pairs]
+
+    def is_stranger(at: int, i: int, j: int) -> bool:
+        is_unlike = a.endings[i] != b.endings[j] and a.kinds[i] != b.kinds[j]
+        goes_on = max(apart[at + 1 : at + 3], default=1) < _SAME
+        return bool(is_unlike and goes_on and apart[at] > _UNRELATED and a.glimpses[i].any())
+
+    return [pair for at, pair in enumerate(pairs) if not is_stranger(at, *pair)]
+
+
+def by_values(a: Side, b: Side) -> dict[str, str]:
+    """The pairs, in any order, whose values are alike and like no others."""
+    own, other = _described(a, b, list(a.arrays), list(b.arrays))
+    partners = {}
+    for at, path in enumerate(own.paths):
+        apart = np.where(other.sizes == own.sizes[at], own.distances_to(at, other), 1)
+        best, second = np.argsort(np.append(apart, 1), kind="stable")[:2]
+        if best < apart.size and apart[best] < min(_ALIKE, np.append(apart, 1)[second] / 2):
+            partners[path] = other.paths[best]
+    return partners

@@ -1,0 +1,158 @@
+"""Compares two collections, pair by pair."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+from nbtensor.comparison.overlap import Overlaps
+from nbtensor.comparison.pairing import Pairing
+from nbtensor.comparison.pairs import PairResult, compare_arrays
+from nbtensor.comparison.sides import Side
+from nbtensor.core import progress
+from nbtensor.core.errors import NbtensorError
+from nbtensor.core.summary import Finding
+from nbtensor.core.tolerance import Tolerance
+from nbtensor.scan.queries.differences import Differences
+from nbtensor.sources.base import Source
+from nbtensor.sources.safe_repr import brief_repr
+
+
+@dataclass(frozen=True)
+class CollectionResult:
+    """In the order of ``actual``, and by its paths."""
+
+    pairs: dict[str, PairResult]
+    # What each pair is called in ``expected``.
+    partners: dict[str, str]
+    only_in_actual: tuple[str, ...]
+    only_in_expected: tuple[str, ...]
+    tolerance: Tolerance
+    # Whether each pair was computed from those before it.
+    are_runs: bool = False
+    # What else there is to know, such as files that were not read.
+    findings: tuple[Finding, ...] = ()
+    # What one side rightly lacks, with the reason.
+    excused: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def _is_all_paired(self) -> bool:
+        alone = self.only_in_actual or self.only_in_expected
+        return not alone and all(each.severity != "error" for each in self.findings)
+
+    @property
+    def ok(self) -> bool:
+        return self._is_all_paired and all(pair.ok for pair in self.pairs.values())
+
+    @property
+    def identical(self) -> bool:
+        return self._is_all_paired and all(pair.identical for pair in self.pairs.values())
+
+    @property
+    def first_path(self) -> str | None:
+        failed = [path for path, pair in self.pairs.items() if not pair.ok]
+        # Between runs of unequal batches every pair fails, by its shape.
+        differing = [path for path in failed if self.pairs[path].mismatched and self.are_runs]
+        return next(iter(differing or failed), None)
+
+    @property
+    def measured(self) -> dict[str, PairResult]:
+        """Those that the total's figures are of."""
+        return {
+            path: pair
+            for path, pair in self.pairs.items()
+            if has_figures(pair, in_run=self.are_runs)
+        }
+
+    def _path_of_most(self, figure: Callable[[PairResult], Any]) -> str | None:
+        figures = {path: figure(pair) for path, pair in self.measured.items()}
+        return max((p for p in figures if figures[p] > 0), key=figures.__getitem__, default=None)
+
+    @property
+    def worst_path(self) -> str | None:
+        return self._path_of_most(lambda pair: pair.excess)
+
+    @property
+    def largest_error_path(self) -> str | None:
+        return self._path_of_most(lambda pair: pair.max_abs)
+
+    @property
+    def most_changed_path(self) -> str | None:
+        return self._path_of_most(lambda pair: pair.rel_l2)
+
+    def total(self) -> PairResult:
+        measured = self.measured
+        known = measured.values()
+        finite = [each for each in known if not math.isnan(each.max_rel or 0)]
+        errors, expected = (sum((each.squares[at] for each in known), Fraction(0)) for at in (0, 1))
+        first, worst = (
+            None if path is None else measured.get(path)
+            for path in (self.first_path, self.worst_path)
+        )
+        no_error = math.nan if known and not finite else 0.0
+        return PairResult(
+            None,
+            None,
+            self.tolerance,
+            self.findings,
+            count=sum(each.count for each in known),
+            mismatched=sum(each.mismatched or 0 for each in known),
+            identical=self.identical,
+            max_abs=max((each.max_abs or 0.0 for each in finite), default=no_error),
+            max_rel=max((each.max_rel or 0.0 for each in finite), default=no_error),
+            rel_l2=Differences(error_squares=errors, expected_squares=expected).rel_l2 or no_error,
+            first=first.first if first else None,
+            worst=worst.worst if worst else None,
+        )
+
+
+def has_figures(pair: PairResult, *, in_run: bool) -> bool:
+    """Outside a run, ``mismatched == 0`` must not hide that shapes differ."""
+    return pair.mismatched is not None and (in_run or not pair.overlap)
+
+
+def compare_sides(
+    a: Side, b: Side, tolerance: Tolerance, pairing: Pairing, *, are_weights: bool
+) -> CollectionResult:
+    """With ``are_weights``, a side may lack what a checkpoint leaves out."""
+    partners, findings = pairing.partners(a, b)
+    sizes = [math.prod(a.arrays[path].grid) if path in a.arrays else 0 for path in partners]
+    pairs, overlaps = {}, Overlaps()
+    with progress.steps(sum(sizes)) as step:
+        for (path, partner), size in zip(partners.items(), sizes, strict=True):
+            with step(size):
+                if pair := _compare(a.items[path], b.items[partner], tolerance, overlaps):
+                    pairs[path] = pair
+    alone, excused = [], {}
+    for side, paired in ((a, set(partners)), (b, set(partners.values()))):
+        reasons = side.left_out_of_checkpoints(paired) if are_weights else {}
+        alone.append(tuple(p for p in side.items if p not in paired and p not in reasons))
+        excused |= reasons
+    are_runs = a.calls is not None and b.calls is not None
+    return CollectionResult(
+        pairs, partners, alone[0], alone[1], tolerance, are_runs, tuple(findings), excused
+    )
+
+
+def _compare(a: Any, b: Any, tolerance: Tolerance, overlaps: Overlaps) -> PairResult | None:
+    if not (isinstance(a, Source) and isinstance(b, Source)):
+        return _compare_others(a, b, tolerance)
+    try:
+        return compare_arrays(a, b, tolerance, overlaps)
+    except NbtensorError as error:
+        return PairResult(a, b, tolerance, (Finding("unreadable", "error", str(error)),))
+
+
+def _compare_others(a: Any, b: Any, tolerance: Tolerance) -> PairResult | None:
+    """Text and None must be equal. Other objects are only listed, as not compared."""
+    known = [isinstance(x, Source) or type(x) in (str, bytes, complex, type(None)) for x in (a, b)]
+    if type(a) is type(b) and all(known) and a == b:
+        return None
+    texts = ["an array" if isinstance(x, Source) else brief_repr(x) for x in (a, b)]
+    finding = Finding("item", "error", "actual {}, expected {}".format(*texts))
+    if not any(known):
+        finding = Finding("skipped", "info", f"not compared: {type(a).__name__}")
+    return PairResult(None, None, tolerance, (finding,))

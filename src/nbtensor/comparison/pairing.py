@@ -1,0 +1,87 @@
+"""Decides which item of one collection is held against which of the other."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from nbtensor.comparison import alignment, names
+from nbtensor.comparison.names import Rename
+from nbtensor.comparison.sides import Side
+from nbtensor.core.errors import NbtensorError
+from nbtensor.core.numbers import clip, plural
+from nbtensor.core.summary import Finding
+
+_LONGEST_ADVICE = 600
+
+
+@dataclass(frozen=True)
+class Pairing:
+    rename: Rename | None = None
+    pair_by: str = "name"
+
+    def __post_init__(self) -> None:
+        if self.pair_by not in ("name", "order"):
+            raise ValueError(f'pair_by must be "name" or "order", not {self.pair_by!r}')
+        rename = self.rename
+        if isinstance(rename, Mapping):
+            if not all(isinstance(each, str) for item in rename.items() for each in item):
+                raise TypeError("rename must map names to names, each a str")
+        elif not (rename is None or callable(rename)):
+            raise TypeError(f"rename must be a dict or a function, not {type(rename).__name__}")
+        if rename is not None and self.pair_by == "order":
+            raise ValueError('pair_by="order" goes by no names: give it without rename')
+
+    def partners(self, a: Side, b: Side) -> tuple[dict[str, str], list[Finding]]:
+        """From ``a``'s paths to ``b``'s; and what there is to say of names that don't fit."""
+        if self.pair_by == "order":
+            others = {p: p for p in a.items if p in b.items and p not in a.arrays | b.arrays}
+            found = others | alignment.by_order(a, b)
+            return {path: found[path] for path in a.items if path in found}, []
+        if self.rename is None and (prefix := names.wrapper_prefix(a.arrays, b.arrays)):
+            # A wrapper's own output may take the name of the one that it wraps.
+            new = names.renamed(a.items, prefix)
+            first = {to: old for old, to in reversed(new.items()) if to in b.items}
+            return {old: to for old, to in new.items() if first.get(to) == old}, [
+                _prefix_finding(prefix)
+            ]
+        partners = _by_name(a, b, self.rename)
+        paired = sum(path in a.arrays for path in partners)
+        is_little = 2 * paired < min(len(a.arrays), len(b.arrays))
+        return partners, _suggestions(a, b, paired) if is_little else []
+
+
+def _by_name(a: Side, b: Side, rename: Rename | None) -> dict[str, str]:
+    owners: dict[str, str] = {}
+    for old, new in names.renamed(a.items, rename).items():
+        if new in b.items and owners.setdefault(new, old) != old:
+            both = " and ".join(clip(each, 80) for each in (owners[new], old))
+            raise ValueError(f"rename gives {both} the same name, {clip(new, 80)}")
+    return {old: new for new, old in owners.items()}
+
+
+def _prefix_finding(rename: dict[str, str]) -> Finding:
+    ((old, new),) = rename.items()
+    sides = {"actual": old, "expected": new}
+    has = " and ".join(f"{clip(text, 80)!r} in {side}" for side, text in sides.items() if text)
+    advice = f"they were compared without it. To accept that, give rename={clip(repr(rename), 200)}"
+    return Finding("prefix", "error", f"the names differ by a prefix, {has}; {advice}")
+
+
+def _suggestions(a: Side, b: Side, paired: int) -> list[Finding]:
+    found, enough = [], max(2 * paired, min(len(a.arrays), len(b.arrays)) / 2)
+    # Past the limit there is no advice, but the comparison stands.
+    with contextlib.suppress(NbtensorError):
+        in_order = alignment.by_order(a, b)
+        alike = {} if a.calls is not None else alignment.by_values(a, b)
+        # Order is no guide where the values say otherwise.
+        if len(in_order) >= enough and all(in_order.get(p) == to for p, to in alike.items()):
+            old, new = (clip(each, 80) for each in next(iter(in_order.items())))
+            count = plural(len(in_order), "tensor")
+            found.append(f'pair_by="order" would pair {count} by shape, such as {old} with {new}')
+        rules = names.rules_for(alike)
+        if rules and (count_by_name := names.paired_count(a.arrays, b.arrays, rules)) > paired:
+            advice = f"rename={clip(repr(rules), _LONGEST_ADVICE)}"
+            found.append(f"going by their values, {advice} would pair {count_by_name:,}")
+    return [Finding("pairing", "warning", each) for each in found]
