@@ -75,6 +75,8 @@ def main() -> None:
         save(lab.output(2), "numbers")
     with example("diverging_run.ipynb") as lab:
         save(card_of(lab, "as diverging"), "track")
+    with example("ported_model.ipynb") as lab:
+        save(card_of(lab, "as reference"), "port")
     with example("memory_leak.ipynb") as lab:
         save(card_of(lab, "%%memory leaky"), "leak")
         save(card_of(lab, "%memory", last=True), "memory")

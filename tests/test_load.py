@@ -301,7 +301,7 @@ def test_a_folder_lists_what_it_skips(tmp_path):
     assert "1 file was not read: optimizer.pt" in shown
     assert "skipped config.json" in shown
     result = compare(tmp_path / "a", tmp_path / "b")
-    assert "all 2 pairs match | 1 file was not read: optimizer.pt" in repr(result)
+    assert "2 identical | 1 file was not read: optimizer.pt" in repr(result)
     assert [finding.kind for finding in result.findings] == ["skipped"]
     assert "not read" not in repr(view(tmp_path / "b" / "model.safetensors"))
 

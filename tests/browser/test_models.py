@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from lab import settle
@@ -78,3 +82,44 @@ def test_a_saved_table_sorts_filters_and_opens_its_trouble(tab, tmp_path):
     card.get_by_label("filter").fill("nan")
     names.click()
     expect(card.locator(".nbt-opened .nbt-picture img")).to_be_visible()
+
+
+@pytest.mark.extended
+def test_a_port_is_traced_and_a_dumped_run_is_compared(lab, gpt2_folder):
+    tests = Path(__file__).parents[1]
+    there = (
+        "import torch, nbtensor as nbt; from transformers import GPT2LMHeadModel\n"
+        f"gpt2 = GPT2LMHeadModel.from_pretrained({str(gpt2_folder)!r})\n"
+        "ids = torch.arange(100, 116)[None]\n"
+    )
+    dumping = there + "with torch.no_grad(), nbt.watch(gpt2, keep=True) as w: gpt2(ids)\n"
+    file = lab.server.root / "original.safetensors"
+    subprocess.run([sys.executable, "-c", dumping + f"nbt.dump(w, {str(file)!r})"], check=True)
+    lab.create(
+        f"%load_ext nbtensor\nimport sys; sys.path.append({str(tests)!r})\n{there}"
+        "from port import Port; port = Port(gpt2)\n"
+        "with torch.no_grad(), nbt.watch(port, keep=True) as w: port(ids)",
+        f"nbt.compare(w, {str(file)!r}, pair_by='order')",
+    ).run(0, 1)
+    card = lab.live(1)
+    card.get_by_role("button", name="the runs part at forward.blocks.0.gelu").click()
+    opened = card.locator(".nbt-opened")
+    expect(opened.locator("canvas")).to_have_count(3)
+    opened.get_by_label("close").click()
+    chart = card.locator(".nbt-bars")
+    expect(chart).to_contain_text("blocks.3")
+    chart.locator("img").click(position={"x": 1, "y": 30})
+    expect(opened).to_contain_text("forward.tokens")
+
+
+def test_the_worst_place_of_temporaries_opens(lab):
+    lab.create(
+        SETUP + "def f(top):\n    x = np.ones((2000, 2000)); x[1500, 7] = top\n    return x",
+        "display(nbt.compare(f(5), f(1)))",
+    ).run(0, 1)
+    card = lab.live(1)
+    card.get_by_role("button", name="only at [1500, 7]").click()
+    expect(card.locator(".readout code")).to_have_text([f"[1500, 7] = {n}.0" for n in (5, 1, 4)])
+    expect(card).to_contain_text("the tensors were freed")
+    picture, readout = (card.locator(each).first.bounding_box() for each in ("canvas", ".readout"))
+    assert readout["y"] >= picture["y"] + picture["height"]

@@ -82,7 +82,8 @@ def _described(
 def by_order(a: Side, b: Side) -> dict[str, str]:
     """For each of ``a``'s paths that has one, its partner. Either side may have extra tensors."""
     are_runs = a.calls is not None and b.calls is not None
-    passes, partners = _passes(b, are_runs=are_runs), {}
+    passes = _passes(b, are_runs=are_runs)
+    partners: dict[str, str] = {}
     for key, paths in _passes(a, are_runs=are_runs).items():
         if key in passes:
             own, other = _described(a, b, paths, passes[key])

@@ -126,7 +126,8 @@ def compare_sides(
             with step(size):
                 if pair := _compare(a.items[path], b.items[partner], tolerance, overlaps):
                     pairs[path] = pair
-    alone, excused = [], {}
+    alone = []
+    excused: dict[str, str] = {}
     for side, paired in ((a, set(partners)), (b, set(partners.values()))):
         reasons = side.left_out_of_checkpoints(paired) if are_weights else {}
         alone.append(tuple(p for p in side.items if p not in paired and p not in reasons))

@@ -40,7 +40,8 @@ def outcome(pair: PairResult) -> list[Finding]:
     elif not pair.count:
         message = "both are empty"
     else:
-        message = f"all {values} {'close' if pair.max_abs else 'identical' if pair.identical else 'equal'}"
+        how = "close" if pair.max_abs else "identical" if pair.identical else "equal"
+        message = f"all {values} {how}"
     if pair.overlap:
         message = f"where they overlap, {pair.overlap}: {message}"
     verdict = (
