@@ -55,7 +55,11 @@ class _Tensors:
         names = 0.05 * (others.endings == self.endings[at]) + 0.05 * (
             others.kinds == self.kinds[at]
         )
-        return np.asarray(shapes + values + names - 0.06 * (others.repeats != self.repeats[at]))
+        # What only hands a value on is no partner for a layer that computes another.
+        is_unlike = (others.repeats != self.repeats[at]) & (others.kinds != self.kinds[at])
+        return np.asarray(
+            shapes + values + names - is_unlike * np.where(apart > _ALIKE, np.inf, 0.06)
+        )
 
 
 def _passes(side: Side, *, are_runs: bool) -> dict[Any, list[str]]:

@@ -85,9 +85,9 @@ def wrapper_prefix(actual: Collection[str], expected: Collection[str]) -> dict[s
     tries = [{old: new} for old, new in prefixes if old != new]
     counts = [paired_count(actual, expected, each) for each in tries]
     best = tries[counts.index(max(counts))]
-    # One name with another start is just another name.
-    fewest = 2 if all(*best.items()) else 1
-    return best if max(counts) >= max(fewest, 2 * before, fewer / 2) else None
+    # A few names with another start are just other names.
+    fewest = max(2, 0.9 * fewer) if all(*best.items()) else max(1, fewer / 2)
+    return best if max(counts) >= max(fewest, 2 * before) else None
 
 
 def rules_for(partners: Mapping[str, str]) -> dict[str, str]:
