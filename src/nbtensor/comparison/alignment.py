@@ -57,9 +57,8 @@ class _Tensors:
         )
         # What only hands a value on is no partner for a layer that computes another.
         is_unlike = (others.repeats != self.repeats[at]) & (others.kinds != self.kinds[at])
-        return np.asarray(
-            shapes + values + names - is_unlike * np.where(apart > _ALIKE, np.inf, 0.06)
-        )
+        penalty = np.where(is_unlike, np.where(apart > _ALIKE, np.inf, 0.06), 0)
+        return np.asarray(shapes + values + names - penalty)
 
 
 def _passes(side: Side, *, are_runs: bool) -> dict[Any, list[str]]:
@@ -131,7 +130,9 @@ def _without_strangers(
 
 def by_values(a: Side, b: Side) -> dict[str, str]:
     """The pairs, in any order, whose values are alike and like no others."""
-    own, other = _described(a, b, list(a.arrays), list(b.arrays))
+    if not (a.distinct_paths and b.distinct_paths):
+        return {}
+    own, other = _described(a, b, a.distinct_paths, b.distinct_paths)
     partners = {}
     for at, path in enumerate(own.paths):
         apart = np.where(other.sizes == own.sizes[at], own.distances_to(at, other), 1)

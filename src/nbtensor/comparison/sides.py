@@ -44,13 +44,20 @@ class Side:
     def arrays(self) -> dict[str, Source]:
         return {path: each for path, each in self.items.items() if isinstance(each, Source)}
 
+    @cached_property
+    def _memories(self) -> dict[str, Hashable]:
+        found = ((path, each.values) for path, each in self.arrays.items())
+        return {path: values.identity for path, values in found if values and values.size}
+
+    @property
+    def distinct_paths(self) -> list[str]:
+        """Those of its arrays, with only the first of any that are tied."""
+        first = {key: path for path, key in reversed(self._memories.items())}
+        return [path for path, key in self._memories.items() if first[key] == path]
+
     def left_out_of_checkpoints(self, paired: Collection[str]) -> dict[str, str]:
         """Those of the other paths that a checkpoint need not hold, each with the reason."""
-        memories: dict[str, Hashable] = {
-            path: each.values.identity
-            for path, each in self.arrays.items()
-            if each.values and each.values.size
-        }
+        memories = self._memories
         owners = {memories[path]: path for path in paired if path in memories}
         reasons = {p: f"tied to {owners[key]}" for p, key in memories.items() if key in owners}
         reasons |= dict.fromkeys(self.not_persistent, "a non-persistent buffer")
