@@ -1,4 +1,4 @@
-"""The counters of each device in use. ScanResult them starts no device and allocates nothing."""
+"""The counters of each device in use. Reading them starts no device and allocates nothing."""
 
 from __future__ import annotations
 
@@ -37,6 +37,8 @@ class DeviceMemory:
     backend: str | None = None
     # The allocator's statistics that are known, under torch's names.
     counters: Mapping[str, int] = field(default_factory=dict, repr=False)
+    # What the bytes are for: now, or at a trace's OOM or peak.
+    categories: dict[str, int] = field(default_factory=dict, repr=False)
 
 
 def device_name(device: Any) -> str:

@@ -2,6 +2,13 @@
 
 from __future__ import annotations
 
+import bisect
+from collections.abc import Iterable
+from nbtensor.memory import attribution, references
+from nbtensor.memory.extents import true_extents
+from nbtensor.memory.strays import GARBAGE, find_strays
+from nbtensor.sources.storages import MAPPED
+from collections import deque
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -26,6 +33,7 @@ class Piece(NamedTuple):
     path: tuple[str, ...]
     label: str
     category: str | None
+    has_graph: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,10 @@ class Holder:
     # Whether it is the notebook's own, and can be released.
     hidden: bool = False
     pieces: tuple[Piece, ...] = field(default=(), repr=False)
+    # Whether it may hold more: the budget ran out, or part of a graph can't be seen.
+    is_lower_bound: bool = False
+    # The addresses of the parameters that it reaches, whoever they are counted under.
+    reaches: frozenset[int] = field(default=frozenset(), repr=False)
 
 
 @dataclass(frozen=True)
@@ -53,71 +65,143 @@ class Census:
     unfinished: tuple[str, ...] = ()
     # By device: what only hidden holders reach.
     only_hidden: dict[str, int] = field(default_factory=dict)
+    # Libraries and other code that hold what no variable does.
+    outsiders: tuple[Holder, ...] = ()
+    # Holders of mapped files, which are on no device.
+    mapped: tuple[Holder, ...] = ()
+
+    @property
+    def everyone(self) -> tuple[Holder, ...]:
+        return (*self.holders, *self.outsiders)
+
+    def categories(self, device: str, total: int | None) -> dict[str, int]:
+        """Whatever else ``total`` has counts as other."""
+        sizes = dict.fromkeys(attribution.CATEGORIES, 0)
+        for holder in self.holders if device == "cpu" else self.everyone:
+            for piece in holder.pieces if holder.device == device else ():
+                sizes[attribution.CATEGORIES[category_of(piece)]] += piece.allocation.nbytes
+        sizes["other"] += max(0, (total or 0) - sum(sizes.values()))
+        return sizes
 
 
-class _Reach(NamedTuple):
+_CATEGORIES = {
+    PARAMETERS: attribution.PARAMETERS,
+    references.GRADIENTS: attribution.GRADIENTS,
+    references.STATE: attribution.OPTIMIZER,
+    GRAPH: attribution.ACTIVATIONS,
+}
+
+
+def category_of(piece: Piece) -> int:
+    otherwise = attribution.ACTIVATIONS if piece.has_graph else attribution.OTHER
+    return _CATEGORIES.get(piece.category or "", otherwise)
+
+
+@dataclass
+class _Reach:
     name: str
-    hidden: bool
     kind: str
-    is_optimizer: bool
     pieces: list[Piece]
+    is_lower_bound: bool
+    hidden: bool = False
+    is_optimizer: bool = False
+    is_outsider: bool = False
 
-    def claim(self, piece: Piece) -> tuple[bool, int]:
+    def claim(self, piece: Piece, whole: Allocation) -> tuple[bool, bool, int]:
         """Lower is stronger: a model owns its parameters before an optimizer or a graph does."""
-        borrowed = self.is_optimizer and piece.path[:1] == (".param_groups",)
-        return self.hidden, 2 if piece.category == GRAPH else int(borrowed)
+        borrowed = self.is_optimizer and piece.category in (PARAMETERS, references.GRADIENTS)
+        is_part = piece.allocation.nbytes < whole.nbytes
+        return self.hidden, is_part, 2 if piece.category == GRAPH else int(borrowed)
 
 
-def take_census(shell: Any) -> Census:
-    with collector_paused():
-        return _take_census(shell)
+class _Search:
+    def __init__(self, shell: Any) -> None:
+        self._namespace, self._budget = notebook.namespace_of(shell), BUDGET_STEPS
+        self.reaches: list[_Reach] = []
+        self.unfinished: list[str] = []
+        self.known: set[Allocation] = set()
 
-
-def _take_census(shell: Any) -> Census:
-    reaches, unfinished = [], []
-    budget, namespace = BUDGET_STEPS, notebook.namespace_of(shell)
-    for name, value, hidden in notebook.roots(shell):
+    def add(self, root: notebook.Root, *, only_new: bool = False, is_outsider: bool = False) -> None:
+        name, value, hidden = root
         # One huge variable may take half of what is left, so the later ones still get a look.
-        walk = Walk(value, namespace, max(budget // 2, _FEWEST_STEPS))
-        if pieces := list(map(_piece, walk)):
+        walk = Walk(value, self._namespace, max(self._budget // 2, _FEWEST_STEPS))
+        pieces = [_piece(each) for each in walk if not (only_new and each.allocation in self.known)]
+        self._budget -= walk.steps
+        self.unfinished += [] if walk.finished else [name]
+        if pieces:
+            self.known.update(piece.allocation for piece in pieces)
             kind = "frames' locals" if name == notebook.TRACEBACK else type_name(value)
-            reaches.append(
-                _Reach(name, hidden, kind, is_a(value, "torch.optim", "Optimizer"), pieces)
-            )
-        budget -= walk.steps
-        if not walk.finished:
-            unfinished.append(name)
+            is_short, is_optimizer = walk.is_partly_hidden or not walk.finished, is_a(value, "torch.optim", "Optimizer")
+            self.reaches.append(_Reach(name, kind, pieces, is_short, hidden, is_optimizer, is_outsider))
 
-    claims: dict[tuple[str, int], list[tuple[tuple[bool, int], int]]] = defaultdict(list)
+    def add_strays(self) -> None:
+        extents = sorted(set(true_extents(self.known).values()))
+
+        def is_known(each: Allocation) -> bool:
+            at = bisect.bisect_right(extents, each._replace(nbytes=2**62)) - 1
+            device, start, size = extents[at] if at >= 0 else ("", 0, 0)
+            return each in self.known or (device == each.device and each.address < start + size)
+
+        for name, tensors in find_strays(is_known).items():
+            count = len(self.reaches)
+            self.add(notebook.Root(name, deque(tensors), name == GARBAGE), only_new=True, is_outsider=name != GARBAGE)
+            for reach in self.reaches[count:]:
+                reach.kind = "waits for gc.collect()" if name == GARBAGE else "outside the notebook"
+
+
+def take_census(shell: Any, *, with_callers: bool = False, with_strays: bool = True) -> Census:
+    """``with_callers`` adds the variables of running functions, as for a script."""
+    with collector_paused():
+        search = _Search(shell)
+        for root in notebook.roots(shell):
+            search.add(root)
+        for root in notebook.callers_variables() if with_callers or shell is None else ():
+            search.add(root)
+        # Otherwise the strays would be those that the budget did not reach.
+        if with_strays and not search.unfinished:
+            search.add_strays()
+        return _divide(search.reaches, tuple(search.unfinished))
+
+
+def _divide(reaches: list[_Reach], unfinished: tuple[str, ...]) -> Census:
+    extents = true_extents(piece.allocation for reach in reaches for piece in reach.pieces)
+    claims: dict[Allocation, list[tuple[tuple[bool, bool, int], int]]] = defaultdict(list)
     for number, reach in enumerate(reaches):
+        whole: dict[Allocation, Piece] = {}
         for piece in reach.pieces:
-            claims[piece.allocation[:2]].append((reach.claim(piece), number))
+            if (extent := extents[piece.allocation]) not in whole:
+                claims[extent].append((reach.claim(piece, extent), number))
+                whole[extent] = piece._replace(allocation=extent)
+        reach.pieces = list(whole.values())
     owners = {key: min(claimants)[1] for key, claimants in claims.items()}
 
-    holders, only_hidden = [], Counter[str]()
+    found: dict[str, list[Holder]] = {"holders": [], "outsiders": [], "mapped": []}
+    only_hidden = Counter[str]()
     for number, reach in enumerate(reaches):
         for device in dict.fromkeys(piece.allocation.device for piece in reach.pieces):
             here = [piece for piece in reach.pieces if piece.allocation.device == device]
-            own = tuple(piece for piece in here if owners[piece.allocation[:2]] == number)
-            alone = [piece for piece in here if len(claims[piece.allocation[:2]]) == 1]
-            others = {n: None for piece in own or here for _, n in claims[piece.allocation[:2]][:9]}
+            own = tuple(piece for piece in here if owners[piece.allocation] == number)
+            alone = [piece for piece in here if len(claims[piece.allocation]) == 1]
+            others = {n: None for piece in own or here for _, n in claims[piece.allocation][:9]}
             shares = tuple(reaches[other].name for other in others if other != number)
             only_hidden[device] += _total(own) if reach.hidden else 0
             # Displaying a variable puts it in the output cache too; its own row says so.
             if own or not reach.hidden:
                 words = _describe(reach, own or tuple(here))
-                sizes = (_total(own), device, _total(tuple(alone)))
-                holders.append(Holder(reach.name, *sizes, words, shares, reach.hidden, own))
-    holders.sort(key=lambda holder: -holder.bytes)
-    return Census(tuple(holders), tuple(unfinished), dict(only_hidden))
+                weights = frozenset(p.allocation.address for p in here if p.category == PARAMETERS)
+                holder = Holder(reach.name, _total(own), device, _total(alone), words, shares, reach.hidden, own, reach.is_lower_bound, weights)
+                found["mapped" if device == MAPPED else "outsiders" if reach.is_outsider else "holders"].append(holder)
+    holders, outsiders, mapped = (tuple(sorted(each, key=lambda h: -h.bytes)) for each in found.values())
+    return Census(holders, unfinished, dict(only_hidden), outsiders, mapped)
 
 
 def find_array(shell: Any, holder: str, allocation: Allocation) -> Any:
     """The array that a piece was found through, if it is still there. A census keeps none."""
+    device, start, size = allocation
     for name, value, _ in notebook.roots(shell):
         if name == holder:
             for found in Walk(value, notebook.namespace_of(shell), math.inf):
-                if found.allocation == allocation:
+                if found.allocation.device == device and 0 <= found.allocation.address - start < size:
                     return found.array
     return None
 
@@ -126,10 +210,10 @@ def _piece(found: Found) -> Piece:
     label, logical = found.holding.label, found.holding.logical_bytes
     if logical is not None and logical < found.allocation.nbytes:
         label += f", a {format_bytes(logical)} view of a larger storage"
-    return Piece(found.allocation, found.path, label, found.category)
+    return Piece(found.allocation, found.path, label, found.category, found.holding.node is not None)
 
 
-def _total(pieces: tuple[Piece, ...]) -> int:
+def _total(pieces: Iterable[Piece]) -> int:
     return sum(piece.allocation.nbytes for piece in pieces)
 
 
@@ -147,10 +231,11 @@ def describe_pieces(pieces: tuple[Piece, ...]) -> str:
 
 def _describe(reach: _Reach, pieces: tuple[Piece, ...]) -> str:
     rest = tuple(piece for piece in pieces if piece.path)
-    if itself := [piece for piece in reach.pieces if not piece.path]:
+    is_many = reach.is_outsider or reach.name in (GARBAGE, notebook.TRACEBACK)
+    if itself := [piece for piece in reach.pieces if not (piece.path or is_many)]:
         return itself[0].label + (f" and its {describe_pieces(rest)}" if rest else "")
     if reach.name == notebook.TRACEBACK:
         largest = max(pieces, key=lambda piece: piece.allocation.nbytes)
         more = f" and {len(pieces) - 1:,} more" if pieces[1:] else ""
-        return "".join(largest.path).strip() + more
+        return ("".join(largest.path).strip() or largest.label) + more
     return f"{reach.kind}: {describe_pieces(pieces)}"

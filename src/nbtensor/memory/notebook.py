@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections import deque
+from types import FrameType
+from nbtensor.tracing.locals import locals_of
+from nbtensor.tracing.users_code import is_users_file
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 TRACEBACK = "last traceback"
@@ -31,9 +35,24 @@ def roots(shell: Any) -> Iterator[Root]:
     for name, value in _results(shell) if shell else ():
         results.setdefault(id(value), Root(name, value, hidden=True))
     yield from results.values()
-    if tracebacks := [each for error in _errors(shell) if (each := error.__traceback__)]:
-        # A set adds no step to the paths.
-        yield Root(TRACEBACK, frozenset(tracebacks), hidden=True)
+    if errors := last_errors(shell):
+        # An AttributeError keeps the object that lacked the attribute.
+        held = [each for e in errors for each in (e.__traceback__, _subject(e)) if each is not None]
+        # A deque adds no step to the paths.
+        yield Root(TRACEBACK, deque(held), hidden=True)
+
+
+def _subject(error: BaseException) -> Any:
+    return vars(AttributeError)["obj"].__get__(error) if isinstance(error, AttributeError) else None
+
+
+def callers_variables() -> Iterator[Root]:
+    """Those of the user's functions that are running, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if is_users_file(frame.f_code.co_filename):
+            yield from (Root(name, value) for name, value in locals_of(frame).items())
+        frame = frame.f_back
 
 
 def _is_automatic(shell: Any, name: str, value: Any) -> bool:
@@ -46,9 +65,13 @@ def _results(shell: Any) -> Iterator[tuple[str, Any]]:
         yield f"Out[{number}]", value
     for name in _UNDERSCORES:
         yield f"last result {name}", getattr(shell.displayhook, name, None)
+    # These stay when the output cache is reset.
+    for name, value in list(shell.user_ns_hidden.items()):
+        if name in _UNDERSCORES or (name[:1] == "_" and name[1:].isdecimal()):
+            yield f"old result {name}", value
 
 
-def _errors(shell: Any) -> list[BaseException]:
+def last_errors(shell: Any) -> list[BaseException]:
     """The last exception, and those that led to it."""
     last = getattr(getattr(shell, "last_execution_result", None), "error_in_exec", None)
     waiting = [last, getattr(sys, "last_value", None), getattr(sys, "last_exc", None)]
@@ -61,12 +84,13 @@ def _errors(shell: Any) -> list[BaseException]:
     return list(errors.values())
 
 
-def release(shell: Any, name: str) -> None:
-    """Drop every reference that the notebook keeps as the hidden holder ``name``."""
-    if name == TRACEBACK:
-        _release_traceback(shell)
-    elif shell is not None:
-        _release_result(shell, name)
+def release(shell: Any, names: Iterable[str]) -> None:
+    """Drop every reference that the notebook keeps as these hidden holders, and collect garbage."""
+    for name in names:
+        if name == TRACEBACK:
+            _release_traceback(shell)
+        elif shell is not None:
+            _release_result(shell, name)
     gc.collect()
 
 
@@ -96,9 +120,11 @@ def _release_result(shell: Any, name: str) -> None:
 def _release_traceback(shell: Any) -> None:
     printer = getattr(shell, "InteractiveTB", None)
     heads = [getattr(sys, "last_traceback", None), getattr(printer, "tb", None)]
-    for error in _errors(shell):
+    for error in last_errors(shell):
         heads.append(error.__traceback__)
         error.__traceback__ = None
+        if isinstance(error, AttributeError):
+            error.obj = None
     # Others may keep a traceback's head, but no frame of the user's is reached without the rest.
     for head in filter(None, heads):
         head.tb_next = None

@@ -3,6 +3,7 @@ every step goes through the descriptors of built-in types or through the garbage
 
 from __future__ import annotations
 
+import sys
 import contextlib
 import gc
 import types
@@ -20,7 +21,7 @@ STATE, GRAPH = "optimizer state", "autograd graph"
 # Types go by id, since hashing or comparing one would run its metaclass.
 _ATOMS = frozenset(map(id, (int, float, str, bool, bytes, complex, type(None))))
 # Everything is reachable through these, and nobody thinks of them as holding it.
-_BARRIERS = (type, types.ModuleType, types.BuiltinFunctionType, types.CodeType)
+_BARRIERS = (types.ModuleType, types.BuiltinFunctionType, types.CodeType)
 _INFRASTRUCTURE = {
     "IPython",
     "ipykernel",
@@ -48,10 +49,22 @@ def type_name(x: Any) -> str:
 
 
 def is_barrier(x: Any) -> bool:
+    if issubclass(type(x), type):
+        # A class of the user's own may hold tensors, as attributes or in a method's cache.
+        return str(_class_attribute(x, "__module__")) != "__main__"
     module = str(_class_attribute(type(x), "__module__"))
     # A report has millions of objects, and none of the user's tensors.
     report = module.startswith(("nbtensor.memory", "nbtensor.views.memory"))
     return report or issubclass(type(x), _BARRIERS) or module.partition(".")[0] in _INFRASTRUCTURE
+
+
+def hides_tensors(node: Any, descriptors: dict[str, Any]) -> bool:
+    """Whether an autograd node may have saved tensors that Python can't see."""
+    if "next_functions" not in descriptors:
+        return False
+    # An in-place operator on a view has its node inside this one. Old torch shows no saved tensor.
+    can_see = hasattr(sys.modules["torch"]._C._autograd.SavedTensor, "data")
+    return type_name(node) == "CopySlices" or not can_see
 
 
 def descriptors_of(kind: type) -> dict[str, Any]:
@@ -84,6 +97,8 @@ def references(x: Any, descriptors: dict[str, Any]) -> Iterator[Reference]:
     kind = type(x)
     if kind is types.FunctionType:
         yield from (("", each, None) for each in (x.__closure__, x.__defaults__))
+    elif issubclass(kind, type):
+        yield from ((f".{k}", v, None) for k, v in list(_class_attribute(x, "__dict__").items()))
     elif kind is types.TracebackType:
         yield from _frames(x)
     elif kind is not types.FrameType:
@@ -94,7 +109,7 @@ def references(x: Any, descriptors: dict[str, Any]) -> Iterator[Reference]:
         else:
             yield from _named(x, attributes)
         if not (kind is list or kind is tuple or kind is dict):
-            yield from (("", each, None) for each in gc.get_referents(x))
+            yield from (("", each, None) for each in gc.get_referents(x) if each is not kind)
 
 
 def _contents(x: Any) -> Iterator[Reference]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from nbtensor.core.axes import ceil_div
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,8 @@ from nbtensor.memory.stacks import Stacks
 
 ROUNDING = 512
 SMALL_REQUEST, _SMALL_SEGMENT = 2**20, 2**21
+# Also the page of an expandable segment in the large pool.
+_SHARED_SEGMENT = 20 * 2**20
 
 
 class Block(NamedTuple):
@@ -48,12 +51,28 @@ class Segment:
     def end(self) -> int:
         return self.address + self.size
 
+    def _free_ranges(self) -> Iterator[tuple[int, int]]:
+        starts = (0, *(block.address + block.size - self.address for block in self.blocks))
+        stops = (*(block.address - self.address for block in self.blocks), self.size)
+        return zip(starts, stops, strict=True)
+
     def gaps(self) -> Iterator[int]:
-        start = self.address
-        for block in self.blocks:
-            yield max(0, block.address - start)
-            start = block.address + block.size
-        yield max(0, self.end - start)
+        return (max(0, stop - start) for start, stop in self._free_ranges())
+
+    @property
+    def stranded(self) -> int:
+        """Free bytes that can't go back to the driver. An expandable segment returns whole pages."""
+        page = _SMALL_SEGMENT if self.small else _SHARED_SEGMENT
+        pages = sum(max(0, stop // page - ceil_div(start, page)) for start, stop in self._free_ranges())
+        return sum(self.gaps()) - page * pages * self.expandable if self.blocks else 0
+
+
+def segment_size(request: int) -> int:
+    """What the allocator asks the driver for, when no cached block fits."""
+    if request <= SMALL_REQUEST:
+        return _SMALL_SEGMENT
+    is_shared = request < _SHARED_SEGMENT // 2
+    return _SHARED_SEGMENT if is_shared else ceil_div(request, _SMALL_SEGMENT) * _SMALL_SEGMENT
 
 
 class Fragmentation(NamedTuple):
@@ -68,7 +87,7 @@ def fragmentation(segments: Sequence[Segment]) -> Fragmentation:
     return Fragmentation(
         sum(segment.size for segment in segments),
         sum(sum(segment.gaps()) for segment in segments),
-        sum(sum(segment.gaps()) for segment in segments if segment.blocks),
+        sum(segment.stranded for segment in segments),
         max((max(segment.gaps()) for segment in segments), default=0),
     )
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from nbtensor.memory.inference import inferred
+from nbtensor.memory.composition import by_category
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nbtensor.core.errors import NbtensorError
@@ -14,6 +16,8 @@ from nbtensor.memory.trace import Event, Trace, replay
 
 # The version of what nbtensor adds under the key "nbtensor".
 FORMAT_VERSION = 1
+# Of events, blocks and annotations together. A pickle can repeat one list for a few bytes.
+MOST_ENTRIES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Recorded:
     segments: list[Event]
     events: list[Event]
     annotations: list[Event]
+    facts: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class Snapshot:
         own = raw.get("nbtensor", {"version": FORMAT_VERSION})
         if own["version"] > FORMAT_VERSION:
             raise NbtensorError(f"it has format version {own['version']}; update nbtensor")
+        _check_size(raw)
         devices: dict[int, Recorded] = defaultdict(lambda: Recorded([], [], []))
         for segment in raw["segments"]:
             devices[segment.get("device", 0)].segments.append(segment)
@@ -51,6 +57,8 @@ class Snapshot:
         names = dict(enumerate(own.get("devices", ())))
         for index in names:
             devices.setdefault(index, Recorded([], [], []))
+        for index, facts in zip(names, own.get("facts", ()), strict=False):
+            devices[index].facts.update({_text(key): int(n) for key, n in facts.items()})
         for annotation in raw.get("external_annotations") or ():
             if annotation.get("device", 0) in devices:
                 devices[annotation.get("device", 0)].annotations.append(annotation)
@@ -69,21 +77,26 @@ class Snapshot:
                 "version": FORMAT_VERSION,
                 "devices": list(self.devices),
                 "notes": list(self.notes),
+                "facts": [part.facts for _, part in parts],
             },
         }
 
     def traces(self) -> dict[str, Trace]:
         with collector_paused():
-            return {
-                name: replay(
-                    name,
-                    part.events,
-                    part.segments,
-                    part.annotations,
-                    has_segments=not name.endswith("cpu"),
-                )
-                for name, part in self.devices.items()
-            }
+            return {name: _trace(name, part) for name, part in self.devices.items()}
+
+
+def _trace(name: str, part: Recorded) -> Trace:
+    trace = replay(name, part.events, part.segments, part.annotations, has_segments="cuda" in name)
+    is_labelled = len(trace.attribution.labels) > 1
+    return replace(trace, facts=part.facts, attribution=trace.attribution if is_labelled else inferred(trace))
+
+
+def _check_size(raw: dict[str, Any]) -> None:
+    lists = [*(raw.get("device_traces") or ()), raw.get("external_annotations"), raw["segments"]]
+    lists += [segment["blocks"] for segment in raw["segments"]]
+    if (count := sum(len(each or ()) for each in lists)) > MOST_ENTRIES:
+        raise NbtensorError(f"it has {count:,} events and blocks, past the limit of {MOST_ENTRIES:,}")
 
 
 def _text(value: Any) -> str:
@@ -97,7 +110,7 @@ def totals(trace: Trace) -> DeviceMemory:
     blocks = (block for segment in trace.segments for block in segment.blocks)
     allocated = sum(block.size for block in blocks if block.allocated)
     reserved, _, stranded, _ = fragmentation(trace.segments)
-    peak = int(trace.live.max())
+    peak, categories = int(trace.live.max()), by_category(trace, trace.focus[0])
     if not trace.has_segments:
-        return DeviceMemory(allocated, peak_requested=peak)
-    return DeviceMemory(allocated, reserved, peak_requested=peak, fragmented=stranded)
+        return DeviceMemory(int(trace.live[-1]), peak_requested=peak, categories=categories)
+    return DeviceMemory(allocated, reserved, peak_requested=peak, fragmented=stranded, categories=categories)

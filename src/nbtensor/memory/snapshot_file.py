@@ -78,11 +78,16 @@ def _contents(file: Path) -> bytes:
 
 
 def _unpickle(contents: bytes) -> Any:
+    # Each of these bytes may make a list, a dict or a set. A real snapshot has under one in twenty.
+    if sum(map(contents.count, (b"]", b"}", b"\x8f", b"\x85"))) > 2**20 + len(contents) // 8:
+        raise NbtensorError("it holds little but empty containers, which would fill the memory")
     try:
         with collector_paused():
             return _PlainUnpickler(io.BytesIO(contents)).load()
     except NbtensorError:
         raise
+    except MemoryError as error:
+        raise NbtensorError("there is not enough memory to unpickle it") from error
     except Exception as error:
         # Damaged opcodes raise nearly anything.
         if contents.startswith(b"\x80"):

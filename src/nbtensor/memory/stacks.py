@@ -12,6 +12,8 @@ _PYTHON = re.compile(r"\.pyx?$|^<.+>$")
 _NOTEBOOK = re.compile(r"ipykernel_\d+[\\/]\d+\.py$|^<ipython-input")
 _BACKWARD = re.compile(r"(\w+Backward\d*|AccumulateGrad)(::apply|$)")
 _MOST_FRAMES = 24
+# Begins the name of a made-up frame, above the forward frames of a backward allocation.
+DERIVATIVE = "derivative of "
 
 
 class Frame(NamedTuple):
@@ -39,6 +41,9 @@ class Frame(NamedTuple):
         )
         function = "" if self.name == "<module>" else f" {self.name}"
         return clip(f"{self.cell or file}:{self.line}{function}", 90)
+
+    def to_plain(self) -> dict[str, Any]:
+        return {key: value for key, value in self._asdict().items() if value or key in self._fields[:3]}
 
 
 Stack = tuple[Frame, ...]
@@ -101,13 +106,20 @@ class Site(NamedTuple):
 BEFORE_THE_TRACE = Site("allocated before the trace")
 
 
-def site_of(stack: Stack) -> Site:
+def is_backward(stack: Stack) -> bool:
+    return any(_BACKWARD.search(frame.name) or "autograd::Engine" in frame.name for frame in stack)
+
+
+def calling_frame(stack: Stack) -> Frame | None:
     frames = [frame for frame in stack if frame.is_users] or [f for f in stack if f.is_python]
-    if frames:
-        return Site(frames[0].place, clip(frames[0].source, 100), frames[0].filename)
-    if any(_BACKWARD.search(frame.name) or "autograd::Engine" in frame.name for frame in stack):
-        return Site("backward pass")
-    return Site("no Python frames")
+    return frames[0] if frames else None
+
+
+def site_of(stack: Stack) -> Site:
+    if frame := calling_frame(stack):
+        phase = "backward of " if stack[0].name.startswith(DERIVATIVE) else ""
+        return Site(phase + frame.place, clip(frame.source, 100), frame.filename)
+    return Site("backward pass" if is_backward(stack) else "no Python frames")
 
 
 def readable(stack: Stack) -> list[Frame]:
@@ -118,6 +130,6 @@ def readable(stack: Stack) -> list[Frame]:
     others = [
         frame
         for frame in stack
-        if frame.is_python or frame.name.startswith("aten::") or _BACKWARD.search(frame.name)
+        if frame.is_python or frame.name.startswith(("aten::", DERIVATIVE)) or _BACKWARD.search(frame.name)
     ]
     return list(dict.fromkeys(users[: _MOST_FRAMES // 2] + others))[:_MOST_FRAMES]

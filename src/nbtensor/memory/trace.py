@@ -5,6 +5,7 @@ Moment m is the state after m events. Events carry requested bytes, so that is w
 
 from __future__ import annotations
 
+from nbtensor.memory.attribution import PHASE_MARK, Attribution, Span
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -29,14 +30,8 @@ class Oom:
     device: str = ""
     moment: int = 0
     stream: int = 0
-
-
-class Span(NamedTuple):
-    """An annotation: a range of ``record_function``."""
-
-    name: str
-    start: int
-    stop: int
+    # "exhausted", "fragmented", "oversized", "limited" or "crowded"; None if that is unknown.
+    cause: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +53,20 @@ class Trace:
     times: Array | None
     # A CPU has none, so those of its recording are made up.
     has_segments: bool
+    attribution: Attribution
+    # Known to a recording: "capacity" and "room" in bytes, and "batch".
+    facts: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def has_history(self) -> bool:
+        return self.events > 1 or not self.has_segments
+
+    @property
+    def focus(self) -> tuple[int, str]:
+        """The moment that matters most, and its name."""
+        if self.ooms:
+            return self.ooms[-1].moment, "the OOM"
+        return (self.peak_moment, "the peak") if self.has_history else (self.events, "the end")
 
     @cached_property
     def live(self) -> Array:
@@ -86,7 +95,7 @@ class Trace:
     def _sites(self) -> tuple[list[Site], Array]:
         numbers = {BEFORE_THE_TRACE: 0}
         of_stack = np.array([numbers.setdefault(site_of(s), len(numbers)) for s in self.stacks])
-        unknown = (self.birth == 0) & (self.stack == 0) & (self.events > 1)
+        unknown = (self.birth == 0) & (self.stack == 0) & self.has_history
         return list(numbers), np.where(unknown, 0, of_stack[self.stack])
 
     @property
@@ -108,7 +117,7 @@ class Trace:
 
     @property
     def nbytes(self) -> int:
-        return 48 * len(self.size) + 16 * self.events + 100 * sum(map(len, self.stacks))
+        return 72 * len(self.size) + 16 * self.events + 100 * sum(map(len, self.stacks))
 
 
 def replay(
@@ -127,6 +136,7 @@ def replay(
     # Rows of birth, size, address and stack; and the row that is live at each address.
     rows: list[tuple[int, int, int, int]] = []
     deaths: list[int] = []
+    entries: list[Event] = []
     live: dict[int, int] = {}
     changes, ooms = [], []
     for moment, (action, event) in enumerate(zip(actions, events, strict=True), 1):
@@ -137,12 +147,14 @@ def replay(
             live[address] = len(rows)
             rows.append((moment, event["size"], address, stacks.number(event.get("frames"))))
             deaths.append(end)
+            entries.append(event)
         elif action == frees:
             if (row := live.pop(event["addr"], None)) is not None:
                 deaths[row] = moment
             else:
                 rows.append((0, event["size"], event["addr"], 0))
                 deaths.append(moment)
+                entries.append(event)
         elif action in _SEGMENT_ACTIONS:
             size = _SEGMENT_ACTIONS[action] * int(event["size"])
             growing, stream = action.endswith("map"), int(event.get("stream", 0))
@@ -151,17 +163,20 @@ def replay(
             stack, free = stacks.all[stacks.number(event.get("frames"))], event.get("device_free")
             free, stream = None if free is None else int(free), int(event.get("stream", 0))
             ooms.append(Oom(int(event["size"]), free, stack, device, moment, stream))
+    blocks = {each.get("address"): each for raw in raw_segments for each in raw["blocks"]}
     for segment in segments:
         for block in segment.blocks:
             in_use = block.allocated or (block.waiting and not skipped)
             if in_use and block.address not in live:
                 rows.append((0, block.requested, block.address, block.stack))
                 deaths.append(end)
+                entries.append(blocks.get(block.address, {}))
 
     birth, sizes, addresses, stack_numbers = np.array(rows, np.int64).reshape(-1, 4).T.copy()
     if sizes.size and sizes.min() < 0:
         raise ValueError("a size is negative")
     times = _times(events)
+    spans, phases = split_phases([] if times is None else _spans(annotations, times))
     return Trace(
         len(events),
         birth,
@@ -173,10 +188,18 @@ def replay(
         segments,
         changes,
         ooms,
-        [] if times is None else _spans(annotations, times),
+        spans,
         times,
         has_segments,
+        Attribution.from_plain(entries, phases),
     )
+
+
+def split_phases(spans: list[Span]) -> tuple[list[Span], list[Span]]:
+    """The user's annotations, and the phases that a recording marked."""
+    marks = [each for each in spans if each.name.startswith(PHASE_MARK)]
+    phases = [each._replace(name=each.name.removeprefix(PHASE_MARK)) for each in marks]
+    return [each for each in spans if not each.name.startswith(PHASE_MARK)], phases
 
 
 def _times(events: list[Event]) -> Array | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,6 +10,9 @@ from typing import Any, NamedTuple
 from nbtensor.memory.references import (
     GRADIENTS,
     GRAPH,
+    PARAMETERS,
+    Reference,
+    hides_tensors,
     descriptors_of,
     is_atom,
     is_barrier,
@@ -17,6 +21,8 @@ from nbtensor.memory.references import (
 from nbtensor.sources.storages import Allocation, Holding, holding
 
 _LONGEST_PATH = 40
+# An object, the path to it, and its category.
+_Step = tuple[Any, tuple[str, ...], str | None]
 
 
 class Found(NamedTuple):
@@ -35,47 +41,61 @@ class Walk:
         self._most_steps = most_steps
         # Objects are kept so that the id of a temporary is not reused.
         self._seen = {id(namespace): namespace}
-        self._waiting: deque[tuple[Any, tuple[str, ...], str | None]] = deque([(root, (), None)])
-        self._in_graph: deque[tuple[Any, tuple[str, ...], str | None]] = deque()
+        self._descriptors: dict[int, dict[str, Any]] = {}
+        self._waiting: deque[Iterator[_Step]] = deque([iter([(root, (), None)])])
+        self._in_graph: deque[_Step] = deque()
         self.steps = 0
         self.finished = True
+        # Whether a graph may hold more than was found.
+        self.is_partly_hidden = False
 
     def __iter__(self) -> Iterator[Found]:
-        known: set[tuple[str, int]] = set()
-        descriptors: dict[int, dict[str, Any]] = {}
-        while self._waiting or self._in_graph:
-            x, path, category = (self._waiting or self._in_graph).popleft()
-            if is_atom(x) or id(x) in self._seen or is_barrier(x):
+        known: set[Allocation] = set()
+        while step := self._next():
+            x, path, category = step
+            if id(x) in self._seen or is_barrier(x):
                 continue
             self._seen[id(x)] = x
-            if held := holding(x):
-                for allocation in held.allocations:
-                    if allocation[:2] not in known:
-                        known.add(allocation[:2])
-                        yield Found(allocation, path, category, held, x)
-                self._add(held.gradient, path, ".grad", GRADIENTS if category != GRAPH else GRAPH)
-                self._add(held.node, path, ".grad_fn", GRAPH)
-                for each in held.references:
-                    self._add(each, path, "", category)
-            if id(type(x)) not in descriptors:
-                descriptors[id(type(x))] = descriptors_of(type(x))
-            for step, value, own in references(x, descriptors[id(type(x))]):
-                # The collector knows a tensor's node too, but has no name for it.
-                if held is None or value is not held.node:
-                    self._add(value, path, step, category if category == GRAPH else own or category)
-                if self._spend_step():
-                    return
-            if self._spend_step():
-                return
+            held = holding(x)
+            for allocation in held.allocations if held else ():
+                if held and allocation not in known:
+                    known.add(allocation)
+                    is_weight = held.is_parameter and category != GRAPH
+                    yield Found(allocation, path, PARAMETERS if is_weight else category, held, x)
+            # The pairs in a long list are opened as they come, so a short budget finds some.
+            add = self._waiting.appendleft if type(x) is tuple else self._waiting.append
+            add(self._steps_from(x, held, path, category))
 
-    def _spend_step(self) -> bool:
-        self.steps += 1
-        self.finished = self.steps <= self._most_steps
-        return not self.finished
+    def _next(self) -> _Step | None:
+        while self._waiting or self._in_graph:
+            self.steps += 1
+            if self.steps > self._most_steps:
+                self.finished = False
+                return None
+            if not self._waiting:
+                return self._in_graph.popleft()
+            if (step := next(self._waiting[0], None)) is None:
+                self._waiting.popleft()
+            elif step[2] == GRAPH:
+                self._in_graph.append(step)
+            else:
+                return step
+        return None
 
-    def _add(self, x: Any, path: tuple[str, ...], step: str, category: str | None) -> None:
-        if not is_atom(x):
-            # A graph is one place, however many nodes it has.
-            ended = len(path) >= _LONGEST_PATH or path[-1:] == (".grad_fn",)
-            longer = (*path, step) if step and not ended else path
-            (self._in_graph if category == GRAPH else self._waiting).append((x, longer, category))
+    def _steps_from(self, x: Any, held: Holding | None, path: tuple[str, ...], category: str | None) -> Iterator[_Step]:
+        if id(type(x)) not in self._descriptors:
+            self._descriptors[id(type(x))] = descriptors_of(type(x))
+        descriptors = self._descriptors[id(type(x))]
+        self.is_partly_hidden |= hides_tensors(x, descriptors)
+        own: list[Reference] = []
+        if held:
+            own += [(".grad", held.gradient, GRADIENTS), (".grad_fn", held.node, GRAPH)]
+            own += [("", each, None) for each in held.references]
+        # The collector knows a tensor's node too, but has no name for it.
+        others = (each for each in references(x, descriptors) if not (held and each[1] is held.node))
+        # A graph is one place, however many nodes it has.
+        is_ended = len(path) >= _LONGEST_PATH or path[-1:] == (".grad_fn",)
+        for step, value, kind in itertools.chain(own, others):
+            if not is_atom(value):
+                longer = (*path, step) if step and not is_ended else path
+                yield value, longer, category if category == GRAPH else kind or category

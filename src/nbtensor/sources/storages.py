@@ -9,6 +9,10 @@ from typing import Any, NamedTuple
 from nbtensor.sources import is_a
 
 
+# In place of a device: a mapped file is not the process's to free.
+MAPPED = "mapped"
+
+
 class Allocation(NamedTuple):
     device: str
     address: int
@@ -27,6 +31,7 @@ class Holding(NamedTuple):
     gradient: Any = None
     # The autograd node that made it.
     node: Any = None
+    is_parameter: bool = False
 
 
 def holding(x: Any) -> Holding | None:
@@ -37,7 +42,19 @@ def holding(x: Any) -> Holding | None:
         return Holding(list(_allocation(x)), [], "storage", None)
     if is_a(x, "numpy", "ndarray"):
         return _array_holding(x)
+    if is_a(x, "torch.ao.nn.quantized.modules.linear", "Linear"):
+        return _packed_holding(vars(x))
     return None
+
+
+def _packed_holding(layer: dict[str, Any]) -> Holding:
+    """Its weight lies in a native object, and unpacking that would copy it."""
+    packed, shape = layer["_modules"]["_packed_params"], [layer["out_features"], layer["in_features"]]
+    dtype = str(vars(packed)["dtype"]).removeprefix("torch.")
+    size = shape[0] * shape[1] * (2 if dtype == "float16" else 1)
+    # No address is negative, so this overlaps no other.
+    place = Allocation("cpu", -id(packed) * 2**40, size)
+    return Holding([place], [], f"packed {dtype}{shape}", None, is_parameter=True)
 
 
 def _allocation(storage: Any) -> Iterator[Allocation]:
@@ -64,7 +81,7 @@ def _tensor_holding(x: Any) -> Holding:
             label += str(list(base.size(x)))
             logical = base.numel(x) * base.element_size(x)
         return Holding(
-            list(_allocation(own_storage(x))), references, label, logical, gradient, node
+            list(_allocation(own_storage(x))), references, label, logical, gradient, node, is_a(x, "torch.nn", "Parameter")
         )
 
 
@@ -75,9 +92,10 @@ def _array_holding(x: Any) -> Holding:
 
     array, owner = np.ndarray.view(x, np.ndarray), owner_of(x)
     lender = np.ndarray.base.__get__(owner)
-    # A mapped file is not the process's to free, and a tensor is counted as itself.
-    borrowed = map_behind(owner) is not None or is_a(lender, "torch", "Tensor")
-    allocations = [] if borrowed or not array.size else [Allocation("cpu", *extent_of(owner))]
+    device = "cpu" if map_behind(owner) is None else MAPPED
+    # A tensor is counted as itself.
+    is_own = array.size and not is_a(lender, "torch", "Tensor")
+    allocations = [Allocation(device, *extent_of(owner))] if is_own else []
     items = array.reshape(-1)[:10_000].tolist() if array.dtype == object else []
     label = f"numpy {array.dtype.name}{list(array.shape)}"
     return Holding(allocations, [lender, *items], label, array.nbytes)

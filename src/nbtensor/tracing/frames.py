@@ -16,7 +16,7 @@ import torch
 
 _MACHINERY = (Path(torch.__file__).parent, Path(__file__).parents[1])
 # Above this lies the call of backward(), which is the line of no derivative.
-_STARTS_BACKWARD = "_engine_run_backward"
+STARTS_BACKWARD = "_engine_run_backward"
 
 
 class Site(NamedTuple):
@@ -34,7 +34,7 @@ class Site(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _is_machinery(filename: str) -> bool:
+def is_machinery(filename: str) -> bool:
     """torch, nbtensor and the standard library. A model's code counts, wherever it is installed."""
     path = Path(filename)
     is_standard = path.is_relative_to(sysconfig.get_path("stdlib")) and "-packages" not in filename
@@ -45,8 +45,8 @@ def _is_machinery(filename: str) -> bool:
 
 def calling_site(frame: FrameType | None) -> Site | None:
     """None in the backward pass, unless a hook or a custom function is running."""
-    while frame and frame.f_code.co_name != _STARTS_BACKWARD:
-        if not _is_machinery(frame.f_code.co_filename):
+    while frame and frame.f_code.co_name != STARTS_BACKWARD:
+        if not is_machinery(frame.f_code.co_filename):
             return Site(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from nbtensor.tracing.nodes import ByNode
 import bisect
 import threading
 import weakref
@@ -49,8 +50,7 @@ class Run:
         self._names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         self.models: weakref.WeakSet[Any] = weakref.WeakSet()
         self._has_root, self._begun = root is not None, set[int]()
-        self._numbers: list[int] = []
-        self._places: list[Place] = []
+        self._places = ByNode[Place](_MOST_NODES)
         self.is_updating, self._task = False, -1
         self.step = self.operators = self.backward_passes = self.updates = 0
         if root is not None:
@@ -112,17 +112,25 @@ class Run:
         self.operators += 1
         if (task := torch._C._current_graph_task_id()) > self._task:
             self._task, self.backward_passes = task, self.backward_passes + 1
-        number = torch._C._autograd._get_sequence_nr() - 1
-        if not self._numbers or number > self._numbers[-1]:
-            if len(self._numbers) == _MOST_NODES:
-                del self._numbers[: _MOST_NODES // 2], self._places[: _MOST_NODES // 2]
-            self._numbers.append(number)
-            self._places.append(self.place(call))
+        self._places.note(lambda: self.place(call))
+
+    @property
+    def is_in_module(self) -> bool:
+        return bool(self._modules)
+
+    @property
+    def module(self) -> str | None:
+        """The name of the innermost known module that is running."""
+        known = (self._names[each] for each in reversed(self._modules) if each in self._names)
+        return next(known, None)
+
+    @property
+    def model(self) -> Any:
+        """The outermost known module that is running."""
+        return next((each for each in self._modules if each in self._names), None)
 
     def place(self, call: Call) -> Place:
-        site, name = calling_site(call.frame), call.operator.name
-        known = (self._names[each] for each in reversed(self._modules) if each in self._names)
-        module = next(known, None)
+        site, name, module = calling_site(call.frame), call.operator.name, self.module
         step = (
             self.step
             if self._names
@@ -131,11 +139,8 @@ class Run:
         if not in_backward():
             is_update = self.is_updating and not self._modules
             return Place(name, "optimizer" if is_update else "forward", step, module, site)
-        node = torch._C._current_autograd_node()
-        at = bisect.bisect_right(self._numbers, node._sequence_nr()) - 1 if node else -1
-        if at < 0 or hasattr(node, "variable"):
+        if (forward := self._places.of_running_node()) is None:
             return Place(name, "backward", step, module, site)
-        forward = self._places[at]
         if site:
             return Place(name, "backward", step, module or forward.module, site)
         return forward._replace(phase="backward", step=step, is_derivative=True)

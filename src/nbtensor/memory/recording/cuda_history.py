@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 
-from nbtensor.memory.lines import plain_frame
+from nbtensor.memory.live_frames import live_frame
 from nbtensor.memory.snapshot import Snapshot
 
-MOST_EVENTS = 2_000_000
+MOST_EVENTS = 500_000
 
 
-class CudaRecorder:
+class CudaHistory:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
         self._wanted = self._started = self._users = False
@@ -51,6 +51,8 @@ class CudaRecorder:
             if self._started:
                 torch.cuda.memory._record_memory_history(enabled=None)
         self._name_cells(snapshot)
+        if self._started and any(len(each.events) >= MOST_EVENTS for each in snapshot.devices.values()):
+            self.notes.append(f"only the last {MOST_EVENTS:,} events of each GPU were kept")
         return snapshot
 
     def _name_cells(self, snapshot: Snapshot) -> None:
@@ -62,4 +64,4 @@ class CudaRecorder:
             }
         frames = {id(frame): frame for each in lists.values() for frame in each or ()}
         for frame in frames.values():
-            frame |= plain_frame(frame["filename"], frame["line"], frame["name"], self._shell)
+            frame |= live_frame(frame["filename"], frame["line"], frame["name"], self._shell).to_plain()

@@ -1,0 +1,110 @@
+"""What is live at one moment of a trace: by category, by module, and as tensors."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from nbtensor.memory.attribution import CATEGORIES, OPTIMIZER, Label
+from nbtensor.memory.trace import Trace
+
+OUTSIDE = "outside the model"
+
+
+class _Total(NamedTuple):
+    label: Label
+    category: int
+    allocations: int
+    bytes: int
+
+
+def _totals(trace: Trace, moment: int) -> list[_Total]:
+    live, known = trace.live_at(moment), trace.attribution
+    keys = known.label[live] * len(CATEGORIES) + known.category[live]
+    distinct, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    sizes = np.zeros(len(distinct), np.int64)
+    np.add.at(sizes, inverse, trace.size[live])
+    rows = zip(distinct.tolist(), counts.tolist(), sizes.tolist(), strict=True)
+    return [_Total(known.labels[key // len(CATEGORIES)], key % len(CATEGORIES), n, size) for key, n, size in rows]
+
+
+def by_category(trace: Trace, moment: int) -> dict[str, int]:
+    sizes = dict.fromkeys(CATEGORIES, 0)
+    for each in _totals(trace, moment):
+        sizes[CATEGORIES[each.category]] += each.bytes
+    return sizes
+
+
+@dataclass
+class ModuleShare:
+    name: str
+    # For each category, with those of the modules inside it.
+    sizes: list[int] = field(default_factory=lambda: [0] * len(CATEGORIES))
+    inside: dict[str, ModuleShare] = field(default_factory=dict)
+
+    @property
+    def bytes(self) -> int:
+        return sum(self.sizes)
+
+    @property
+    def children(self) -> list[ModuleShare]:
+        """Largest first. A module whose bytes are all one child's is one with it."""
+        found = []
+        for child in self.inside.values():
+            names = [child.name]
+            while len(child.inside) == 1 and (only := [*child.inside.values()][0]).bytes == child.bytes:
+                child = only
+                names.append(only.name)
+            found.append(ModuleShare(".".join(names), child.sizes, child.inside))
+        return sorted(found, key=lambda each: -each.bytes)
+
+
+def by_module(trace: Trace, moment: int) -> ModuleShare:
+    root = ModuleShare("")
+    for each in _totals(trace, moment):
+        node = root
+        node.sizes[each.category] += each.bytes
+        for part in (each.label.module or OUTSIDE).split(".", 16):
+            node = node.inside.setdefault(part, ModuleShare(part))
+            node.sizes[each.category] += each.bytes
+    return root
+
+
+class TensorGroup(NamedTuple):
+    """Such as "3 × float32[4, 256, 8000]", "in the loss", and "log_softmax, mm"."""
+
+    tensors: str
+    place: str
+    operators: str
+    category: int
+    bytes: int
+
+
+def in_any_block(module: str) -> str:
+    return re.sub(r"(?<=\.)\d+(?=\.)", "*", module)
+
+
+def largest_tensors(trace: Trace, moment: int) -> list[TensorGroup]:
+    """Tensors of one type in the same layer of any block are one group."""
+    groups: dict[tuple[str, str], list[_Total]] = defaultdict(list)
+    for each in _totals(trace, moment):
+        if each.label.tensor:
+            groups[each.label.tensor, in_any_block(each.label.module)].append(each)
+    found = []
+    for (tensor, pattern), totals in groups.items():
+        sizes, count = Counter[int](), sum(each.allocations for each in totals)
+        for each in totals:
+            sizes[each.category] += each.bytes
+        modules = {each.label.module for each in totals}
+        module = pattern if len(modules) > 1 else modules.pop()
+        place = f"in {module.partition('.')[2] or module}" if module else OUTSIDE
+        made_by = (e.label.operator if e.category > OPTIMIZER else CATEGORIES[e.category] for e in totals)
+        operators = ", ".join(filter(None, dict.fromkeys(made_by)))
+        found.append(
+            TensorGroup(f"{count:,} × {tensor}", place, operators, sizes.most_common(1)[0][0], sizes.total())
+        )
+    return sorted(found, key=lambda each: -each.bytes)

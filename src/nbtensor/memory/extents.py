@@ -1,0 +1,44 @@
+"""The memory that a storage truly lies in: a larger array's, or a mapped file's."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Iterable
+from pathlib import Path
+
+from nbtensor.sources.storages import MAPPED, Allocation
+
+_MAPS = Path("/proc/self/maps")
+_SHARED_MEMORY = ("/dev/", "/memfd:", "/SYSV")
+
+
+def _mapped_files() -> list[int]:
+    """The starts and ends of their ranges, in order. Only Linux tells."""
+    edges = []
+    for line in _MAPS.read_text(errors="replace").splitlines() if _MAPS.exists() else ():
+        span, *_, name = line.split(maxsplit=5)
+        if name.startswith("/") and not name.startswith(_SHARED_MEMORY):
+            edges += [int(each, 16) for each in span.split("-")]
+    return edges
+
+
+def true_extents(allocations: Iterable[Allocation]) -> dict[Allocation, Allocation]:
+    """Each one's whole piece of memory. Those that overlap, as after from_numpy, share one."""
+    edges, extents = _mapped_files(), {}
+
+    def placed(each: Allocation) -> Allocation:
+        is_mapped = each.device == "cpu" and bisect.bisect_right(edges, each.address) % 2
+        return each._replace(device=MAPPED) if is_mapped else each
+
+    groups: list[tuple[Allocation, list[Allocation]]] = []
+    for own, given in sorted((placed(each), each) for each in set(allocations)):
+        last = groups[-1][0] if groups else None
+        if last and last.device == own.device and own.address < last.address + last.nbytes:
+            size = max(last.nbytes, own.address + own.nbytes - last.address)
+            groups[-1] = last._replace(nbytes=size), groups[-1][1]
+        else:
+            groups.append((own, []))
+        groups[-1][1].append(given)
+    for whole, members in groups:
+        extents |= dict.fromkeys(members, whole)
+    return extents

@@ -1,0 +1,73 @@
+"""Guesses categories, phases and steps from a snapshot's frames and annotations."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+
+import numpy as np
+
+from nbtensor.memory import attribution as kinds
+from nbtensor.memory.attribution import Attribution, Label, Span
+from nbtensor.memory.stacks import Stack, is_backward
+from nbtensor.memory.trace import Trace
+from nbtensor.sources.values import Array
+
+_FORWARD, _BACKWARD, _UPDATE, _BUILDING, _UNKNOWN = range(5)
+_RECOMPUTING = ("backward", "recompute_fn", "unpack_hook", "_engine_run_backward")
+_STEP_MARKS = ("ProfilerStep", "Optimizer.step")
+
+
+def _activity(stack: Stack) -> int:
+    def has(folder: str, *names: str) -> bool:
+        return any(e.name in names and re.search(folder, e.filename.replace("\\", "/")) for e in stack)
+
+    if is_backward(stack) or has("torch/(autograd|utils/checkpoint)", *_RECOMPUTING):
+        return _BACKWARD
+    if has("torch/nn/modules/", "_call_impl"):
+        return _FORWARD
+    if has("torch/optim/", "wrapper", "step", "_init_group"):
+        return _UPDATE
+    return _BUILDING if has("torch/nn/modules/", "_apply", "__init__") else _UNKNOWN
+
+
+def _runs(activity: Array, birth: Array) -> list[Span]:
+    """Stretches of allocations in one phase."""
+    known = np.flatnonzero((activity <= _UPDATE) & (birth > 0))
+    runs = np.split(known, np.flatnonzero(np.diff(activity[known])) + 1) if known.size else []
+    return [Span(kinds.PHASES[activity[e[0]]], int(birth[e[0]]), int(birth[e[-1]])) for e in runs]
+
+
+def _step_starts(trace: Trace, certain: list[Span]) -> list[int]:
+    """Only annotations, and a forward pass after a backward one or an update, are certain."""
+    ends = defaultdict(list)
+    for span in trace.spans:
+        ends[span.name.partition("#")[0]].append(span.stop + 1)
+    forwards = [span.start for span in certain[1:] if span.name == kinds.FORWARD]
+    return sorted(max([*(ends[name] for name in _STEP_MARKS), forwards], key=len))
+
+
+def inferred(trace: Trace) -> Attribution:
+    activity = np.array([_activity(stack) for stack in trace.stacks])[trace.stack]
+    starts = _step_starts(trace, _runs(activity, trace.birth))
+    step = np.where(trace.birth > 0, np.searchsorted(starts, trace.birth, "right"), kinds.NO_STEP)
+    # Where only Python's frames are recorded, the backward pass has none.
+    if (activity == _FORWARD).any():
+        activity[(trace.stack == 0) & (trace.birth > 0)] = _BACKWARD
+    phases = _runs(activity, trace.birth)
+    # What outlives the start of the next phase was not scratch.
+    following = np.array([*(span.start for span in phases), trace.events])
+    ends = following[np.searchsorted(following[:-1], trace.birth, "right")]
+    lasts = trace.death > ends
+    category = np.select(
+        [
+            activity == _BUILDING,
+            activity == _FORWARD,
+            (activity == _BACKWARD) & lasts,
+            (activity == _UPDATE) & lasts,
+            activity != _UNKNOWN,
+        ],
+        [kinds.PARAMETERS, kinds.ACTIVATIONS, kinds.GRADIENTS, kinds.OPTIMIZER, kinds.TEMPORARIES],
+        kinds.OTHER,
+    )
+    return Attribution(category, np.zeros_like(category), step, [Label()], phases, is_inferred=True)

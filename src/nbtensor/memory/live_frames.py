@@ -1,0 +1,30 @@
+"""Frames of this process, with their notebook cells and the text of their lines."""
+
+from __future__ import annotations
+
+import linecache
+import re
+import traceback
+from typing import Any
+
+from nbtensor.memory.stacks import Frame, Stack
+from nbtensor.tracing.users_code import is_users_file
+
+
+def _cell_name(filename: str, shell: Any) -> str:
+    if hasattr(shell.compile, "format_code_name"):
+        label = shell.compile.format_code_name(filename)
+        return label[1] if label else ""
+    # IPython 7 keeps the number only in the name.
+    numbered = re.match(r"<ipython-input-(\d+)-", filename)
+    return f"In[{numbered[1]}]" if numbered else ""
+
+
+def live_frame(filename: str, line: int, name: str, shell: Any) -> Frame:
+    source = linecache.getline(filename, line).strip() if is_users_file(filename) else ""
+    return Frame(filename, line, name, "" if shell is None else _cell_name(filename, shell), source)
+
+
+def stack_of_error(error: BaseException, shell: Any) -> Stack:
+    codes = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    return tuple(live_frame(c.co_filename, line, c.co_name, shell) for c, line in reversed(codes))

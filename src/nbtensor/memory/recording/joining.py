@@ -1,0 +1,74 @@
+"""Joins what the operators saw to CUDA's own history, and both to the variables that hold them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from nbtensor.memory import attribution as kinds
+from nbtensor.memory.attribution import Attribution, Label, Span
+from nbtensor.memory.holders import Holder, category_of
+from nbtensor.memory.recording.ledger import at_moments
+from nbtensor.memory.trace import Trace, split_phases
+from nbtensor.sources.values import Array
+
+
+def _birth_times(trace: Trace) -> Array:
+    assert trace.times is not None
+    return np.where(trace.birth > 0, trace.times[trace.birth], 0)
+
+
+def _partners(history: Trace, seen: Trace) -> Array:
+    """For each of the history's allocations, the row that an operator gave it, or -1."""
+    born, partners = _birth_times(history), np.full(len(history.size), -1)
+    at_address = defaultdict(list)
+    for row in np.argsort(born, kind="stable").tolist():
+        at_address[int(history.address[row])].append(row)
+    times = {address: born[rows] for address, rows in at_address.items()}
+    for row, (address, time) in enumerate(zip(seen.address.tolist(), _birth_times(seen).tolist(), strict=True)):
+        # An operator's outputs are noted just after it has allocated them.
+        if address in times and (at := int(times[address].searchsorted(time, "right"))):
+            partners[at_address[address][at - 1]] = row
+    return partners
+
+
+def with_operators(history: Trace, seen: Trace, spans: Iterable[Span]) -> Trace:
+    """The allocator has the true sizes and also scratch; the operators know what each is for."""
+    if history.times is None or not len(seen.size):
+        return history
+    known, partners = seen.attribution, _partners(history, seen)
+    is_seen, is_new = partners >= 0, history.birth > 0
+    # Scratch goes with the next output, which is that of its own operator.
+    order = np.argsort(_birth_times(seen), kind="stable")
+    following = _birth_times(seen)[order].searchsorted(_birth_times(history))
+    rows = np.where(is_seen, partners, order[following.clip(max=len(order) - 1)])
+    is_scratch = ~is_seen & is_new & (history.death <= history.events)
+    labels = [*known.labels, *(Label(each.module, each.operator) for each in known.labels)]
+    attribution = Attribution(
+        np.where(is_seen, known.category[rows], np.where(is_scratch, kinds.TEMPORARIES, kinds.OTHER)),
+        np.select([is_seen, is_scratch], [known.label[rows], known.label[rows] + len(known.labels)], 0),
+        np.where(is_seen | is_new, known.step[rows], kinds.NO_STEP),
+        labels,
+        split_phases(at_moments(spans, history.times))[1],
+    )
+    has_own_line = np.array([any(f.is_users for f in stack) for stack in history.stacks])[history.stack]
+    takes_stack = (seen.stack[rows] > 0) & (is_seen | (is_new & ~has_own_line))
+    stack = np.where(takes_stack, seen.stack[rows] + len(history.stacks), history.stack)
+    return replace(history, stack=stack, stacks=[*history.stacks, *seen.stacks], attribution=attribution)
+
+
+def with_holders(trace: Trace, holders: Iterable[Holder]) -> Trace:
+    """Variables also tell what older memory is for, where no operator touched it."""
+    pieces = {p.allocation.address: (h.name, p) for h in holders for p in h.pieces}
+    known, paths = trace.attribution, {}
+    category, live = known.category.copy(), np.flatnonzero(trace.live_at(trace.events))
+    for row, address in zip(live.tolist(), trace.address[live].tolist(), strict=True):
+        if address in pieces:
+            name, piece = pieces[address]
+            paths[row] = name + "".join(piece.path)
+            if category[row] == kinds.OTHER:
+                category[row] = category_of(piece)
+    return replace(trace, attribution=replace(known, category=category, holders=paths))

@@ -1,0 +1,116 @@
+"""One device's allocations, in compact columns and within a bound."""
+
+from __future__ import annotations
+
+import time
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from nbtensor.memory.attribution import NO_STEP, Attribution, Label, Span
+from nbtensor.memory.stacks import Stack
+from nbtensor.memory.trace import Oom, Trace, split_phases
+from nbtensor.sources.values import Array
+
+MOST_ALLOCATIONS = 2**18
+_LIVE = 2**62
+_BIRTH, _DEATH, _SIZE, _ADDRESS, _STACK, _LABEL, _CATEGORY, _STEP = range(8)
+_WIDTH = 8
+
+
+class Entry(Protocol):
+    """What knows a live allocation's row, which changes when old rows are dropped."""
+
+    row: int
+
+
+@dataclass
+class Clock:
+    """Microseconds, as in torch's snapshots, but never the same twice."""
+
+    last: int = 0
+
+    def now(self) -> int:
+        self.last = max(self.last + 1, time.time_ns() // 1000)
+        return self.last
+
+
+class Ledger:
+    """A free takes two moments, as it takes two events in torch's format."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock, self._cells, self._times = clock, array("q"), array("q", [clock.now()])
+        self._labels = {Label(): 0}
+        self._most = MOST_ALLOCATIONS
+        self.ooms: list[Oom] = []
+        self.dropped_events = self.dropped_peak = 0
+
+    def _tick(self) -> int:
+        self._times.append(self._clock.now())
+        return len(self._times) - 1
+
+    def _number(self, label: Label) -> int:
+        return self._labels.setdefault(label, len(self._labels))
+
+    def add(self, size: int, address: int, label: Label, category: int, stack: int = 0, step: int | None = None) -> int:
+        """Without a ``step``, it is from before the recording. Returns its row."""
+        birth, step = (0, NO_STEP) if step is None else (self._tick(), step)
+        self._cells.extend((birth, _LIVE, size, address, stack, self._number(label), category, step))
+        return len(self._cells) // _WIDTH - 1
+
+    def free(self, row: int) -> None:
+        self._tick()
+        self._cells[row * _WIDTH + _DEATH] = self._tick()
+
+    def category(self, row: int) -> int:
+        return self._cells[row * _WIDTH + _CATEGORY]
+
+    def relabel(self, row: int, label: Label, category: int) -> None:
+        self._cells[row * _WIDTH + _LABEL] = self._number(label)
+        self._cells[row * _WIDTH + _CATEGORY] = category
+
+    def fail(self, device: str, requested: int, free: int | None, stack: Stack) -> None:
+        self.ooms.append(Oom(requested, free, stack, device, self._tick()))
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._cells) >= self._most * _WIDTH
+
+    def _table(self) -> Array:
+        return np.array(self._cells, np.int64).reshape(-1, _WIDTH)
+
+    def drop_older_half(self, live: Iterable[Entry]) -> None:
+        """What is still live keeps its line and its step, so that a slow leak is still found."""
+        table, cut = self._table(), len(self._times) // 2
+        before = self.trace([()], []).live[:cut]
+        self.dropped_events, self.dropped_peak = self.dropped_events + cut, max(self.dropped_peak, int(before.max()))
+        kept = table[:, _DEATH] > cut
+        rows, table = (np.cumsum(kept) - 1).tolist(), table[kept]
+        for entry in live:
+            entry.row = rows[entry.row]
+        table[:, _BIRTH] = np.maximum(table[:, _BIRTH] - cut, 0)
+        table[table[:, _DEATH] != _LIVE, _DEATH] -= cut
+        labels, (used, numbers) = list(self._labels), np.unique(np.append(0, table[:, _LABEL]), return_inverse=True)
+        self._labels, table[:, _LABEL] = {labels[old]: new for new, old in enumerate(used)}, numbers[1:]
+        self._cells, self._times = array("q", table.tobytes()), self._times[cut:]
+        self.ooms = [replace(e, moment=e.moment - cut) for e in self.ooms if e.moment > cut]
+        self._most = max(MOST_ALLOCATIONS, 2 * len(table))
+
+    def trace(self, stacks: list[Stack], spans: Iterable[Span]) -> Trace:
+        """``spans`` start and stop at times."""
+        birth, death, size, address, stack, label, category, step = self._table().T.copy()
+        times, events = np.array(self._times, np.int64), len(self._times) - 1
+        annotations, phases = split_phases(at_moments(spans, times))
+        attribution = Attribution(category, label, step, list(self._labels), phases)
+        death = np.minimum(death, events + 1)
+        return Trace(events, birth, death, size, address, stack, stacks, [], [], self.ooms, annotations, times, False, attribution)
+
+
+def at_moments(spans: Iterable[Span], times: Array) -> list[Span]:
+    kept = [each for each in spans if each.stop > times[0]]
+    moments = np.searchsorted(times[1:], [each[1:] for each in kept], "right").tolist()
+    found = (Span(each.name, *ends) for each, ends in zip(kept, moments, strict=True))
+    return sorted(found, key=lambda span: (span.start, -span.stop))

@@ -1,0 +1,96 @@
+"""One recording, from its start to a trace for each device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import psutil
+
+from nbtensor.core.numbers import format_bytes
+from nbtensor.memory import attribution as kinds
+from nbtensor.memory.attribution import Label
+from nbtensor.memory.devices import DeviceMemory, started_backend
+from nbtensor.memory.holders import Census, category_of
+from nbtensor.memory.recording import joining, saving
+from nbtensor.memory.recording.cuda_history import CudaHistory
+from nbtensor.memory.recording.operator_recorder import OperatorRecorder
+from nbtensor.memory.snapshot import Snapshot
+from nbtensor.memory.trace import Trace
+
+
+class Recorder:
+    def __init__(self, shell: Any) -> None:
+        self._cuda, self._operators = CudaHistory(shell), OperatorRecorder(shell)
+        self._history = Snapshot({})
+        # Once CUDA is in use, it is what matters.
+        self._wants_cpu = not started_backend("cuda")
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self._cuda.start()
+        try:
+            with self._operators.recording():
+                yield
+        finally:
+            self._history = self._cuda.stop() or self._history
+
+    def seen_traces(self) -> dict[str, Trace]:
+        operators = self._operators
+        ledgers = operators.log.ledgers
+        names = [name for name in ledgers if name != "cpu"] + ["cpu"] * self._wants_cpu
+        return {name: ledgers[name].trace(operators.stacks.all, operators.spans) for name in names}
+
+    def finish(self, census: Census, devices: dict[str, DeviceMemory]) -> tuple[dict[str, Trace], tuple[str, ...], partial[Snapshot]]:
+        """The traces, what there is to say of them, and a way to their snapshot."""
+        self._adopt_optimizer_state(census)
+        traces, spans = self.seen_traces(), self._operators.spans
+        for name, history in self._history.traces().items():
+            traces[name] = joining.with_operators(history, traces[name], spans) if name in traces else history
+        for name, trace in traces.items():
+            trace = joining.with_holders(trace, (e for e in census.everyone if e.device == name))
+            traces[name] = replace(trace, facts=self._facts(name, trace, devices.get(name)))
+        traces = dict(sorted(traces.items(), key=lambda item: item[0] == "cpu"))
+        notes = tuple(self._notes(traces))
+        return traces, notes, partial(_snapshot, traces, replace(self._history, notes=notes))
+
+    def _adopt_optimizer_state(self, census: Census) -> None:
+        """It fills the CPU during a forward and backward pass too, where no operator touches it."""
+        if not (self._wants_cpu and "cpu" in self._operators.log.ledgers):
+            return
+        ledger = self._operators.log.ledgers["cpu"]
+        trace = ledger.trace([()], [])
+        live = trace.live_at(trace.events)
+        known = set(trace.address[live].tolist())
+        weights = set(trace.address[live & (trace.attribution.category == kinds.PARAMETERS)].tolist())
+        for holder in census.everyone:
+            if holder.device == "cpu" and not weights.isdisjoint(holder.reaches):
+                for piece in holder.pieces:
+                    _, address, size = piece.allocation
+                    if category_of(piece) == kinds.OPTIMIZER and address not in known:
+                        ledger.add(size, address, Label(), kinds.OPTIMIZER)
+
+    def _facts(self, name: str, trace: Trace, now: DeviceMemory | None) -> dict[str, int]:
+        facts = {"batch": self._operators.batch}
+        if name == "cpu":
+            facts["room"] = psutil.virtual_memory().available + int(trace.live[-1])
+        elif now and now.free is not None:
+            facts |= {"capacity": now.total, "room": now.free + (now.reserved or 0)}
+        return {key: value for key, value in facts.items() if value}
+
+    def _notes(self, traces: dict[str, Trace]) -> Iterator[str]:
+        yield from self._cuda.notes
+        for name, ledger in self._operators.log.ledgers.items():
+            if ledger.dropped_events and name in traces and not traces[name].has_segments:
+                peak = format_bytes(ledger.dropped_peak)
+                yield f"the first {ledger.dropped_events:,} events on {name} were dropped, but for what is still live; their peak was {peak}"
+        if self._operators.saw_compiled:
+            yield "a compiled model ran eagerly while it was recorded, and may need less when compiled"
+
+
+def _snapshot(traces: dict[str, Trace], history: Snapshot) -> Snapshot:
+    parts = {name: saving.recorded(trace, history.devices.get(name)) for name, trace in traces.items()}
+    return replace(history, devices=parts)

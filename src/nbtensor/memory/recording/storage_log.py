@@ -1,0 +1,115 @@
+"""Follows storages by weak references, and enters their births and deaths in the ledgers."""
+
+from __future__ import annotations
+
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+
+from nbtensor.memory.attribution import OTHER, Label
+from nbtensor.memory.recording.ledger import Clock, Ledger
+from nbtensor.sources.torch_memory import dtype_name, own_storage, sparse_parts
+
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+
+
+class Birth(NamedTuple):
+    """Where and when an operator makes its outputs."""
+
+    module: str
+    operator: str
+    category: int
+    stack: int
+    step: int
+
+
+class _Followed(weakref.ref[torch.UntypedStorage]):
+    __slots__ = ("key", "ledger", "row", "size")
+    key: int
+    # None for memory that is not counted.
+    ledger: Ledger | None
+    row: int
+    size: int
+
+
+def tensors_in(items: Iterable[Any]) -> Iterator[torch.Tensor]:
+    """Those that have a storage of their own, also from inside sparse and wrapper tensors."""
+    for x in items:
+        kind = type(x)
+        if kind in _PLAIN and x.layout is torch.strided:
+            yield x
+        elif kind is list or kind is tuple:
+            yield from tensors_in(x)
+        elif isinstance(x, torch.Tensor):
+            if hasattr(kind, "__tensor_flatten__"):
+                names = x.__tensor_flatten__()[0]  # type: ignore[attr-defined]
+                yield from tensors_in(getattr(x, name) for name in names)
+            else:
+                yield from [x] if own_storage(x) is not None else sparse_parts(x)
+
+
+def _label(x: torch.Tensor, module: str, operator: str) -> Label:
+    return Label(module, operator, dtype_name(x.dtype), () if x.is_nested else tuple(x.shape))
+
+
+class StorageLog:
+    def __init__(self) -> None:
+        self.clock = Clock()
+        self.ledgers: dict[str, Ledger] = defaultdict(lambda: Ledger(self.clock))
+        self._followed: dict[int, _Followed] = {}
+        # A storage may die on any thread, and in the middle of our own code.
+        self._dead: deque[_Followed] = deque()
+
+    def _on_death(self, entry: Any) -> None:
+        self._followed.pop(entry.key, None)
+        self._dead.append(entry)
+
+    def enter_deaths(self) -> None:
+        while self._dead:
+            if (entry := self._dead.popleft()).ledger:
+                entry.ledger.free(entry.row)
+
+    def knows(self, x: torch.Tensor) -> bool:
+        return id(x.untyped_storage()) in self._followed
+
+    def has_new_memory(self, x: torch.Tensor) -> bool:
+        storage = x.untyped_storage()
+        entry = self._followed.get(id(storage))
+        return entry is None or entry.size != storage.nbytes()
+
+    def follow(self, x: torch.Tensor, birth: Birth | None, *, counted: bool = True) -> None:
+        """Without a ``birth``, it is from before the recording."""
+        storage = x.untyped_storage()
+        if (resized := self._followed.pop(id(storage), None)) and resized.ledger:
+            resized.ledger.free(resized.row)
+        entry = _Followed(storage, self._on_death)
+        entry.key, entry.size, entry.ledger = id(storage), storage.nbytes(), None
+        if counted and entry.size and own_storage(x) is not None:
+            ledger = self.ledgers[str(storage.device)]
+            if ledger.is_full:
+                entries = {id(e): e for e in (*list(self._followed.values()), *list(self._dead))}
+                ledger.drop_older_half(e for e in entries.values() if e.ledger is ledger)
+            place = (entry.size, storage.data_ptr())
+            if birth:
+                label = _label(x, birth.module, birth.operator)
+                entry.row = ledger.add(*place, label, birth.category, birth.stack, birth.step)
+            else:
+                entry.row = ledger.add(*place, _label(x, "", ""), OTHER)
+            entry.ledger = ledger
+        self._followed[entry.key] = entry
+
+    def classify(self, value: Any, category: int, module: str, *, again: bool = False) -> None:
+        """What a tensor turned out to be, which holds for its whole life."""
+        for x in tensors_in([value]):
+            if not self.knows(x):
+                self.follow(x, None)
+            entry = self._followed[id(x.untyped_storage())]
+            if entry.ledger and (again or entry.ledger.category(entry.row) > category):
+                entry.ledger.relabel(entry.row, _label(x, module, ""), category)
+
+    def close(self) -> None:
+        self.enter_deaths()
+        self._followed.clear()

@@ -1,0 +1,102 @@
+"""Tensors that are alive though no variable leads to them, and what does refer to them."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+import sys
+import types
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from nbtensor.core.numbers import clip
+from nbtensor.sources.storages import Allocation, holding
+from nbtensor.tracing.locals import locals_of
+
+GARBAGE, NATIVE = "cyclic garbage", "native code"
+# Following the whole heap takes about a second, which less memory than this is not worth.
+_WORTH_FINDING = 2**18
+_MOST_NAMES = 3
+_TABLES = ("_modules", "_parameters", "_buffers")
+
+
+def _tensor_types(kind: type) -> Iterator[type]:
+    yield kind
+    for each in type.__subclasses__(kind):
+        yield from _tensor_types(each)
+
+
+def find_strays(is_known: Callable[[Allocation], bool]) -> dict[str, list[Any]]:
+    """By what refers to them: a module's global, a running function's variable, or garbage."""
+    if "torch" not in sys.modules:
+        return {}
+    kinds = set(map(id, _tensor_types(sys.modules["torch"].Tensor)))
+    strays, sizes = {}, {}
+    for x in [each for each in gc.get_objects() if id(type(each)) in kinds]:
+        held = holding(x)
+        if unknown := [each for each in (held.allocations if held else ()) if not is_known(each)]:
+            strays[id(x)] = x
+            sizes |= {each: each.nbytes for each in unknown}
+    if sum(sizes.values()) < _WORTH_FINDING:
+        return {}
+    roots = dict(_roots())
+    parents = _parents(roots, set(strays))
+    lost = strays.keys() - parents.keys()
+    in_cycles = _referred_to(lost, parents, strays) if lost else set()
+    found, names = defaultdict(list), _Names(parents, roots)
+    for key, x in strays.items():
+        found[names.of(x) if key in parents else GARBAGE if key in in_cycles else NATIVE].append(x)
+    return dict(sorted(found.items(), key=lambda item: item[0] == NATIVE))
+
+
+def _roots() -> Iterator[tuple[str, Any]]:
+    for name, module in list(sys.modules.items()):
+        if issubclass(type(module), types.ModuleType) and name != "sys":
+            yield name, object.__getattribute__(module, "__dict__")
+    yield "sys", vars(sys)
+    for innermost in sys._current_frames().values():
+        frame: types.FrameType | None = innermost
+        while frame:
+            if not str(frame.f_globals.get("__name__")).startswith("nbtensor.memory"):
+                yield from ((f"{name} in {frame.f_code.co_name}()", x) for name, x in locals_of(frame).items())
+            frame = frame.f_back
+
+
+def _parents(roots: dict[str, Any], wanted: set[int]) -> dict[int, Any]:
+    """By id, what first refers to each object that can be reached, until all ``wanted`` are."""
+    parents: dict[int, Any] = dict.fromkeys(map(id, roots.values()))
+    waiting, left = deque(roots.values()), wanted - parents.keys()
+    while waiting and left:
+        x = waiting.popleft()
+        for each in filter(gc.is_tracked, gc.get_referents(x)):
+            if id(each) not in parents:
+                parents[id(each)] = x
+                waiting.append(each)
+                left.discard(id(each))
+    return parents
+
+
+def _referred_to(lost: set[int], reached: dict[int, Any], ours: object) -> set[int]:
+    """Those that other unreachable objects refer to. The rest are held outside Python."""
+    unreached = [x for x in gc.get_objects() if id(x) not in reached and x is not ours]
+    return lost.intersection(map(id, gc.get_referents(*unreached)))
+
+
+class _Names:
+    def __init__(self, parents: dict[int, Any], roots: dict[str, Any]) -> None:
+        self._parents, self._roots = parents, {id(x): name for name, x in reversed(roots.items())}
+        self._keys: dict[int, dict[int, str]] = {}
+
+    def of(self, x: Any) -> str:
+        """The first few names on the way to it."""
+        names = []
+        while (parent := self._parents[id(x)]) is not None:
+            if type(parent) is dict:
+                if id(parent) not in self._keys:
+                    self._keys[id(parent)] = {id(v): k for k, v in list(parent.items()) if type(k) is str}
+                names.append(self._keys[id(parent)].get(id(x), ""))
+            x = parent
+        own = list(itertools.takewhile(lambda name: name not in _TABLES, filter(None, reversed(names))))
+        root = self._roots[id(x)]
+        return clip(root if root.endswith("()") else ".".join([root, *own[: _MOST_NAMES - 1]]), 80)
