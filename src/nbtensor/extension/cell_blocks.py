@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -30,7 +31,8 @@ def run_cell_within(block: Callable[..., Any], magic: str, line: str, cell: str)
     filename = shell.compile.cache(source, result.execution_count if result else 0)
     body = shell.transform_ast(shell.compile.ast_parse(source, filename=filename)).body
     # Compiled on its own as interactive input, a last expression is displayed as usual.
-    last = [body.pop()] if body and isinstance(body[-1], ast.Expr) else []
+    is_shown = body and isinstance(body[-1], ast.Expr) and not re.search(r";\s*(#.*)?\s*$", source)
+    last = [body.pop()] if is_shown else []
     if shell.should_run_async(source, transformed_cell=source):
         raise UsageError(
             f"%%{magic} can't await; put the await in `with nbtensor.{block.__name__.lower()}():`"

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import glob
+import os
+import re
 import shlex
 from pathlib import Path
 
@@ -22,6 +24,17 @@ def _paths(word: str) -> list[str]:
     return sorted(matches, key=natural_order) or [word]
 
 
+def _words(line: str) -> list[str]:
+    """A path with spaces needs no quotes if it stands alone."""
+    # Unlike Path's, this call takes a name that is too long for no file.
+    if os.path.isfile(os.path.expanduser(line.strip())):  # noqa: PTH111, PTH113
+        return [line.strip()]
+    lexer = shlex.shlex(re.sub(r"(^|\s)#(\s.*|$)", "", line), posix=True)
+    # No escapes, so that a Windows path keeps its backslashes.
+    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
+    return list(lexer)
+
+
 def memory_magic(line: str) -> None:
     """Show what fills each device in use and which variables hold it, or open a snapshot.
 
@@ -31,11 +44,8 @@ def memory_magic(line: str) -> None:
     """
     from nbtensor.views.memory.report import load_snapshot, memory_summary
 
-    # No escapes, so that a Windows path keeps its backslashes.
-    lexer = shlex.shlex(line, posix=True)
-    lexer.whitespace_split, lexer.escape = True, ""
     try:
-        words = [line.strip()] if line.strip() and Path(line.strip()).is_file() else list(lexer)
+        words = _words(line)
         if len(words) == 1 and (words[0].isdecimal() or is_device_name(words[0])):
             report = memory_summary(int(words[0]) if words[0].isdecimal() else words[0])
         elif words:

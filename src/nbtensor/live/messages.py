@@ -161,6 +161,7 @@ class MemoryInfo(TypedDict):
     generation: int  # Row numbers hold only within one generation of the card.
     tables: Sequence[Sequence[Sequence[str | int]]]  # The sort keys of each table's rows.
     refreshable: bool
+    releasable: bool  # Whether the notebook alone holds anything.
     openable: bool
     actions: Sequence[Sequence[str]]  # For each device, what its buttons do.
     trace: int | None  # The traced device that is shown.
@@ -228,6 +229,12 @@ class Stats(TypedDict):
     argmax: Ints | None
 
 
+class Colouring(TypedDict):
+    name: str
+    layer: str  # Packed: for each allocation, its place among the colours.
+    legend: Sequence[tuple[int, str]]
+
+
 class TraceMessage(TypedDict):
     events: int
     birth: str  # These five are packed arrays, with an item for each allocation.
@@ -241,6 +248,8 @@ class TraceMessage(TypedDict):
     sites: Sequence[tuple[str, str]]
     coloured: Ints  # The sites with a colour of their own. The last colour is for all others.
     colours: Sequence[str]
+    colourings: Sequence[Colouring]  # The first is shown first.
+    phases: Sequence[tuple[str, int, int, str]]  # Name, start, stop and colour.
     reserved: Sequence[tuple[int, int]]  # Moment and bytes.
     spans: Sequence[tuple[str, int, int]]
     ooms: Ints
@@ -286,6 +295,7 @@ class Methods(TypedDict, total=False):
     segments: Callable[[DeviceRequest], SegmentMaps]
     refresh: Callable[[Nothing], MemoryInfo]
     release: Callable[[RowRequest], MemoryInfo]
+    release_all: Callable[[Nothing], MemoryInfo]
     act: Callable[[Action], MemoryInfo]
     measure: Callable[[MeasureRequest], MeasureCells]
     curves: Callable[[LayerRequest], str]  # The HTML of one layer's curves.

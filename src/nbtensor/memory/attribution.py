@@ -63,7 +63,10 @@ class Attribution:
         key = int(self.label[row]), int(self.category[row])
         if key not in shared:
             label = self.labels[key[0]]
-            shared[key] = label._asdict() | {"shape": [*label.shape], "category": CATEGORIES[key[1]]}
+            shared[key] = label._asdict() | {
+                "shape": [*label.shape],
+                "category": CATEGORIES[key[1]],
+            }
         holder = {"holder": self.holders[row]} if row in self.holders else {}
         return {"label": shared[key], "step": int(self.step[row]), **holder}
 
@@ -75,8 +78,13 @@ class Attribution:
             if id(raw) not in known:
                 texts = (_text(raw[key]) for key in ("module", "operator", "dtype"))
                 label = Label._make([*texts, tuple(map(int, raw["shape"][:64]))])
-                known[id(raw)] = CATEGORIES.index(raw["category"]), numbers.setdefault(label, len(numbers))
-        category, labels = np.array([known[id(e.get("label"))] for e in entries], np.int64).reshape(-1, 2).T
+                known[id(raw)] = (
+                    CATEGORIES.index(raw["category"]),
+                    numbers.setdefault(label, len(numbers)),
+                )
+        category, labels = (
+            np.array([known[id(e.get("label"))] for e in entries], np.int64).reshape(-1, 2).T
+        )
         steps = np.array([each.get("step", NO_STEP) for each in entries], np.int64)
         holders = {row: _text(e["holder"]) for row, e in enumerate(entries) if "holder" in e}
         return cls(category, labels, steps, list(numbers), phases, holders)

@@ -29,7 +29,10 @@ def _totals(trace: Trace, moment: int) -> list[_Total]:
     sizes = np.zeros(len(distinct), np.int64)
     np.add.at(sizes, inverse, trace.size[live])
     rows = zip(distinct.tolist(), counts.tolist(), sizes.tolist(), strict=True)
-    return [_Total(known.labels[key // len(CATEGORIES)], key % len(CATEGORIES), n, size) for key, n, size in rows]
+    return [
+        _Total(known.labels[key // len(CATEGORIES)], key % len(CATEGORIES), n, size)
+        for key, n, size in rows
+    ]
 
 
 def by_category(trace: Trace, moment: int) -> dict[str, int]:
@@ -56,7 +59,10 @@ class ModuleShare:
         found = []
         for child in self.inside.values():
             names = [child.name]
-            while len(child.inside) == 1 and (only := [*child.inside.values()][0]).bytes == child.bytes:
+            while (
+                len(child.inside) == 1
+                and (only := [*child.inside.values()][0]).bytes == child.bytes
+            ):
                 child = only
                 names.append(only.name)
             found.append(ModuleShare(".".join(names), child.sizes, child.inside))
@@ -102,9 +108,13 @@ def largest_tensors(trace: Trace, moment: int) -> list[TensorGroup]:
         modules = {each.label.module for each in totals}
         module = pattern if len(modules) > 1 else modules.pop()
         place = f"in {module.partition('.')[2] or module}" if module else OUTSIDE
-        made_by = (e.label.operator if e.category > OPTIMIZER else CATEGORIES[e.category] for e in totals)
+        made_by = (
+            e.label.operator if e.category > OPTIMIZER else CATEGORIES[e.category] for e in totals
+        )
         operators = ", ".join(filter(None, dict.fromkeys(made_by)))
         found.append(
-            TensorGroup(f"{count:,} × {tensor}", place, operators, sizes.most_common(1)[0][0], sizes.total())
+            TensorGroup(
+                f"{count:,} × {tensor}", place, operators, sizes.most_common(1)[0][0], sizes.total()
+            )
         )
     return sorted(found, key=lambda each: -each.bytes)

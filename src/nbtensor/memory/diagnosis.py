@@ -45,7 +45,9 @@ def segments_at(trace: Trace, moment: int) -> list[Segment]:
 
 def pressure_at(trace: Trace, oom: Oom) -> Pressure:
     if not trace.has_segments:
-        return Pressure(oom.requested, int(trace.live[oom.moment]), 0, oom.free, has_allocator=False)
+        return Pressure(
+            oom.requested, int(trace.live[oom.moment]), 0, oom.free, has_allocator=False
+        )
     segments, small = segments_at(trace, oom.moment), oom.requested <= SMALL_REQUEST
     reserved, cached, _, _ = fragmentation(segments)
     usable = [s for s in segments if (s.stream, s.small, s.private) == (oom.stream, small, False)]
@@ -67,13 +69,20 @@ def ooms_with_causes(trace: Trace) -> list[Oom]:
 
 
 def oom_finding(oom: Oom, pressure: Pressure, largest_share: str) -> TraceFinding:
-    message = f"out of memory: {format_bytes(oom.requested)} asked for at {site_of(oom.frames).place}"
+    message = (
+        f"out of memory: {format_bytes(oom.requested)} asked for at {site_of(oom.frames).place}"
+    )
     words = explanation(pressure, largest_share)
-    return TraceFinding(cause_of(pressure) or "oom", "error", message, explanation=words, moment=oom.moment)
+    return TraceFinding(
+        cause_of(pressure) or "oom", "error", message, explanation=words, moment=oom.moment
+    )
 
 
 def diagnose(trace: Trace, leaks: list[Leak]) -> list[TraceFinding]:
-    ooms = (oom_finding(e, pressure_at(trace, e), _largest_site(trace, e.moment)) for e in trace.ooms[-MOST_OOMS:])
+    ooms = (
+        oom_finding(e, pressure_at(trace, e), _largest_site(trace, e.moment))
+        for e in trace.ooms[-MOST_OOMS:]
+    )
     # One kept graph holds what many lines allocated.
     by_holder: dict[object, list[Leak]] = defaultdict(list)
     for leak in leaks:
@@ -102,7 +111,9 @@ def _leak_finding(trace: Trace, leaks: list[Leak]) -> TraceFinding:
         words += " Keep less of it, or clear that variable."
     else:
         words += " Something keeps these tensors, such as a list, or a loss with its graph."
-    return TraceFinding("leak", "warning", message, explanation=words, moment=trace.events, site=first.site)
+    return TraceFinding(
+        "leak", "warning", message, explanation=words, moment=trace.events, site=first.site
+    )
 
 
 def all_clear(trace: Trace) -> str:

@@ -23,8 +23,13 @@ class BatchScaling:
 
     def __init__(self, trace: Trace) -> None:
         known = trace.attribution
-        weights = {tuple(sorted(known.labels[n].shape)) for n in np.unique(known.label[known.category == kinds.PARAMETERS])}
-        like_a_weight = np.array([tuple(sorted(e.shape)) in weights for e in known.labels])[known.label]
+        weights = {
+            tuple(sorted(known.labels[n].shape))
+            for n in np.unique(known.label[known.category == kinds.PARAMETERS])
+        }
+        like_a_weight = np.array([tuple(sorted(e.shape)) in weights for e in known.labels])[
+            known.label
+        ]
         is_cast = np.array([each.operator == "a cast" for each in known.labels])[known.label]
         grows = (known.category == kinds.ACTIVATIONS) & ~(like_a_weight & is_cast)
         grows |= (known.category == kinds.TEMPORARIES) & ~like_a_weight
@@ -74,10 +79,15 @@ def checkpointing(trace: Trace) -> Checkpointing | None:
         chosen[np.flatnonzero(chosen & (block == number))[-1]] = False
     if not chosen.any():
         return None
-    held, largest = trace.bytes_over_time(chosen), np.bincount(block[chosen], trace.size[chosen]).max()
+    held, largest = (
+        trace.bytes_over_time(chosen),
+        np.bincount(block[chosen], trace.size[chosen]).max(),
+    )
     is_between_passes = held == trace.size[chosen].sum()
     after = trace.live - held + np.where(is_between_passes, 0, np.minimum(held, largest))
-    moments = slice(int(trace.birth[in_step].min()), int(max(moment, trace.birth[in_step].max())) + 1)
+    moments = slice(
+        int(trace.birth[in_step].min()), int(max(moment, trace.birth[in_step].max())) + 1
+    )
     used = [blocks[number] for number in np.unique(block[chosen])]
     patterns = dict.fromkeys(re.sub(r"\d+$", "*", each) for each in used)
     shown = [each.partition(".")[2] if each.count(".") > 1 else each for each in patterns]
@@ -111,7 +121,9 @@ def estimates(trace: Trace) -> list[str]:
     if not scaling.growing.any():
         return []
     fixed, growing = (format_bytes(int(each[moment])) for each in (scaling.fixed, scaling.growing))
-    lines = [f"At {name}, {fixed} is fixed and {growing} grows with the batch. {_batch_words(trace, scaling)}"]
+    lines = [
+        f"At {name}, {fixed} is fixed and {growing} grows with the batch. {_batch_words(trace, scaling)}"
+    ]
     if (found := checkpointing(trace)) and found.peak <= (1 - _WORTHWHILE) * peak:
         blocks = f"{found.modules} ({plural(found.blocks, 'module')})"
         lines.append(f"Checkpointing {blocks} would save about {format_bytes(peak - found.peak)}.")

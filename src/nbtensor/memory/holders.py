@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Iterable
-from nbtensor.memory import attribution, references
-from nbtensor.memory.extents import true_extents
-from nbtensor.memory.strays import GARBAGE, find_strays
-from nbtensor.sources.storages import MAPPED
-from collections import deque
 import math
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from nbtensor.core.numbers import format_bytes, plural
-from nbtensor.memory import notebook
+from nbtensor.memory import attribution, notebook, references
 from nbtensor.memory.collector import collector_paused
+from nbtensor.memory.extents import true_extents
 from nbtensor.memory.references import GRAPH, PARAMETERS, type_name
+from nbtensor.memory.strays import GARBAGE, find_strays
 from nbtensor.memory.walk import Found, Walk
 from nbtensor.sources import is_a
-from nbtensor.sources.storages import Allocation
+from nbtensor.sources.storages import MAPPED, Allocation
 
 # In steps and not seconds, so that a slow import or a busy machine changes no result.
 BUDGET_STEPS, _FEWEST_STEPS = 800_000, 2000
@@ -121,7 +118,9 @@ class _Search:
         self.unfinished: list[str] = []
         self.known: set[Allocation] = set()
 
-    def add(self, root: notebook.Root, *, only_new: bool = False, is_outsider: bool = False) -> None:
+    def add(
+        self, root: notebook.Root, *, only_new: bool = False, is_outsider: bool = False
+    ) -> None:
         name, value, hidden = root
         # One huge variable may take half of what is left, so the later ones still get a look.
         walk = Walk(value, self._namespace, max(self._budget // 2, _FEWEST_STEPS))
@@ -131,8 +130,13 @@ class _Search:
         if pieces:
             self.known.update(piece.allocation for piece in pieces)
             kind = "frames' locals" if name == notebook.TRACEBACK else type_name(value)
-            is_short, is_optimizer = walk.is_partly_hidden or not walk.finished, is_a(value, "torch.optim", "Optimizer")
-            self.reaches.append(_Reach(name, kind, pieces, is_short, hidden, is_optimizer, is_outsider))
+            is_short, is_optimizer = (
+                walk.is_partly_hidden or not walk.finished,
+                is_a(value, "torch.optim", "Optimizer"),
+            )
+            self.reaches.append(
+                _Reach(name, kind, pieces, is_short, hidden, is_optimizer, is_outsider)
+            )
 
     def add_strays(self) -> None:
         extents = sorted(set(true_extents(self.known).values()))
@@ -144,7 +148,11 @@ class _Search:
 
         for name, tensors in find_strays(is_known).items():
             count = len(self.reaches)
-            self.add(notebook.Root(name, deque(tensors), name == GARBAGE), only_new=True, is_outsider=name != GARBAGE)
+            self.add(
+                notebook.Root(name, deque(tensors), name == GARBAGE),
+                only_new=True,
+                is_outsider=name != GARBAGE,
+            )
             for reach in self.reaches[count:]:
                 reach.kind = "waits for gc.collect()" if name == GARBAGE else "outside the notebook"
 
@@ -189,10 +197,37 @@ def _divide(reaches: list[_Reach], unfinished: tuple[str, ...]) -> Census:
             if own or not reach.hidden:
                 words = _describe(reach, own or tuple(here))
                 weights = frozenset(p.allocation.address for p in here if p.category == PARAMETERS)
-                holder = Holder(reach.name, _total(own), device, _total(alone), words, shares, reach.hidden, own, reach.is_lower_bound, weights)
-                found["mapped" if device == MAPPED else "outsiders" if reach.is_outsider else "holders"].append(holder)
-    holders, outsiders, mapped = (tuple(sorted(each, key=lambda h: -h.bytes)) for each in found.values())
+                holder = Holder(
+                    reach.name,
+                    _total(own),
+                    device,
+                    _total(alone),
+                    words,
+                    shares,
+                    reach.hidden,
+                    own,
+                    reach.is_lower_bound,
+                    weights,
+                )
+                found[
+                    "mapped"
+                    if device == MAPPED
+                    else "outsiders"
+                    if reach.is_outsider
+                    else "holders"
+                ].append(holder)
+    holders, outsiders, mapped = (
+        tuple(sorted(each, key=lambda h: -h.bytes)) for each in found.values()
+    )
     return Census(holders, unfinished, dict(only_hidden), outsiders, mapped)
+
+
+def hidden_holders(shell: Any) -> list[str]:
+    """The names of those that reach any array."""
+    hidden, namespace = (e for e in notebook.roots(shell) if e.hidden), notebook.namespace_of(shell)
+    return [
+        name for name, value, _ in hidden if any(True for _ in Walk(value, namespace, BUDGET_STEPS))
+    ]
 
 
 def find_array(shell: Any, holder: str, allocation: Allocation) -> Any:
@@ -201,7 +236,10 @@ def find_array(shell: Any, holder: str, allocation: Allocation) -> Any:
     for name, value, _ in notebook.roots(shell):
         if name == holder:
             for found in Walk(value, notebook.namespace_of(shell), math.inf):
-                if found.allocation.device == device and 0 <= found.allocation.address - start < size:
+                if (
+                    found.allocation.device == device
+                    and 0 <= found.allocation.address - start < size
+                ):
                     return found.array
     return None
 
@@ -210,7 +248,9 @@ def _piece(found: Found) -> Piece:
     label, logical = found.holding.label, found.holding.logical_bytes
     if logical is not None and logical < found.allocation.nbytes:
         label += f", a {format_bytes(logical)} view of a larger storage"
-    return Piece(found.allocation, found.path, label, found.category, found.holding.node is not None)
+    return Piece(
+        found.allocation, found.path, label, found.category, found.holding.node is not None
+    )
 
 
 def _total(pieces: Iterable[Piece]) -> int:

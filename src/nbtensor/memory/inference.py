@@ -20,7 +20,9 @@ _STEP_MARKS = ("ProfilerStep", "Optimizer.step")
 
 def _activity(stack: Stack) -> int:
     def has(folder: str, *names: str) -> bool:
-        return any(e.name in names and re.search(folder, e.filename.replace("\\", "/")) for e in stack)
+        return any(
+            e.name in names and re.search(folder, e.filename.replace("\\", "/")) for e in stack
+        )
 
     if is_backward(stack) or has("torch/(autograd|utils/checkpoint)", *_RECOMPUTING):
         return _BACKWARD

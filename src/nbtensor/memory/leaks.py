@@ -68,7 +68,9 @@ def _leak(device: str, trace: Trace, rows: Array) -> Leak | None:
     frame = calling_frame(trace.stacks[trace.stack[rows[-1]]])
     filename, line = (frame.filename, frame.line) if frame else ("", 0)
     per_step = total // len(steps)
-    return Leak(filename, line, per_step, total, len(steps), _holder(paths), device, through_graph, site)
+    return Leak(
+        filename, line, per_step, total, len(steps), _holder(paths), device, through_graph, site
+    )
 
 
 def _piles_up(trace: Trace, rows: Array, site: int) -> bool:
@@ -97,5 +99,9 @@ def _holder(paths: list[str]) -> str | None:
         return None
     stems = Counter(re.sub(r"\[[^\]]*\]", "[]", path).partition(_GRAPH)[0] for path in paths)
     usual = stems.most_common(1)[0][0]
-    alike = [p.partition(_GRAPH)[0] for p in paths if re.sub(r"\[[^\]]*\]", "[]", p).partition(_GRAPH)[0] == usual]
+    alike = [
+        p.partition(_GRAPH)[0]
+        for p in paths
+        if re.sub(r"\[[^\]]*\]", "[]", p).partition(_GRAPH)[0] == usual
+    ]
     return re.sub(r"\[[^\]]*$", "", os.path.commonprefix(alike))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import deque
-from types import FrameType
-from nbtensor.tracing.locals import locals_of
-from nbtensor.tracing.users_code import is_users_file
 import gc
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator
+from types import FrameType
 from typing import Any, NamedTuple
+
+from nbtensor.tracing.locals import locals_of
+from nbtensor.tracing.users_code import is_users_file
 
 TRACEBACK = "last traceback"
 _UNDERSCORES = ("_", "__", "___")

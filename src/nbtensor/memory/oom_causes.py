@@ -52,7 +52,9 @@ class Pressure(NamedTuple):
     def as_device(self) -> DeviceMemory:
         """The allocator returns what it can before it fails, so all that is cached is stranded."""
         reserved = self.live + self.cached
-        return DeviceMemory(self.live, reserved, fragmented=self.cached, total=self.capacity, free=self.free)
+        return DeviceMemory(
+            self.live, reserved, fragmented=self.cached, total=self.capacity, free=self.free
+        )
 
 
 def cause_of(at: Pressure) -> str | None:
@@ -78,7 +80,9 @@ def cause_of(at: Pressure) -> str | None:
 def _facts(at: Pressure) -> str:
     live = f"{format_bytes(at.live)} was live"
     if at.has_allocator:
-        largest = "" if at.largest is None else f" (largest usable block {format_bytes(at.largest)})"
+        largest = (
+            "" if at.largest is None else f" (largest usable block {format_bytes(at.largest)})"
+        )
         live += f", {format_bytes(at.cached)} cached{largest}"
     return f"{live} and {'an unknown amount' if at.free is None else format_bytes(at.free)} free."
 
@@ -86,7 +90,9 @@ def _facts(at: Pressure) -> str:
 def _verdict(at: Pressure, cause: str | None) -> str:
     available = format_bytes(at.available)
     if cause == "fragmented":
-        note = f" {format_bytes(at.private)} of the cache is in private pools." if at.private else ""
+        note = (
+            f" {format_bytes(at.private)} of the cache is in private pools." if at.private else ""
+        )
         return f"Fragmentation: there was enough in all, but not in one piece.{note}"
     if cause == "crowded" and at.others and at.capacity:
         return f"Other processes and the driver hold {format_bytes(at.others)} of the {format_bytes(at.capacity)}."
@@ -98,7 +104,11 @@ def _verdict(at: Pressure, cause: str | None) -> str:
         return "Not fragmentation: the device had room."
     if cause == "exhausted":
         is_rounded = at.free is not None and at.asked <= at.free
-        rounded = f", and this request takes a new segment of {format_bytes(at.needed)}" if is_rounded else ""
+        rounded = (
+            f", and this request takes a new segment of {format_bytes(at.needed)}"
+            if is_rounded
+            else ""
+        )
         share = format_share(at.live, at.available)
         return f"Not fragmentation: tensors fill {share} of the {available} that the process can have{rounded}."
     return "There is not enough to tell why."

@@ -37,10 +37,14 @@ def failure_in(error: BaseException) -> Failure | None:
     if not backend or asked is None:
         return None
     index = re.search(r"GPU (\d+)", message)
-    settings = os.environ.get("PYTORCH_ALLOC_CONF", "") + os.environ.get("PYTORCH_CUDA_ALLOC_CONF", "")
+    settings = os.environ.get("PYTORCH_ALLOC_CONF", "") + os.environ.get(
+        "PYTORCH_CUDA_ALLOC_CONF", ""
+    )
     pressure = Pressure(
         asked,
-        live=_size("{} is allocated by PyTorch", message) or _size("MPS allocated: {}", message) or 0,
+        live=_size("{} is allocated by PyTorch", message)
+        or _size("MPS allocated: {}", message)
+        or 0,
         cached=_size("{} is reserved by PyTorch but unallocated", message) or 0,
         free=_size("of which {} is free", message),
         capacity=_size("total capacity of {}", message),

@@ -3,9 +3,9 @@ every step goes through the descriptors of built-in types or through the garbage
 
 from __future__ import annotations
 
-import sys
 import contextlib
 import gc
+import sys
 import types
 from collections.abc import Iterator
 from typing import Any

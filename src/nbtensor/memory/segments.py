@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from nbtensor.core.axes import ceil_div
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from nbtensor.core.axes import ceil_div
 from nbtensor.memory.stacks import Stacks
 
 ROUNDING = 512
@@ -63,7 +63,9 @@ class Segment:
     def stranded(self) -> int:
         """Free bytes that can't go back to the driver. An expandable segment returns whole pages."""
         page = _SMALL_SEGMENT if self.small else _SHARED_SEGMENT
-        pages = sum(max(0, stop // page - ceil_div(start, page)) for start, stop in self._free_ranges())
+        pages = sum(
+            max(0, stop // page - ceil_div(start, page)) for start, stop in self._free_ranges()
+        )
         return sum(self.gaps()) - page * pages * self.expandable if self.blocks else 0
 
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from nbtensor.memory.inference import inferred
-from nbtensor.memory.composition import by_category
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nbtensor.core.errors import NbtensorError
 from nbtensor.memory.collector import collector_paused
+from nbtensor.memory.composition import by_category
 from nbtensor.memory.devices import DeviceMemory
+from nbtensor.memory.inference import inferred
 from nbtensor.memory.segments import fragmentation
 from nbtensor.memory.trace import Event, Trace, replay
 
@@ -89,14 +89,18 @@ class Snapshot:
 def _trace(name: str, part: Recorded) -> Trace:
     trace = replay(name, part.events, part.segments, part.annotations, has_segments="cuda" in name)
     is_labelled = len(trace.attribution.labels) > 1
-    return replace(trace, facts=part.facts, attribution=trace.attribution if is_labelled else inferred(trace))
+    return replace(
+        trace, facts=part.facts, attribution=trace.attribution if is_labelled else inferred(trace)
+    )
 
 
 def _check_size(raw: dict[str, Any]) -> None:
     lists = [*(raw.get("device_traces") or ()), raw.get("external_annotations"), raw["segments"]]
     lists += [segment["blocks"] for segment in raw["segments"]]
     if (count := sum(len(each or ()) for each in lists)) > MOST_ENTRIES:
-        raise NbtensorError(f"it has {count:,} events and blocks, past the limit of {MOST_ENTRIES:,}")
+        raise NbtensorError(
+            f"it has {count:,} events and blocks, past the limit of {MOST_ENTRIES:,}"
+        )
 
 
 def _text(value: Any) -> str:
@@ -113,4 +117,6 @@ def totals(trace: Trace) -> DeviceMemory:
     peak, categories = int(trace.live.max()), by_category(trace, trace.focus[0])
     if not trace.has_segments:
         return DeviceMemory(int(trace.live[-1]), peak_requested=peak, categories=categories)
-    return DeviceMemory(allocated, reserved, peak_requested=peak, fragmented=stranded, categories=categories)
+    return DeviceMemory(
+        allocated, reserved, peak_requested=peak, fragmented=stranded, categories=categories
+    )

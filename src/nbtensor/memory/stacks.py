@@ -43,7 +43,9 @@ class Frame(NamedTuple):
         return clip(f"{self.cell or file}:{self.line}{function}", 90)
 
     def to_plain(self) -> dict[str, Any]:
-        return {key: value for key, value in self._asdict().items() if value or key in self._fields[:3]}
+        return {
+            key: value for key, value in self._asdict().items() if value or key in self._fields[:3]
+        }
 
 
 Stack = tuple[Frame, ...]
@@ -130,6 +132,8 @@ def readable(stack: Stack) -> list[Frame]:
     others = [
         frame
         for frame in stack
-        if frame.is_python or frame.name.startswith(("aten::", DERIVATIVE)) or _BACKWARD.search(frame.name)
+        if frame.is_python
+        or frame.name.startswith(("aten::", DERIVATIVE))
+        or _BACKWARD.search(frame.name)
     ]
     return list(dict.fromkeys(users[: _MOST_FRAMES // 2] + others))[:_MOST_FRAMES]

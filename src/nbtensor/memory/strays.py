@@ -59,7 +59,10 @@ def _roots() -> Iterator[tuple[str, Any]]:
         frame: types.FrameType | None = innermost
         while frame:
             if not str(frame.f_globals.get("__name__")).startswith("nbtensor.memory"):
-                yield from ((f"{name} in {frame.f_code.co_name}()", x) for name, x in locals_of(frame).items())
+                yield from (
+                    (f"{name} in {frame.f_code.co_name}()", x)
+                    for name, x in locals_of(frame).items()
+                )
             frame = frame.f_back
 
 
@@ -94,9 +97,13 @@ class _Names:
         while (parent := self._parents[id(x)]) is not None:
             if type(parent) is dict:
                 if id(parent) not in self._keys:
-                    self._keys[id(parent)] = {id(v): k for k, v in list(parent.items()) if type(k) is str}
+                    self._keys[id(parent)] = {
+                        id(v): k for k, v in list(parent.items()) if type(k) is str
+                    }
                 names.append(self._keys[id(parent)].get(id(x), ""))
             x = parent
-        own = list(itertools.takewhile(lambda name: name not in _TABLES, filter(None, reversed(names))))
+        own = list(
+            itertools.takewhile(lambda name: name not in _TABLES, filter(None, reversed(names)))
+        )
         root = self._roots[id(x)]
         return clip(root if root.endswith("()") else ".".join([root, *own[: _MOST_NAMES - 1]]), 80)

@@ -5,13 +5,13 @@ Moment m is the state after m events. Events carry requested bytes, so that is w
 
 from __future__ import annotations
 
-from nbtensor.memory.attribution import PHASE_MARK, Attribution, Span
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from nbtensor.memory.attribution import PHASE_MARK, Attribution, Span
 from nbtensor.memory.segments import Segment, SegmentChange, read_segment
 from nbtensor.memory.stacks import BEFORE_THE_TRACE, Site, Stack, Stacks, site_of
 from nbtensor.sources.values import Array

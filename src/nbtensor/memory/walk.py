@@ -12,8 +12,8 @@ from nbtensor.memory.references import (
     GRAPH,
     PARAMETERS,
     Reference,
-    hides_tensors,
     descriptors_of,
+    hides_tensors,
     is_atom,
     is_barrier,
     references,
@@ -82,7 +82,9 @@ class Walk:
                 return step
         return None
 
-    def _steps_from(self, x: Any, held: Holding | None, path: tuple[str, ...], category: str | None) -> Iterator[_Step]:
+    def _steps_from(
+        self, x: Any, held: Holding | None, path: tuple[str, ...], category: str | None
+    ) -> Iterator[_Step]:
         if id(type(x)) not in self._descriptors:
             self._descriptors[id(type(x))] = descriptors_of(type(x))
         descriptors = self._descriptors[id(type(x))]
@@ -92,7 +94,9 @@ class Walk:
             own += [(".grad", held.gradient, GRADIENTS), (".grad_fn", held.node, GRAPH)]
             own += [("", each, None) for each in held.references]
         # The collector knows a tensor's node too, but has no name for it.
-        others = (each for each in references(x, descriptors) if not (held and each[1] is held.node))
+        others = (
+            each for each in references(x, descriptors) if not (held and each[1] is held.node)
+        )
         # A graph is one place, however many nodes it has.
         is_ended = len(path) >= _LONGEST_PATH or path[-1:] == (".grad_fn",)
         for step, value, kind in itertools.chain(own, others):

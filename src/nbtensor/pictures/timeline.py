@@ -11,8 +11,11 @@ from nbtensor.render.markup import Image
 from nbtensor.sources.values import Array
 
 # Paul Tol's muted scheme, which colour-blind readers can tell apart; and last, all other sites.
-COLOURS = ("#4f86c6", "#44aa99", "#ddcc77", "#aa4499", "#88ccee", "#999933", "#b4b9c0")
-_RGB = np.array([list(bytes.fromhex(colour[1:])) for colour in COLOURS], np.uint8)
+COLOURS = ("#4f86c6", "#44aa99", "#aa4499", "#ddcc77", "#88ccee", "#999933", "#b4b9c0")
+# Forward, backward and update.
+PHASE_COLOURS = ("#a5c3e0", "#e0a58f", "#7d8794")
+_RGB = np.array([list(bytes.fromhex(each[1:])) for each in (*COLOURS, *PHASE_COLOURS)], np.uint8)
+STRIP = 7
 HEADROOM = 1.06
 
 
@@ -33,8 +36,12 @@ def draw(
     *,
     peak: int | None = None,
     ooms: Sequence[int] = (),
+    phases: Sequence[tuple[int, int, int]] = (),
 ) -> Image:
-    """Each layer is a colour's number and its bytes in each column. Marks are column numbers."""
+    """Each layer is a colour's number and its bytes in each column. Marks are column numbers.
+
+    ``phases``, each a colour's number with its first and last column, go in a strip beneath.
+    """
     scale = height / (max(top, 1) * HEADROOM)
     level = np.arange(height, 0, -1)[:, None] - 0.5
     pixels = np.zeros((height, len(layers[0][1])), np.uint8)
@@ -47,4 +54,7 @@ def draw(
         strokes.ring(pixels, height - tops[-1][peak], peak + 0.5, 3, 2, palette.HATCH)
     for column in ooms:
         pixels[:, max(0, column - 1) : column + 1] = palette.NAN
-    return palette.encode(pixels, _RGB)
+    strip = np.zeros((STRIP if phases else 0, pixels.shape[1]), np.uint8)
+    for colour, first, last in phases:
+        strip[2:, first : last + 1] = palette.RAMP + len(COLOURS) + colour
+    return palette.encode(np.concatenate([pixels, strip]), _RGB)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from nbtensor.sources import is_a
 
-
 # In place of a device: a mapped file is not the process's to free.
 MAPPED = "mapped"
 
@@ -49,7 +48,10 @@ def holding(x: Any) -> Holding | None:
 
 def _packed_holding(layer: dict[str, Any]) -> Holding:
     """Its weight lies in a native object, and unpacking that would copy it."""
-    packed, shape = layer["_modules"]["_packed_params"], [layer["out_features"], layer["in_features"]]
+    packed, shape = (
+        layer["_modules"]["_packed_params"],
+        [layer["out_features"], layer["in_features"]],
+    )
     dtype = str(vars(packed)["dtype"]).removeprefix("torch.")
     size = shape[0] * shape[1] * (2 if dtype == "float16" else 1)
     # No address is negative, so this overlaps no other.
@@ -81,7 +83,13 @@ def _tensor_holding(x: Any) -> Holding:
             label += str(list(base.size(x)))
             logical = base.numel(x) * base.element_size(x)
         return Holding(
-            list(_allocation(own_storage(x))), references, label, logical, gradient, node, is_a(x, "torch.nn", "Parameter")
+            list(_allocation(own_storage(x))),
+            references,
+            label,
+            logical,
+            gradient,
+            node,
+            is_a(x, "torch.nn", "Parameter"),
         )
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from nbtensor.tracing.nodes import ByNode
-import bisect
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -18,6 +16,7 @@ from torch.optim.optimizer import (
 )
 
 from nbtensor.tracing.frames import Site, calling_site
+from nbtensor.tracing.nodes import ByNode
 from nbtensor.tracing.operators import Call
 
 Phase = Literal["forward", "backward", "optimizer", "input"]

@@ -18,7 +18,9 @@ export async function showHistory(session: Session, device: number): Promise<voi
 
   const sites = h("div");
   const width = () => Math.max(120, (container.clientWidth || 720) - SCALE_WIDTH);
+  let chosen = 0;
   const choose = (moment: number) => {
+    chosen = moment;
     sites.replaceChildren(siteTable(trace, moment));
     timeline.show(moment);
   };
@@ -40,11 +42,46 @@ export async function showHistory(session: Session, device: number): Promise<voi
   container.querySelector(".nbt-caption")?.setAttribute("slot", "caption");
   const caption = h("div", { class: "row" }, h("slot", { name: "caption" }));
   if (events > 1) caption.append(tools);
-  shadow(container, ...(events > 1 ? [timeline.element] : []), caption, sites);
+  shadow(
+    container,
+    ...(events > 1 ? [colouringTools(trace, () => choose(chosen)), timeline.element] : []),
+    caption,
+    sites,
+  );
   choose(focus);
   card.querySelectorAll<HTMLElement>(".nbt-finding").forEach((finding, number) => {
     makePressable(finding, "go to that moment", () => choose(findings[number] ?? focus));
   });
+}
+
+/** A button for each way to colour the timeline, and the legend of the one in use. */
+function colouringTools(trace: Trace, redraw: () => void): HTMLElement {
+  const { colourings, colours } = trace.info;
+  const row = h("div", { class: "row small", style: "margin:6px 0 2px" });
+  if (colourings.length < 2) return row;
+  const legend = h("span", { class: "row" });
+  const use = (at: number) => {
+    trace.colourBy(at);
+    buttons.forEach((each, number) => {
+      each.ariaPressed = String(number === at);
+    });
+    const swatches = (colourings[at]?.legend ?? []).map(([layer, name]) =>
+      h(
+        "span",
+        {},
+        h("span", { style: `color:${colours[layer]}` }, "■ "),
+        h("span", { class: "muted" }, name),
+      ),
+    );
+    legend.replaceChildren(...swatches);
+    redraw();
+  };
+  const buttons = colourings.map(({ name }, at) =>
+    button(name, `colour by ${name}`, () => use(at)),
+  );
+  use(0);
+  row.append(h("span", { class: "row tight" }, ...buttons), legend);
+  return row;
 }
 
 function linkSegments(session: Session, device: number): void {

@@ -30,6 +30,18 @@ export function showMemory(session: Session, info: MemoryInfo): void {
   if (info.trace !== null) void showHistory(session, info.trace);
   if (!info.refreshable) return;
 
+  // The second click of a double click would name a row of the table that the first replaced.
+  const isRepeat = () => performance.now() - Number(session.choices.get("released") ?? -1e9) < 500;
+  const releasing = (request: () => Promise<void>) => () => {
+    if (isRepeat()) return;
+    session.choices.set("released", performance.now());
+    void request();
+  };
+  const releaseAll = button(
+    "release all",
+    "release all that only the notebook holds",
+    releasing(() => session.reopen("release_all", {})),
+  );
   all(".nbt-head").forEach((heading, device) => {
     const actions = (info.actions[device] ?? []).map((action) =>
       button(action, action, () => session.reopen("act", { action, device })),
@@ -38,13 +50,18 @@ export function showMemory(session: Session, info: MemoryInfo): void {
       "span",
       { class: "tools" },
       ...actions,
+      ...(device || !info.releasable ? [] : [releaseAll]),
       ...(device ? [] : refreshTools(session)),
     );
     heading.append(shadow(h("span", { style: "margin-left:auto" }), tools));
   });
   for (const cell of all("[class^=nbt-release-]")) {
     const row = { generation: info.generation, row: numberIn(cell, "release") };
-    const release = button("release", "release", () => session.reopen("release", row));
+    const release = button(
+      "release",
+      "release",
+      releasing(() => session.reopen("release", row)),
+    );
     // The row itself opens on a click.
     release.addEventListener("click", (event) => event.stopPropagation());
     shadow(cell, release);

@@ -48,13 +48,35 @@ export function keepFolds({ card, choices, signal }: Session): void {
     if (name instanceof Text) name.data = name.data.replace(/^[▸▾]/, fold.open ? "▾" : "▸");
   };
   card.addEventListener("toggle", turnMarker, { capture: true, signal });
-  const seen = new Map<string, number>();
-  for (const fold of card.querySelectorAll("details")) {
+  const titleOf = (fold: Element) => {
     const summary = fold.firstElementChild;
-    const title = (summary?.querySelector("span") ?? summary)?.textContent ?? "";
-    seen.set(title, (seen.get(title) ?? 0) + 1);
-    const key = `fold ${title} ${seen.get(title)}`;
-    if (choices.get(key)) fold.open = true;
-    fold.addEventListener("toggle", () => choices.set(key, fold.open));
-  }
+    return (summary?.querySelector("span") ?? summary)?.textContent?.replace(/^[▸▾]/, "") ?? "";
+  };
+  const keyOf = (element: Element): string => {
+    const fold = element.closest("details");
+    return fold?.parentElement ? `${keyOf(fold.parentElement)}/${titleOf(fold)}` : "";
+  };
+  // A gap's class ends with the row that it starts at, and its level.
+  const gapKey = (gap: Element) => `gap ${keyOf(gap)} ${/-\d+-\d+$/.exec(gap.className)}`;
+  const handled = new WeakSet<Element>();
+  const restore = () => {
+    for (const each of card.querySelectorAll<HTMLElement>("details, .nbt-gap")) {
+      if (handled.has(each) || each.closest(".nbt-opened")) continue;
+      handled.add(each);
+      if (each instanceof HTMLDetailsElement) {
+        const key = `fold ${keyOf(each)}`;
+        if (choices.get(key)) each.open = true;
+        each.addEventListener("toggle", () => choices.set(key, each.open));
+      } else {
+        const key = gapKey(each);
+        each.addEventListener("click", () => choices.set(key, true));
+        if (choices.get(key)) each.click();
+      }
+    }
+  };
+  // Rows that are fetched later may have been open too.
+  const arrivals = new MutationObserver(restore);
+  arrivals.observe(card, { childList: true, subtree: true });
+  signal.addEventListener("abort", () => arrivals.disconnect());
+  restore();
 }

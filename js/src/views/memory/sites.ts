@@ -3,7 +3,7 @@ import { formatBytes } from "./bytes.ts";
 import { nameOf } from "./timeline.ts";
 import type { Total, Trace } from "./trace.ts";
 
-const FIRST_ROWS = 8;
+const FIRST_ROWS = 6;
 const MOST_STACKS = 5;
 
 /** What is live at a moment, by call site. A site opens into its stacks. */

@@ -10,7 +10,10 @@ const PLOT = 130;
 const LANE = 14;
 const HEADROOM = 1.06;
 const OOM = "#f0047f";
-const HELP = "Live bytes over time. Click to pick a moment; double-click to zoom, and drag to pan.";
+const STRIP = 7;
+const HELP =
+  "Live bytes over time. Click to pick a moment, or move it with the arrows; " +
+  "double-click to zoom, and drag to pan.";
 
 /** Live bytes as stacked areas, with annotations above them. */
 export class Timeline implements Steerable {
@@ -67,6 +70,13 @@ export class Timeline implements Steerable {
     this.zoomBy(0);
   }
 
+  /** An arrow moves the chosen moment by a pixel, or by one event if that is more. */
+  stepBy(columns: number): boolean {
+    const moved = this.#chosen + columns * Math.max(1, Math.round(1 / this.#axis.scale));
+    this.#onPick(Math.max(0, Math.min(this.#trace.info.events, moved)));
+    return true;
+  }
+
   pick(x: number): void {
     this.#onPick(this.#momentAt(Math.floor(x)));
   }
@@ -77,7 +87,9 @@ export class Timeline implements Steerable {
     const [trace, moment] = [this.#trace, this.#momentAt(Math.floor(position[0]))];
     const reserved = trace.reservedAt(moment);
     const live = `${formatBytes(trace.live[moment] ?? 0)} live`;
-    const spans = trace.info.spans.filter(([, start, stop]) => start <= moment && moment <= stop);
+    const spans = [...trace.info.spans, ...trace.info.phases].filter(
+      ([, start, stop]) => start <= moment && moment <= stop,
+    );
     this.#readout.replaceChildren(
       h("code", {}, reserved === undefined ? live : `${live}, ${formatBytes(reserved)} reserved`),
       ...[nameOf(trace, moment), ...spans.slice(-2).map(([name]) => name)].map((text) =>
@@ -98,7 +110,7 @@ export class Timeline implements Steerable {
   #redraw(): void {
     this.#frame ||= requestAnimationFrame(() => {
       this.#frame = 0;
-      const context = prepareCanvas(this.#canvas, this.#axis.pixels, this.#lane + PLOT);
+      const context = prepareCanvas(this.#canvas, this.#axis.pixels, this.#lane + PLOT + STRIP);
       this.#canvas.classList.toggle("zoomed", !this.#axis.atHome);
       this.#canvas.ariaBusy = "false";
       if (!context) return;
@@ -152,6 +164,11 @@ export class Timeline implements Steerable {
       context.fillStyle = ink;
       context.fillText(label, from + 3, LANE / 2 - 1);
       writtenTo = from + context.measureText(label).width + 6;
+    }
+    for (const [, start, stop, colour] of info.phases) {
+      const [from, to] = [axis.toPixel(start), axis.toPixel(stop + 1)];
+      context.fillStyle = colour;
+      if (to - from >= 1) context.fillRect(from, this.#lane + PLOT + 2, to - from, STRIP - 2);
     }
     const x = (moment: number) => axis.toPixel(moment + 0.5);
     const rule = (moment: number, width: number, colour: string) => {

@@ -28,7 +28,8 @@ export class Trace {
   /** The bytes live at each moment. */
   readonly live: Float64Array;
   readonly #all: Allocations;
-  readonly #colour: Uint8Array;
+  readonly #layers: Uint8Array[];
+  #colouring = 0;
   readonly #atStart: Float64Array;
   // For each moment: the allocation that is born, and the one that dies, or -1.
   readonly #born: Int32Array;
@@ -44,15 +45,20 @@ export class Trace {
       site: await whole(info.site),
     };
     const times = info.milliseconds ? new Float32Array(await unpack(info.milliseconds)) : undefined;
-    return new Trace(info, all, times);
+    const layers = info.colourings.map(async ({ layer }) => new Uint8Array(await unpack(layer)));
+    return new Trace(info, all, await Promise.all(layers), times);
   }
 
-  constructor(info: TraceMessage, all: Allocations, milliseconds?: Float32Array) {
+  constructor(
+    info: TraceMessage,
+    all: Allocations,
+    layers: Uint8Array[],
+    milliseconds?: Float32Array,
+  ) {
     this.info = info;
     this.#all = all;
     this.milliseconds = milliseconds;
-    const ofSite = info.sites.map((_, site) => this.colourOf(site));
-    this.#colour = Uint8Array.from(all.site, (site) => ofSite[site] ?? 0);
+    this.#layers = layers;
     this.#atStart = new Float64Array(info.colours.length);
     this.#born = new Int32Array(info.events + 2).fill(-1);
     this.#dies = new Int32Array(info.events + 2).fill(-1);
@@ -60,7 +66,6 @@ export class Trace {
     all.size.forEach((size, number) => {
       const [birth, death] = [all.birth[number] ?? 0, all.death[number] ?? 0];
       if (birth) this.#born[birth] = number;
-      else this.#count(this.#atStart, number, 1);
       this.#dies[death] = number;
       change[birth] = (change[birth] ?? 0) + size;
       change[death] = (change[death] ?? 0) - size;
@@ -70,16 +75,27 @@ export class Trace {
       total += step;
       return total;
     });
+    this.colourBy(0);
   }
 
+  colourBy(colouring: number): void {
+    this.#colouring = colouring;
+    this.#atStart.fill(0);
+    this.#all.birth.forEach((birth, number) => {
+      if (!birth) this.#count(this.#atStart, number, 1);
+    });
+  }
+
+  /** A site has a colour of its own only while the timeline is coloured by line. */
   colourOf(site: number): number {
-    const at = this.info.coloured.indexOf(site);
+    const byLine = this.info.colourings[this.#colouring]?.name === "line";
+    const at = byLine ? this.info.coloured.indexOf(site) : -1;
     return at < 0 ? this.info.colours.length - 1 : at;
   }
 
   #count(layers: Float64Array, number: number, sign: number): void {
     if (number < 0) return;
-    const colour = this.#colour[number] ?? 0;
+    const colour = this.#layers[this.#colouring]?.[number] ?? 0;
     layers[colour] = (layers[colour] ?? 0) + sign * (this.#all.size[number] ?? 0);
   }
 

@@ -10,7 +10,15 @@ from nbtensor.memory.live_frames import live_frame
 from nbtensor.memory.stacks import Frame, Stack
 from nbtensor.tracing.frames import STARTS_BACKWARD, is_machinery
 
-_PLUMBING = ("IPython", "ipykernel", "ipykernel_launcher", "traitlets", "tornado", "_pytest", "pluggy")
+_PLUMBING = (
+    "IPython",
+    "ipykernel",
+    "ipykernel_launcher",
+    "traitlets",
+    "tornado",
+    "_pytest",
+    "pluggy",
+)
 _LOSS = re.compile("loss|cross_entropy|criterion", re.IGNORECASE)
 
 
@@ -51,10 +59,16 @@ class CallStacks:
                 is_derivative = not frames
             if not (is_machinery(code.co_filename) or package in _PLUMBING):
                 innermost_own = innermost_own or len(names) - 1
-                frames.append(live_frame(code.co_filename, frame.f_lineno, code.co_name, self._shell))
+                frames.append(
+                    live_frame(code.co_filename, frame.f_lineno, code.co_name, self._shell)
+                )
             frame = frame.f_back
         # A trainer's compute_loss calls the whole model, so only what is inside a module counts.
-        own = names[: names.index("_call_impl")] if "_call_impl" in names else names[: innermost_own + 1]
+        own = (
+            names[: names.index("_call_impl")]
+            if "_call_impl" in names
+            else names[: innermost_own + 1]
+        )
         is_in_loss = any(map(_LOSS.search, own))
         return Caller(tuple(frames), is_in_loss, bool(is_derivative) or not frames)
 

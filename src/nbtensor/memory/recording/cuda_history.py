@@ -51,7 +51,9 @@ class CudaHistory:
             if self._started:
                 torch.cuda.memory._record_memory_history(enabled=None)
         self._name_cells(snapshot)
-        if self._started and any(len(each.events) >= MOST_EVENTS for each in snapshot.devices.values()):
+        if self._started and any(
+            len(each.events) >= MOST_EVENTS for each in snapshot.devices.values()
+        ):
             self.notes.append(f"only the last {MOST_EVENTS:,} events of each GPU were kept")
         return snapshot
 
@@ -64,4 +66,6 @@ class CudaHistory:
             }
         frames = {id(frame): frame for each in lists.values() for frame in each or ()}
         for frame in frames.values():
-            frame |= live_frame(frame["filename"], frame["line"], frame["name"], self._shell).to_plain()
+            frame |= live_frame(
+                frame["filename"], frame["line"], frame["name"], self._shell
+            ).to_plain()

@@ -28,7 +28,9 @@ def _partners(history: Trace, seen: Trace) -> Array:
     for row in np.argsort(born, kind="stable").tolist():
         at_address[int(history.address[row])].append(row)
     times = {address: born[rows] for address, rows in at_address.items()}
-    for row, (address, time) in enumerate(zip(seen.address.tolist(), _birth_times(seen).tolist(), strict=True)):
+    for row, (address, time) in enumerate(
+        zip(seen.address.tolist(), _birth_times(seen).tolist(), strict=True)
+    ):
         # An operator's outputs are noted just after it has allocated them.
         if address in times and (at := int(times[address].searchsorted(time, "right"))):
             partners[at_address[address][at - 1]] = row
@@ -48,16 +50,24 @@ def with_operators(history: Trace, seen: Trace, spans: Iterable[Span]) -> Trace:
     is_scratch = ~is_seen & is_new & (history.death <= history.events)
     labels = [*known.labels, *(Label(each.module, each.operator) for each in known.labels)]
     attribution = Attribution(
-        np.where(is_seen, known.category[rows], np.where(is_scratch, kinds.TEMPORARIES, kinds.OTHER)),
-        np.select([is_seen, is_scratch], [known.label[rows], known.label[rows] + len(known.labels)], 0),
+        np.where(
+            is_seen, known.category[rows], np.where(is_scratch, kinds.TEMPORARIES, kinds.OTHER)
+        ),
+        np.select(
+            [is_seen, is_scratch], [known.label[rows], known.label[rows] + len(known.labels)], 0
+        ),
         np.where(is_seen | is_new, known.step[rows], kinds.NO_STEP),
         labels,
         split_phases(at_moments(spans, history.times))[1],
     )
-    has_own_line = np.array([any(f.is_users for f in stack) for stack in history.stacks])[history.stack]
+    has_own_line = np.array([any(f.is_users for f in stack) for stack in history.stacks])[
+        history.stack
+    ]
     takes_stack = (seen.stack[rows] > 0) & (is_seen | (is_new & ~has_own_line))
     stack = np.where(takes_stack, seen.stack[rows] + len(history.stacks), history.stack)
-    return replace(history, stack=stack, stacks=[*history.stacks, *seen.stacks], attribution=attribution)
+    return replace(
+        history, stack=stack, stacks=[*history.stacks, *seen.stacks], attribution=attribution
+    )
 
 
 def with_holders(trace: Trace, holders: Iterable[Holder]) -> Trace:

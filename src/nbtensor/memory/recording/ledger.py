@@ -55,10 +55,20 @@ class Ledger:
     def _number(self, label: Label) -> int:
         return self._labels.setdefault(label, len(self._labels))
 
-    def add(self, size: int, address: int, label: Label, category: int, stack: int = 0, step: int | None = None) -> int:
+    def add(
+        self,
+        size: int,
+        address: int,
+        label: Label,
+        category: int,
+        stack: int = 0,
+        step: int | None = None,
+    ) -> int:
         """Without a ``step``, it is from before the recording. Returns its row."""
         birth, step = (0, NO_STEP) if step is None else (self._tick(), step)
-        self._cells.extend((birth, _LIVE, size, address, stack, self._number(label), category, step))
+        self._cells.extend(
+            (birth, _LIVE, size, address, stack, self._number(label), category, step)
+        )
         return len(self._cells) // _WIDTH - 1
 
     def free(self, row: int) -> None:
@@ -86,15 +96,24 @@ class Ledger:
         """What is still live keeps its line and its step, so that a slow leak is still found."""
         table, cut = self._table(), len(self._times) // 2
         before = self.trace([()], []).live[:cut]
-        self.dropped_events, self.dropped_peak = self.dropped_events + cut, max(self.dropped_peak, int(before.max()))
+        self.dropped_events, self.dropped_peak = (
+            self.dropped_events + cut,
+            max(self.dropped_peak, int(before.max())),
+        )
         kept = table[:, _DEATH] > cut
         rows, table = (np.cumsum(kept) - 1).tolist(), table[kept]
         for entry in live:
             entry.row = rows[entry.row]
         table[:, _BIRTH] = np.maximum(table[:, _BIRTH] - cut, 0)
         table[table[:, _DEATH] != _LIVE, _DEATH] -= cut
-        labels, (used, numbers) = list(self._labels), np.unique(np.append(0, table[:, _LABEL]), return_inverse=True)
-        self._labels, table[:, _LABEL] = {labels[old]: new for new, old in enumerate(used)}, numbers[1:]
+        labels, (used, numbers) = (
+            list(self._labels),
+            np.unique(np.append(0, table[:, _LABEL]), return_inverse=True),
+        )
+        self._labels, table[:, _LABEL] = (
+            {labels[old]: new for new, old in enumerate(used)},
+            numbers[1:],
+        )
         self._cells, self._times = array("q", table.tobytes()), self._times[cut:]
         self.ooms = [replace(e, moment=e.moment - cut) for e in self.ooms if e.moment > cut]
         self._most = max(MOST_ALLOCATIONS, 2 * len(table))
@@ -106,7 +125,22 @@ class Ledger:
         annotations, phases = split_phases(at_moments(spans, times))
         attribution = Attribution(category, label, step, list(self._labels), phases)
         death = np.minimum(death, events + 1)
-        return Trace(events, birth, death, size, address, stack, stacks, [], [], self.ooms, annotations, times, False, attribution)
+        return Trace(
+            events,
+            birth,
+            death,
+            size,
+            address,
+            stack,
+            stacks,
+            [],
+            [],
+            self.ooms,
+            annotations,
+            times,
+            False,
+            attribution,
+        )
 
 
 def at_moments(spans: Iterable[Span], times: Array) -> list[Span]:

@@ -75,7 +75,9 @@ class OperatorRecorder:
             raise
         with self._lock:
             self.log.enter_deaths()
-            if new := [x for x in tensors_in([result, *call.written()]) if self.log.has_new_memory(x)]:
+            if new := [
+                x for x in tensors_in([result, *call.written()]) if self.log.has_new_memory(x)
+            ]:
                 self._note_births(call, new)
         return result
 
@@ -86,14 +88,30 @@ class OperatorRecorder:
             self._note_range(call)
             return
         self._follow_phase()
-        if self._phase == kinds.FORWARD and (model := self._run.model) is not None and model not in self._models:
+        if (
+            self._phase == kinds.FORWARD
+            and (model := self._run.model) is not None
+            and model not in self._models
+        ):
             self._learn(model)
-        for x in () if name in _ADOPTING else tensors_in((*call.arguments, *call.keywords.values())):
+        for x in (
+            () if name in _ADOPTING else tensors_in((*call.arguments, *call.keywords.values()))
+        ):
             if not log.knows(x):
                 log.follow(x, None)
-            if x.requires_grad and x.is_leaf and id(x) not in self._parameters and (type(x) is torch.nn.Parameter or not self._models):
+            if (
+                x.requires_grad
+                and x.is_leaf
+                and id(x) not in self._parameters
+                and (type(x) is torch.nn.Parameter or not self._models)
+            ):
                 self._note_parameter(x, self._module())
-            elif self.batch is None and self._phase == kinds.FORWARD and x.dim() > 1 and id(x) not in self._parameters:
+            elif (
+                self.batch is None
+                and self._phase == kinds.FORWARD
+                and x.dim() > 1
+                and id(x) not in self._parameters
+            ):
                 self.batch = None if x.is_nested else len(x)
         if self._phase != kinds.BACKWARD or torch.is_grad_enabled():
             self._forwards.note(lambda: self._forward(call))
@@ -133,7 +151,9 @@ class OperatorRecorder:
 
     def _forward(self, call: Call) -> _Forward:
         caller = self.stacks.caller(call.frame)
-        return _Forward(caller, kinds.LOSS if caller.is_in_loss else self._module(), call.operator.name)
+        return _Forward(
+            caller, kinds.LOSS if caller.is_in_loss else self._module(), call.operator.name
+        )
 
     def _note_births(self, call: Call, outputs: list[torch.Tensor]) -> None:
         (caller, module, name), category = self._forward(call), self._category(call)
@@ -155,7 +175,9 @@ class OperatorRecorder:
             return kinds.ACTIVATIONS
         if self._phase in (kinds.BACKWARD, kinds.UPDATE):
             return kinds.TEMPORARIES
-        is_in_graph = torch.is_grad_enabled() and any(x.requires_grad for x in tensors_in(call.arguments))
+        is_in_graph = torch.is_grad_enabled() and any(
+            x.requires_grad for x in tensors_in(call.arguments)
+        )
         return kinds.ACTIVATIONS if is_in_graph else kinds.OTHER
 
     def _note_failure(self, call: Call, error: RuntimeError) -> None:

@@ -15,6 +15,7 @@ from nbtensor.memory import attribution as kinds
 from nbtensor.memory.attribution import Label
 from nbtensor.memory.devices import DeviceMemory, started_backend
 from nbtensor.memory.holders import Census, category_of
+from nbtensor.memory.leaks import find_leaks
 from nbtensor.memory.recording import joining, saving
 from nbtensor.memory.recording.cuda_history import CudaHistory
 from nbtensor.memory.recording.operator_recorder import OperatorRecorder
@@ -38,18 +39,26 @@ class Recorder:
         finally:
             self._history = self._cuda.stop() or self._history
 
-    def seen_traces(self) -> dict[str, Trace]:
+    def has_leaked(self) -> bool:
+        """Only a leak's holder is worth a search of the whole heap."""
+        return any(find_leaks(name, trace) for name, trace in self._seen_traces().items())
+
+    def _seen_traces(self) -> dict[str, Trace]:
         operators = self._operators
         ledgers = operators.log.ledgers
         names = [name for name in ledgers if name != "cpu"] + ["cpu"] * self._wants_cpu
         return {name: ledgers[name].trace(operators.stacks.all, operators.spans) for name in names}
 
-    def finish(self, census: Census, devices: dict[str, DeviceMemory]) -> tuple[dict[str, Trace], tuple[str, ...], partial[Snapshot]]:
+    def finish(
+        self, census: Census, devices: dict[str, DeviceMemory]
+    ) -> tuple[dict[str, Trace], tuple[str, ...], partial[Snapshot]]:
         """The traces, what there is to say of them, and a way to their snapshot."""
         self._adopt_optimizer_state(census)
-        traces, spans = self.seen_traces(), self._operators.spans
+        traces, spans = self._seen_traces(), self._operators.spans
         for name, history in self._history.traces().items():
-            traces[name] = joining.with_operators(history, traces[name], spans) if name in traces else history
+            traces[name] = (
+                joining.with_operators(history, traces[name], spans) if name in traces else history
+            )
         for name, trace in traces.items():
             trace = joining.with_holders(trace, (e for e in census.everyone if e.device == name))
             traces[name] = replace(trace, facts=self._facts(name, trace, devices.get(name)))
@@ -65,7 +74,9 @@ class Recorder:
         trace = ledger.trace([()], [])
         live = trace.live_at(trace.events)
         known = set(trace.address[live].tolist())
-        weights = set(trace.address[live & (trace.attribution.category == kinds.PARAMETERS)].tolist())
+        weights = set(
+            trace.address[live & (trace.attribution.category == kinds.PARAMETERS)].tolist()
+        )
         for holder in census.everyone:
             if holder.device == "cpu" and not weights.isdisjoint(holder.reaches):
                 for piece in holder.pieces:
@@ -92,5 +103,7 @@ class Recorder:
 
 
 def _snapshot(traces: dict[str, Trace], history: Snapshot) -> Snapshot:
-    parts = {name: saving.recorded(trace, history.devices.get(name)) for name, trace in traces.items()}
+    parts = {
+        name: saving.recorded(trace, history.devices.get(name)) for name, trace in traces.items()
+    }
     return replace(history, devices=parts)

@@ -41,7 +41,10 @@ def _annotations(trace: Trace, spans: list[Span]) -> list[Event]:
 
 def _made_up(trace: Trace) -> Recorded:
     assert trace.times is not None
-    events: list[Event] = [{"action": "snapshot", "size": 0, "stream": 0, "time_us": at} for at in trace.times[1:].tolist()]
+    events: list[Event] = [
+        {"action": "snapshot", "size": 0, "stream": 0, "time_us": at}
+        for at in trace.times[1:].tolist()
+    ]
     segments = []
     columns = (each.tolist() for each in (trace.birth, trace.death, trace.address, trace.size))
     for birth, death, address, size in zip(*columns, strict=True):
@@ -55,7 +58,12 @@ def _made_up(trace: Trace) -> Recorded:
                 events[moment - 1] |= {"action": action, "addr": address, "size": size}
     for oom in trace.ooms:
         frames = [frame.to_plain() for frame in oom.frames]
-        events[oom.moment - 1] |= {"action": "oom", "size": oom.requested, "device_free": oom.free, "frames": frames}
+        events[oom.moment - 1] |= {
+            "action": "oom",
+            "size": oom.requested,
+            "device_free": oom.free,
+            "frames": frames,
+        }
     return Recorded(segments, events, _annotations(trace, trace.spans))
 
 

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from nbtensor.core.numbers import clip, format_bytes, plural
 from nbtensor.memory import counters
 from nbtensor.memory.devices import DeviceMemory
+from nbtensor.memory.diagnosis import TraceFinding, pressure_at
 from nbtensor.memory.holders import Holder
 from nbtensor.render import markup
 from nbtensor.render.markup import escape, muted, row, tag
-from nbtensor.views.memory import holders_card, parts
+from nbtensor.views.memory import composition_card, holders_card, parts
 from nbtensor.views.memory.allocator_card import allocator_html
 from nbtensor.views.memory.holder_tree import Nodes
 from nbtensor.views.memory.state import State
@@ -20,7 +21,7 @@ from nbtensor.views.memory.trace_card import scale_top, timeline_image, trace_ht
 
 MOST_BYTES = 64_000
 _TEXT_ROWS = 30
-_MOST_RANKS = 64
+_MOST_RANKS, _MOST_HOLDERS = 64, 500
 # From fullest to barest: holders to list, those that come with children, and allocator tables.
 _LEVELS = ((24, 8, True), (12, 1, True), (12, 1, False), (8, 0, False), (2, 0, False))
 
@@ -30,7 +31,7 @@ class Rendering:
     """A card, and what its live view needs to know of it."""
 
     content: str = ""
-    # Whether allocator tables were left out, to keep a saved card small.
+    # Whether rows or allocator tables were left out, to keep a saved card small.
     abridged: bool = False
     nodes: Nodes = field(default_factory=Nodes)
     tables: list[list[Holder]] = field(default_factory=list)
@@ -39,18 +40,49 @@ class Rendering:
 def memory_text(state: State) -> str:
     lines = []
     for name, device in state.devices.items():
-        body = []
+        body = [f"{e.message}. {e.explanation}" for e in _last_oom(state, name)]
         if name in state.traces:
             if len(state.traces) <= 4 or name == list(state.traces)[state.default_trace]:
                 body += trace_text(state.traces[name], state.findings[name])
         elif device.backend != "process":
             body += [", ".join(f"{key} {parts.size(n)}" for key, n in parts.shares(device).items())]
+        if state.is_now:
+            body.append(composition_card.categories_text(device.categories))
         if state.is_now or any(holder.device == name for holder in state.census.holders):
             body += holders_card.holders_text(*holders_card.shown_holders(state, name, _TEXT_ROWS))
         if device.counters and state.is_now:
             body += counters.table_text(device)
-        lines += [f"{name}  {', '.join(parts.figures(device))}", *(f"  {b}" for b in body if b)]
+        lines += [f"{name}  {', '.join(_figures(state, name))}", *(f"  {b}" for b in body if b)]
     return "\n".join([*lines, *_warnings(state)])
+
+
+def _figures(state: State, name: str) -> list[str]:
+    trace, device = state.traces.get(name), state.devices[name]
+    figures = parts.figures(device, has_peak=trace is None or trace.has_history)
+    is_short = state.is_now and any(
+        e.is_lower_bound for e in state.census.holders if e.device == name
+    )
+    is_short |= state.is_now and bool(state.census.unfinished)
+    return [f"at least {figures[0]}", *figures[1:]] if is_short and name == "cpu" else figures
+
+
+def _last_oom(state: State, name: str) -> list[TraceFinding]:
+    last = state.last_oom
+    return [last.finding] if last and last.oom.device == name else []
+
+
+def _bars(state: State, name: str) -> str:
+    trace, device = state.traces.get(name), state.devices[name]
+    if trace and trace.ooms and trace.has_segments:
+        return parts.usage_bar(pressure_at(trace, trace.ooms[-1]).as_device(), "at the OOM")
+    if trace:
+        return parts.usage_bar(device, "at the end")
+    error = "".join(map(parts.finding_html, _last_oom(state, name)))
+    return (
+        error
+        + parts.usage_bar(device, "now" if error else "")
+        + composition_card.categories_html(device.categories, "")
+    )
 
 
 def _warnings(state: State) -> list[str]:
@@ -65,13 +97,26 @@ def render(
     chosen: int | None = None,
     before: Mapping[str, DeviceMemory] | None = None,
     saved: bool = True,
+    is_whole: bool = False,
 ) -> Rendering:
-    """The fullest card that fits, if it is ``saved``. ``chosen`` is the trace to show in detail."""
+    """The fullest card that fits, if it is ``saved``. ``chosen`` is the trace to show in detail.
+
+    With ``is_whole`` it leaves no rows to fetch, as for a page with no kernel.
+    """
     text = memory_text(state)
     room = MOST_BYTES - 1000 - len(text.encode()) - 12 * text.count("\n") if saved else math.inf
     chosen = state.default_trace if chosen is None else chosen
     for rows, unfolded, allocators in _LEVELS:
-        rendering = _render(state, chosen, before or {}, rows, unfolded, allocators=allocators)
+        rendering = _render(
+            state,
+            chosen,
+            before or {},
+            rows,
+            unfolded,
+            allocators=allocators,
+            is_whole=is_whole,
+            has_room=not saved,
+        )
         if len(rendering.content.encode()) <= room:
             break
     return rendering
@@ -85,6 +130,8 @@ def _render(
     unfolded: int,
     *,
     allocators: bool,
+    is_whole: bool,
+    has_room: bool,
 ) -> Rendering:
     rendering, blocks = Rendering(), []
     names = list(state.traces)[chosen : chosen + 1] if state.traces else list(state.devices)
@@ -92,12 +139,28 @@ def _render(
         blocks.append(_side_by_side(state, chosen, pictures=rows >= 8))
     for name in names:
         device = state.devices[name]
-        holders, notes = holders_card.shown_holders(state, name, rows)
-        table = holders_card.holders_html(holders, notes, rendering.nodes, unfolded)
-        rendering.tables += [holders] if holders else []
-        body = _heading(state, name, before.get(name)) + parts.usage_bar(device)
+        holders, notes = holders_card.shown_holders(
+            state, name, _MOST_HOLDERS if has_room else rows
+        )
+        rendering.abridged |= not has_room and len(state.census.holders) > rows
+        # Our own cache comes last, and stays in sight.
+        first = [
+            each for at, each in enumerate(holders) if at < rows or each.name == holders_card.CACHE
+        ]
+        rest = [each for each in holders[rows:] if each.name != holders_card.CACHE]
+        table = holders_card.holders_html(
+            first, notes, rendering.nodes, unfolded, is_whole=is_whole
+        )
+        if rest:
+            more = holders_card.holders_html(rest, [], rendering.nodes, 0, is_whole=is_whole)
+            words = f"{len(rest):,} more hold {format_bytes(sum(each.bytes for each in rest))}"
+            table += markup.section(words, more, is_open=False)
+        rendering.tables += filter(None, (first, rest))
+        body = _heading(state, name, before.get(name)) + _bars(state, name)
         if name in state.traces:
-            body += trace_html(state.traces[name], state.findings[name])
+            most_modules = 2000 if has_room else 2 * rows
+            rendering.abridged |= not (has_room or state.traces[name].attribution.is_inferred)
+            body += trace_html(state.traces[name], state.findings[name], most_modules)
             body += markup.section("holders at the end", table, is_open=False) if holders else ""
         else:
             body += table
@@ -113,7 +176,7 @@ def _render(
 
 def _heading(state: State, name: str, before: DeviceMemory | None) -> str:
     device = state.devices[name]
-    items = [tag("b", escape(clip(name, 60))), muted(" · ".join(parts.figures(device)))]
+    items = [tag("b", escape(clip(name, 60))), muted(" · ".join(_figures(state, name)))]
     if name in state.files:
         items.append(muted(clip(state.files[name], 60)))
     then, now = before.allocated if before else None, device.allocated
@@ -133,7 +196,7 @@ def _side_by_side(state: State, chosen: int, *, pictures: bool) -> str:
         label = tag("b" if number == chosen else "span", escape(clip(name, 40)))
         words = tag("div", f"{label} {muted(format_bytes(trace.live.max()))} {failed}")
         image = (
-            markup.image(timeline_image(trace, [], top, 168, 40), "timeline") if pictures else ""
+            markup.image(timeline_image(trace, None, top, 168, 40), "timeline") if pictures else ""
         )
         cells.append(tag("div", words + image, "width:168px", f"nbt-rank-{number}"))
     if len(state.traces) > _MOST_RANKS:

@@ -13,35 +13,58 @@ from nbtensor.views.memory.holder_tree import Node, Nodes
 from nbtensor.views.memory.state import State
 
 CACHE = "nbtensor's cache"
-_PAGE_ROWS = 12
+_PAGE_ROWS, _MOST_SAVED_NODES = 12, 5000
 _GRID = Grid(
-    Heading("variable", "minmax(0,3fr)", is_number=False, sortable=True),
+    Heading("variable", "minmax(110px,3fr)", is_number=False, sortable=True),
     Heading("holds", "minmax(0,7fr)", is_number=False, sortable=True),
-    Heading("bytes", "62px", sortable=True),
+    Heading("bytes", "72px", sortable=True),
     Heading("frees", "62px", sortable=True),
     Heading("", "64px"),
 )
 
 
+def _listed(holders: Sequence[Holder]) -> str:
+    names = ", ".join(each.name for each in holders[:3]) + (", …" if holders[3:] else "")
+    return f"{format_bytes(sum(each.bytes for each in holders))} ({clip(names, 120)})"
+
+
 def shown_holders(state: State, device: str, most: int) -> tuple[list[Holder], list[str]]:
     """The largest holders on a device, and remarks on the rest of its memory."""
-    holders = [holder for holder in state.census.holders if holder.device == device]
-    shown, rest, notes = holders[:most], holders[most:], []
+    census, notes = state.census, []
+    holders = [
+        each
+        for each in (census.holders if device == "cpu" else census.everyone)
+        if each.device == device
+    ]
+    holders.sort(key=lambda each: -each.bytes)
+    shown, rest = holders[:most], holders[most:]
     if rest:
         notes.append(f"{len(rest):,} more hold {format_bytes(sum(each.bytes for each in rest))}")
-    if device == "cpu" and state.cache_bytes:
-        cache, words = state.cache_bytes, "copies behind live views; not in the total"
-        shown.append(Holder(CACHE, cache, device, cache, words, hidden=True))
-    allocated = state.devices[device].allocated
-    if device != "cpu" and state.is_now and allocated is not None:
+    if device == "cpu":
+        if state.cache_bytes:
+            cache, words = state.cache_bytes, "copies behind live views; not in the total"
+            shown.append(Holder(CACHE, cache, device, cache, words, hidden=True))
+        if outsiders := [each for each in census.outsiders if each.device == device]:
+            notes.append(f"held outside the notebook, and not in the total: {_listed(outsiders)}")
+        if mapped := [each for each in census.mapped if each.bytes]:
+            notes.append(f"mapped from files, and not in the total: {_listed(mapped)}")
+    elif state.is_now and (allocated := state.devices[device].allocated) is not None:
         sizes = (piece.allocation.nbytes for holder in holders for piece in holder.pieces)
         unexplained = allocated - sum(-(-size // ROUNDING) * ROUNDING for size in sizes)
         if unexplained > 0:
             notes.append(
-                f"{format_bytes(unexplained)} has no holder here: libraries' workspaces, "
-                "rounding, other threads, or cycles that wait for gc.collect()"
+                f"{format_bytes(unexplained)} has no holder that Python can see: libraries' workspaces, or rounding"
             )
-    return shown, notes if shown or notes else ["no variable holds memory here"]
+    if any(each.is_lower_bound and each.name not in census.unfinished for each in shown):
+        notes.append(
+            "≥: part of a graph can't be seen, such as what in-place operators on views saved"
+        )
+    is_empty = not (shown or notes or census.unfinished)
+    return shown, ["no variable holds memory here"] if is_empty else notes
+
+
+def _bytes(holder: Holder) -> str:
+    return ("≥ " if holder.is_lower_bound else "") + format_bytes(holder.bytes)
 
 
 def _what(holder: Holder) -> str:
@@ -55,20 +78,28 @@ def unfinished_words(state: State) -> str | None:
     names = state.census.unfinished
     if not names:
         return None
-    return f"ran out of budget in {plural(len(names), 'variable')}: {clip(', '.join(names), 120)}"
+    where = f"{plural(len(names), 'variable')}: {clip(', '.join(names), 120)}"
+    return f"ran out of budget in {where}; the totals are lower bounds"
 
 
 def holders_text(holders: Sequence[Holder], notes: list[str]) -> list[str]:
     width = max((len(holder.name) for holder in holders), default=0)
     return [
-        f"{each.name:<{width}}  {format_bytes(each.bytes):>9}  "
+        f"{each.name:<{width}}  {_bytes(each):>9}  "
         f"frees {format_bytes(each.frees):>9}  {_what(each)}"
         for each in holders
     ] + notes
 
 
-def holders_html(holders: Sequence[Holder], notes: list[str], nodes: Nodes, unfolded: int) -> str:
-    """The first ``unfolded`` holders come with their largest children."""
+def holders_html(
+    holders: Sequence[Holder],
+    notes: list[str],
+    nodes: Nodes,
+    unfolded: int,
+    *,
+    is_whole: bool = False,
+) -> str:
+    """The first ``unfolded`` holders come with their largest children; if ``is_whole``, with all."""
     remarks = "".join(tag("div", muted(note), "font-size:12px") for note in notes)
     if not holders:
         return remarks
@@ -80,11 +111,12 @@ def holders_html(holders: Sequence[Holder], notes: list[str], nodes: Nodes, unfo
         release = f"nbt-release-{node.number}" if holder.hidden else ""
         cells = [
             text_cell(escape(_what(holder)), MUTED),
-            number_cell(format_bytes(holder.bytes)),
+            number_cell(_bytes(holder)),
             number_cell(format_bytes(holder.frees), MUTED),
             tag("div", meter(holder.bytes, largest), "display:flex", release),
         ]
-        inside = children_html(node, 0, 4 if rank < unfolded else 0, 1, nodes)
+        count = _MOST_SAVED_NODES if is_whole else 4 if rank < unfolded else 0
+        inside = children_html(node, 0, count, 1, nodes, is_whole=is_whole)
         rows.append(tag("div", _node_html(node, 0, cells, inside), "", "nbt-row"))
     return tag("div", "".join(rows), "", "nbt-table") + remarks
 
@@ -97,17 +129,23 @@ def _node_html(node: Node, level: int, cells: list[str], inside: str) -> str:
     return fold(line, tag("div", inside)) if inside else line
 
 
-def children_html(node: Node, start: int, count: int, level: int, nodes: Nodes) -> str:
+def children_html(
+    node: Node, start: int, count: int, level: int, nodes: Nodes, *, is_whole: bool = False
+) -> str:
     """Some of a node's children, and a placeholder for the rest."""
     if not node.pieces:
         return ""
     rows = []
+    count = min(count, max(0, _MOST_SAVED_NODES - len(nodes.all))) if is_whole else count
     for child in map(nodes.numbered, node.children[start : start + count]):
         cells = [
             text_cell(escape(clip(child.description, 100)), MUTED),
             number_cell(format_bytes(child.bytes)),
         ]
-        rows.append(_node_html(child, level, cells, children_html(child, 0, 0, level + 1, nodes)))
+        inside = children_html(
+            child, 0, _MOST_SAVED_NODES if is_whole else 0, level + 1, nodes, is_whole=is_whole
+        )
+        rows.append(_node_html(child, level, cells, inside))
     if rest := node.children[start + count :]:
         words = f"{len(rest):,} more, {format_bytes(sum(child.bytes for child in rest))}"
         indent = f"padding-left:{14 * level + 14}px"

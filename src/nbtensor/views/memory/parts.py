@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+
 from nbtensor.core.numbers import format_bytes
 from nbtensor.memory.devices import DeviceMemory
+from nbtensor.memory.diagnosis import TraceFinding
 from nbtensor.render import markup
 from nbtensor.render.grid import text_cell
 from nbtensor.render.markup import TRACK, escape, muted, row, tag
@@ -29,14 +32,14 @@ def signed(change: int) -> str:
     return sign + format_bytes(abs(change))
 
 
-def figures(device: DeviceMemory) -> list[str]:
+def figures(device: DeviceMemory, *, has_peak: bool = True) -> list[str]:
     allocated, reserved, peak = map(size, (device.allocated, device.reserved, device.peak))
     if device.backend == "process":
         return [f"{allocated} in tensors and arrays", f"{reserved} process", f"peak {peak}"]
     if device.peak_requested is not None:
         rest = [f"{reserved} reserved"] if device.reserved is not None else []
         return [
-            f"peak {size(device.peak_requested)} requested",
+            *([f"peak {size(device.peak_requested)} requested"] if has_peak else []),
             f"{allocated} allocated at the end",
             *rest,
         ]
@@ -66,21 +69,36 @@ def shares(device: DeviceMemory) -> dict[str, int | None]:
     }
 
 
-def usage_bar(device: DeviceMemory) -> str:
-    parts = shares(device)
-    known = {name: count for name, count in parts.items() if count is not None}
-    if not any(known.values()):
-        return ""
-    whole = sum(known.values())
-    pieces = "".join(
-        tag("div", "", f"width:{100 * count / whole:.2f}%;background-color:{_COLOURS[name]}")
-        for name, count in known.items()
+def bar_pieces(shares: Iterable[tuple[int, str]], whole: int) -> str:
+    return "".join(
+        tag("div", "", f"width:{100 * count / whole:.2f}%;background-color:{colour}")
+        for count, colour in shares
+        if count
     )
+
+
+def stacked_bar(shares: Sequence[tuple[str, int, str]], caption: str = "", note: str = "") -> str:
+    """Each share is a name, its bytes and its colour."""
+    pieces = bar_pieces((each[1:] for each in shares), sum(count for _, count, _ in shares))
     bar = tag("div", pieces, "display:flex;height:10px;border-radius:3px;overflow:hidden")
-    legend = [markup.swatch(_COLOURS[name], f"{name} {size(n)}") for name, n in known.items()]
-    unknown = [name for name in parts if name not in known]
-    legend.append(muted(f"unknown: {'; '.join(unknown)}") if unknown else "")
-    return tag("div", bar + row(legend), "font-size:11px;margin-top:3px")
+    legend = [markup.swatch(colour, f"{name} {size(count)}") for name, count, colour in shares]
+    words = row([caption and tag("span", escape(caption)), *legend, note and muted(note)])
+    return tag("div", bar + words, "font-size:11px;margin-top:3px")
+
+
+def usage_bar(device: DeviceMemory, caption: str = "") -> str:
+    parts = shares(device)
+    known = [(name, count, _COLOURS[name]) for name, count in parts.items() if count is not None]
+    unknown = "; ".join(name for name, count in parts.items() if count is None)
+    has_bytes = any(count for _, count, _ in known)
+    return stacked_bar(known, caption, unknown and f"unknown: {unknown}") if has_bytes else ""
+
+
+def finding_html(finding: TraceFinding) -> str:
+    words = tag(
+        "div", escape(finding.explanation), "font-size:12px;line-height:18px;margin:1px 0 4px"
+    )
+    return row(markup.pills([finding], "nbt-finding"), style="margin-top:3px") + words
 
 
 def site_cell(place: str, source: str) -> str:

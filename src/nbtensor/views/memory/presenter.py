@@ -11,9 +11,10 @@ from nbtensor.live.protocol import Answer, Responder
 from nbtensor.live.registry import registry
 from nbtensor.memory import devices, notebook
 from nbtensor.memory.devices import DeviceMemory
-from nbtensor.memory.holders import find_array
+from nbtensor.memory.holders import find_array, hidden_holders
+from nbtensor.memory.strays import GARBAGE
 from nbtensor.render import markup
-from nbtensor.sources import describe, is_a
+from nbtensor.sources import describe, is_array
 from nbtensor.views.memory import card, holders_card
 from nbtensor.views.memory.holder_tree import Node
 from nbtensor.views.memory.state import State, state_now
@@ -30,7 +31,7 @@ class MemoryPresenter(Presenter):
         return card.memory_text(self._state)
 
     def card(self, *, in_own_file: bool = False) -> str:
-        self._rendering = card.render(self._state, saved=not in_own_file)
+        self._rendering = card.render(self._state, saved=not in_own_file, is_whole=in_own_file)
         return self._rendering.content
 
     def responder(self, hold: Hold) -> Responder:
@@ -60,7 +61,12 @@ class MemoryResponder(Responder):
         }
         if self._state.is_now:
             methods.update(
-                {"refresh": lambda _: self._refresh(), "release": self._release, "act": self._act}
+                {
+                    "refresh": lambda _: self._refresh(),
+                    "release": self._release,
+                    "release_all": self._release_all,
+                    "act": self._act,
+                }
             )
         return methods
 
@@ -82,13 +88,17 @@ class MemoryResponder(Responder):
                 for table in self._rendering.tables
             ],
             "refreshable": can_act,
+            "releasable": can_act
+            and any(each.hidden and each.bytes for each in state.census.holders),
             "openable": not self._offline,
             "actions": [_actions(device) if can_act else [] for device in state.devices.values()],
             "trace": self._chosen if state.traces else None,
         }
 
     def _redraw(self, before: Mapping[str, DeviceMemory] | None = None) -> messages.MemoryInfo:
-        self._rendering = card.render(self._state, chosen=self._chosen, before=before, saved=False)
+        self._rendering = card.render(
+            self._state, chosen=self._chosen, before=before, saved=False, is_whole=self._offline
+        )
         self._changed, self._children = True, {}
         self._generation += 1
         return self._info()
@@ -130,7 +140,13 @@ class MemoryResponder(Responder):
         if holder.name == holders_card.CACHE:
             registry.drop_copies()
         else:
-            notebook.release(host.shell(), holder.name)
+            notebook.release(host.shell(), [holder.name])
+        return self._refresh()
+
+    def _release_all(self, _params: messages.Nothing) -> messages.MemoryInfo:
+        """Two hidden holders may share a tensor, so each goes that reaches any."""
+        registry.drop_copies()
+        notebook.release(host.shell(), hidden_holders(host.shell()))
         return self._refresh()
 
     def _act(self, params: messages.Action) -> messages.MemoryInfo:
@@ -159,12 +175,14 @@ def _open_tensor(node: Node) -> TensorResponder:
 
     if len(node.pieces) != 1:
         raise BadRequestError("this row is not one tensor")
+    if node.holder.name == GARBAGE:
+        raise BadRequestError("nothing leads to garbage, so it can't be opened")
     (piece,) = node.pieces
     array = find_array(host.shell(), node.holder.name, piece.allocation)
     if array is None:
         raise DataGoneError
-    if is_a(array, "torch", "UntypedStorage"):
-        raise BadRequestError("a bare storage has no values to show")
+    if not is_array(type(array)):
+        raise BadRequestError("a bare storage, or a packed weight, has no values to show")
     name = node.holder.name + "".join(piece.path)
     style = Style.of({"name": name, "detail": "card"})
     return TensorResponder.of(describe(array).detached(copy=False), style, is_copy=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import pathlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -13,11 +13,12 @@ from typing import Any
 from nbtensor.core.errors import NbtensorError
 from nbtensor.live import host
 from nbtensor.live.delivery import Presenter
-from nbtensor.memory.devices import DeviceMemory, accelerators, device_name, started_backend
+from nbtensor.memory.devices import DeviceMemory, accelerators, device_name
 from nbtensor.memory.holders import Holder, take_census
+from nbtensor.memory.leaks import Leak
 from nbtensor.memory.snapshot import Snapshot, totals
 from nbtensor.memory.snapshot_file import read_snapshot, write_snapshot
-from nbtensor.memory.trace import Oom
+from nbtensor.memory.trace import Oom, Trace
 from nbtensor.views.memory.presenter import MemoryPresenter
 from nbtensor.views.memory.state import State, state_now
 from nbtensor.views.output import Output
@@ -30,7 +31,7 @@ class MemoryReport(Output):
 
     _title = "Memory"
 
-    def __init__(self, state: State, snapshot: Snapshot | None = None) -> None:
+    def __init__(self, state: State, snapshot: Callable[[], Snapshot] | None = None) -> None:
         self._state, self._snapshot = state, snapshot
 
     @property
@@ -44,14 +45,21 @@ class MemoryReport(Output):
 
     @property
     def ooms(self) -> list[Oom]:
-        return [oom for trace in self._state.traces.values() for oom in trace.ooms]
+        """Each with its ``cause``. A reading of now has the last error, if that was one."""
+        return list(self._state.ooms)
+
+    @property
+    def leaks(self) -> list[Leak]:
+        """The lines whose memory from earlier steps is still live at the end, largest first."""
+        found = (leak for each in self._state.leaks.values() for leak in each)
+        return sorted(found, key=lambda leak: -leak.bytes)
 
     def save_snapshot(self, path: Path) -> None:
         """Write a pickle that torch's own tools and `load_snapshot` open; gzipped for ``.gz``."""
 
         if self._snapshot is None:
             raise NbtensorError("this report has no snapshot; make one with record_memory()")
-        write_snapshot(self._snapshot.to_plain(), path)
+        write_snapshot(self._snapshot().to_plain(), path)
 
     def _present(self, seconds: float | None = None) -> Presenter:
         return MemoryPresenter(self._state)
@@ -65,11 +73,10 @@ def memory_summary(device: Any = None) -> MemoryReport:
     return MemoryReport(state_now(None if device is None else device_name(device)))
 
 
-def _state_of(snapshot: Snapshot) -> State:
-
-    traces = snapshot.traces()
-    devices = {name: totals(trace) for name, trace in traces.items()}
-    return State(devices, traces=traces, notes=snapshot.notes)
+def _state_of(traces: dict[str, Trace], notes: tuple[str, ...]) -> State:
+    return State(
+        {name: totals(trace) for name, trace in traces.items()}, traces=traces, notes=notes
+    )
 
 
 def _load_one(source: Any, prefix: str) -> tuple[Snapshot, State]:
@@ -82,7 +89,7 @@ def _load_one(source: Any, prefix: str) -> tuple[Snapshot, State]:
         named = {prefix + name: part for name, part in snapshot.devices.items()}
         snapshot = replace(snapshot, devices=named)
         files = dict.fromkeys(named, pathlib.Path(source).name) if is_path else {}
-        return snapshot, replace(_state_of(snapshot), files=files)
+        return snapshot, replace(_state_of(snapshot.traces(), snapshot.notes), files=files)
     except NbtensorError as error:
         raise NbtensorError(f"{where}{error}") from None
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
@@ -129,7 +136,7 @@ def load_snapshot(*sources: Any) -> MemoryReport:
         notes=notes,
         files={name: file for each in states for name, file in each.files.items()},
     )
-    return MemoryReport(state, replace(snapshots[0], devices=parts, notes=notes))
+    return MemoryReport(state, lambda: replace(snapshots[0], devices=parts, notes=notes))
 
 
 @contextmanager
@@ -140,34 +147,23 @@ def record_memory() -> Iterator[MemoryReport]:
     ...     model(x)
     """
     try:
-        from nbtensor.memory.cpu_recorder import CpuRecorder
-        from nbtensor.memory.cuda_recorder import CudaRecorder
+        from nbtensor.memory.recording.recorder import Recorder
     except ModuleNotFoundError as error:
         raise NbtensorError(f"recording memory needs {error.name}") from error
 
     shell, report = host.shell(), MemoryReport(State(notes=("still recording",)))
-    cuda, cpu = CudaRecorder(shell), CpuRecorder(shell)
-    cuda.start()
-    # Once CUDA is in use it is what matters, and the profiler would only slow it down.
-    if not started_backend("cuda"):
-        cpu.start()
-    failure = None
+    recorder = Recorder(shell)
     try:
-        yield report
-    except BaseException as error:
-        failure = error
-        raise
+        with recorder.running():
+            yield report
     finally:
-        try:
-            on_cpu = cpu.stop(failure)
-        finally:
-            failure = None
-            on_cuda = cuda.stop() or Snapshot({})
-        snapshot = Snapshot(on_cuda.devices | on_cpu, on_cuda.settings, (*cuda.notes, *cpu.notes))
-        state = _state_of(snapshot)
-        for name, now in accelerators(set()).items():
-            if name in state.devices:
-                state.devices[name] = replace(
-                    now, peak_requested=state.devices[name].peak_requested
-                )
-        report._state, report._snapshot = replace(state, census=take_census(shell)), snapshot
+        census = take_census(shell, with_callers=True, with_strays=recorder.has_leaked())
+        now = accelerators(set())
+        traces, notes, report._snapshot = recorder.finish(census, now)
+        state = _state_of(traces, notes)
+        for name in now.keys() & traces.keys():
+            own = state.devices[name]
+            state.devices[name] = replace(
+                now[name], peak_requested=own.peak_requested, categories=own.categories
+            )
+        report._state = replace(state, census=census)

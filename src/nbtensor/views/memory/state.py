@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
+from nbtensor.core.numbers import format_bytes
 from nbtensor.live import host
 from nbtensor.live.registry import registry
 from nbtensor.memory.devices import DeviceMemory, accelerators, process_memory
-from nbtensor.memory.diagnosis import TraceFinding, diagnose
+from nbtensor.memory.diagnosis import TraceFinding, diagnose, oom_finding, ooms_with_causes
 from nbtensor.memory.holders import Census, take_census
-from nbtensor.memory.trace import Trace
+from nbtensor.memory.leaks import Leak, find_leaks
+from nbtensor.memory.live_frames import stack_of_error
+from nbtensor.memory.notebook import last_errors
+from nbtensor.memory.oom_causes import Pressure, cause_of
+from nbtensor.memory.oom_errors import failure_in
+from nbtensor.memory.trace import Oom, Trace
+
+
+class LastOom(NamedTuple):
+    oom: Oom
+    pressure: Pressure
+    finding: TraceFinding
 
 
 @dataclass(frozen=True)
@@ -24,15 +37,25 @@ class State:
     # For a reading of now: nbtensor's own cache, and the one device that was asked for.
     cache_bytes: int | None = None
     only: str | None = None
+    # For a reading of now, if the last error was one.
+    last_oom: LastOom | None = None
 
     @property
     def is_now(self) -> bool:
         return self.cache_bytes is not None
 
     @cached_property
-    def findings(self) -> dict[str, list[TraceFinding]]:
+    def leaks(self) -> dict[str, list[Leak]]:
+        return {name: find_leaks(name, trace) for name, trace in self.traces.items()}
 
-        return {name: diagnose(trace) for name, trace in self.traces.items()}
+    @cached_property
+    def findings(self) -> dict[str, list[TraceFinding]]:
+        return {name: diagnose(trace, self.leaks[name]) for name, trace in self.traces.items()}
+
+    @cached_property
+    def ooms(self) -> list[Oom]:
+        recorded = [oom for trace in self.traces.values() for oom in ooms_with_causes(trace)]
+        return [self.last_oom.oom] if self.last_oom else recorded
 
     @property
     def default_trace(self) -> int:
@@ -41,14 +64,39 @@ class State:
         return ranks.index(max(ranks)) if ranks else 0
 
 
+def _last_oom(shell: Any, census: Census) -> LastOom | None:
+    for error in last_errors(shell):
+        # Releasing the traceback ends the matter.
+        if error.__traceback__ and (failure := failure_in(error)):
+            device, at = failure
+            oom = Oom(at.asked, at.free, stack_of_error(error, shell), device, cause=cause_of(at))
+            holders = sorted(
+                (e for e in census.everyone if e.device == device and e.bytes),
+                key=lambda e: -e.bytes,
+            )
+            shares = ", ".join(f"{each.name} {format_bytes(each.bytes)}" for each in holders[:3])
+            return LastOom(
+                oom, at, oom_finding(oom, at, shares and f"The largest holders now: {shares}.")
+            )
+    return None
+
+
 def state_now(only: str | None) -> State:
-    census = take_census(host.shell())
-    devices = accelerators({holder.device for holder in census.holders})
+    census = take_census(shell := host.shell())
+    last_oom = _last_oom(shell, census)
+    devices = accelerators({holder.device for holder in census.everyone})
     devices["cpu"] = process_memory(sum(h.bytes for h in census.holders if h.device == "cpu"))
+    if last_oom:
+        devices = {last_oom.oom.device: DeviceMemory()} | devices
+    devices = {
+        name: replace(each, categories=census.categories(name, each.allocated))
+        for name, each in devices.items()
+    }
     if only:
         if only not in devices:
             raise ValueError(f"{only} is not in use; the devices in use are {', '.join(devices)}")
-        holders = tuple(holder for holder in census.holders if holder.device == only)
         devices = {only: devices[only]}
-        census = Census(holders, census.unfinished, census.only_hidden)
-    return State(devices, census, cache_bytes=registry.copy_bytes, only=only)
+        census = replace(
+            census, holders=tuple(each for each in census.holders if each.device == only)
+        )
+    return State(devices, census, cache_bytes=registry.copy_bytes, only=only, last_oom=last_oom)

@@ -7,36 +7,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from nbtensor.core.numbers import format_bytes, format_share, plural
-from nbtensor.memory.diagnosis import MOST_OOMS, TraceFinding, segments_at
+from nbtensor.memory.attribution import PHASES, Span
+from nbtensor.memory.diagnosis import MOST_OOMS, TraceFinding, all_clear, segments_at
 from nbtensor.memory.segments import fragmentation
 from nbtensor.memory.trace import Trace
 from nbtensor.pictures import palette, timeline
 from nbtensor.render import markup
 from nbtensor.render.grid import MUTED, Grid, Heading, meter, number_cell
-from nbtensor.render.markup import Image, escape, muted, row, tag
-from nbtensor.views.memory.parts import WIDTH, site_cell
+from nbtensor.render.markup import Image, muted, row, tag
+from nbtensor.views.memory import composition_card
+from nbtensor.views.memory.colourings import Colouring, coloured_sites, colourings
+from nbtensor.views.memory.parts import WIDTH, finding_html, site_cell
 
 HEIGHT, PLOT_WIDTH = 130, WIDTH - 64
-SITE_ROWS = 8
+SITE_ROWS = 6
 _FIGURES = Heading("count", "44px"), Heading("bytes", "62px"), Heading("", "minmax(0,1.3fr)")
-
-
-def focus(trace: Trace) -> tuple[int, str]:
-    """The moment whose call sites are listed first."""
-    if trace.ooms:
-        return trace.ooms[-1].moment, "the OOM"
-    return (trace.peak_moment, "the peak") if trace.events > 1 else (trace.events, "the end")
-
-
-def coloured_sites(trace: Trace, findings: Sequence[TraceFinding]) -> list[int]:
-    """The sites with a colour of their own. The oldest come first, to lie at the bottom."""
-    growing = [finding.site for finding in findings if finding.site is not None]
-    largest = [site for site, _, _ in trace.by_site(focus(trace)[0])]
-    lasting = [site for site, _, _ in trace.by_site(trace.events)]
-    chosen = list(dict.fromkeys(growing[:1] + largest[:3] + lasting[:3] + largest))[
-        : len(timeline.COLOURS) - 1
-    ]
-    return sorted(chosen, key=lambda site: int(trace.birth[trace.site == site].min()))
 
 
 def scale_top(trace: Trace) -> int:
@@ -45,33 +30,52 @@ def scale_top(trace: Trace) -> int:
     return max(reserved, int(trace.live.max()))
 
 
-def timeline_image(trace: Trace, sites: Sequence[int], top: int, width: int, height: int) -> Image:
+def timeline_image(
+    trace: Trace, colouring: Colouring | None, top: int, width: int, height: int
+) -> Image:
+    """Without a ``colouring`` it is a thumbnail."""
     moments = timeline.column_moments(trace.live, width)
-    layers = [trace.bytes_over_time(trace.site == site)[moments] for site in sites]
-    rest = trace.live[moments] - sum(layers)
+    layers = [(0, trace.live[moments])]
+    if colouring and colouring.layer.size:
+        layers = [
+            (int(n), trace.bytes_over_time(colouring.layer == n)[moments])
+            for n in np.unique(colouring.layer)
+        ]
 
     def column(moment: int) -> int:
         return min(width - 1, int((moment + 0.5) * width / len(trace.live)))
 
+    phases = [(PHASES.index(name), column(a), column(b)) for name, a, b in _visible_phases(trace)]
     return timeline.draw(
-        [*enumerate(layers), (len(timeline.COLOURS) - 1 if sites else 0, rest)],
+        layers,
         trace.reserved_at(moments) if trace.has_segments else None,
         top,
         height,
-        peak=int(trace.live[moments].argmax()) if sites else None,
+        peak=int(trace.live[moments].argmax()) if colouring else None,
         ooms=[column(oom.moment) for oom in trace.ooms],
+        phases=phases if colouring else (),
     )
 
 
-def _facts(trace: Trace) -> str:
-    if trace.events <= 1 and trace.has_segments:
-        return "no history was recorded, only the state at the end"
-    words = plural(trace.events, "event")
+def _visible_phases(trace: Trace) -> list[Span]:
+    """None, if they would be thinner than a pixel or two."""
+    phases = [each for each in trace.attribution.phases if each.name in PHASES]
+    return phases if len(phases) <= PLOT_WIDTH // 2 else []
+
+
+def _facts(trace: Trace, findings: Sequence[TraceFinding]) -> str:
+    if not trace.has_history:
+        return "no history was recorded, only the state at the end, so its peak is unknown"
+    words = [plural(trace.events, "event")]
     if trace.times is not None:
-        words += f" in {(trace.times[-1] - trace.times[0]) / 1e6:.3g} s"
+        words[0] += f" in {(trace.times[-1] - trace.times[0]) / 1e6:.3g} s"
+    if trace.live[0]:
+        words.append(f"{format_bytes(trace.live[0])} live before them")
     if not trace.has_segments:
-        return f"{words}; only torch tensors made while recording"
-    return words + (f"; {format_bytes(trace.live[0])} live before them" if trace.live[0] else "")
+        words.append("only the torch tensors that the block made or used")
+    if not any(each.kind == "leak" for each in findings):
+        words.append(all_clear(trace))
+    return "; ".join(words)
 
 
 def segment_words(trace: Trace, moment: int) -> str:
@@ -91,9 +95,10 @@ def _earlier_ooms(trace: Trace) -> list[str]:
 
 
 def trace_text(trace: Trace, findings: Sequence[TraceFinding]) -> list[str]:
-    moment, name = focus(trace)
-    lines = [_facts(trace), *(f"{r.message}. {r.explanation}" for r in findings)]
-    lines += [*_earlier_ooms(trace), f"live at {name}: {format_bytes(trace.live[moment])}"]
+    moment, name = trace.focus
+    lines = [_facts(trace, findings), *(f"{r.message}. {r.explanation}" for r in findings)]
+    lines += [*_earlier_ooms(trace), *composition_card.composition_text(trace)]
+    lines += [f"live at {name}: {format_bytes(trace.live[moment])}"]
     for site, held, count in trace.by_site(moment)[:SITE_ROWS]:
         place, source, _ = trace.sites[site]
         lines.append(f"  {format_bytes(held):>9} {count:>6,}×  {place}  {source}".rstrip())
@@ -102,44 +107,49 @@ def trace_text(trace: Trace, findings: Sequence[TraceFinding]) -> list[str]:
     return lines
 
 
-def trace_html(trace: Trace, findings: Sequence[TraceFinding]) -> str:
-    sites = coloured_sites(trace, findings)
-    parts = [
-        row(markup.pills([each], "nbt-finding"), style="margin-top:3px")
-        + tag("div", escape(each.explanation), "font-size:12px;line-height:18px;margin:1px 0 4px")
-        for each in findings
+def trace_html(trace: Trace, findings: Sequence[TraceFinding], most_modules: int) -> str:
+    colouring = colourings(trace, findings)[0]
+    parts = [*map(finding_html, findings), *(tag("div", muted(e)) for e in _earlier_ooms(trace))]
+    parts += [
+        composition_card.split_html(trace),
+        composition_card.details_html(trace, most_modules),
     ]
-    parts += [tag("div", muted(words)) for words in _earlier_ooms(trace)]
-    figure = _timeline_html(trace, sites) if trace.events > 1 else ""
-    legend = [muted(_facts(trace))]
+    figure = _timeline_html(trace, colouring) if trace.events > 1 else ""
+    legend = [muted(_facts(trace, findings))]
     if figure and trace.has_segments:
         legend.append(markup.swatch("rgba(128,128,128,.25)", "reserved"))
     if figure:
         legend.append(muted("○ peak"))
-    if figure and trace.spans:
-        legend.append(muted("above: annotations"))
+    if figure and (marked := {each.name for each in _visible_phases(trace)}):
+        colours = zip(PHASES, timeline.PHASE_COLOURS, strict=True)
+        legend += [
+            markup.swatch(colour, name).replace("■", "▬")
+            for name, colour in colours
+            if name in marked
+        ]
     if trace.ooms:
         legend.append(markup.swatch(palette.COLOURS[palette.NAN], "out of memory"))
     caption = row(legend, "nbt-caption", style="font-size:11px;line-height:16px")
-    parts.append(tag("div", figure + caption + _sites_html(trace, sites), "", "nbt-trace"))
+    sites = _sites_html(trace, coloured_sites(trace, findings) if colouring.name == "line" else [])
+    parts.append(tag("div", figure + caption + sites, "", "nbt-trace"))
     if trace.has_segments:
         words = tag("div", muted(segment_words(trace, trace.events)), "font-size:12px")
         parts.append(markup.section("segments", words, "nbt-segments", is_open=False))
     return "".join(parts)
 
 
-def _timeline_html(trace: Trace, sites: Sequence[int]) -> str:
+def _timeline_html(trace: Trace, colouring: Colouring) -> str:
     top = scale_top(trace)
-    picture = timeline_image(trace, sites, top, PLOT_WIDTH, HEIGHT)
+    picture = timeline_image(trace, colouring, top, PLOT_WIDTH, HEIGHT)
     ends = tag("div", format_bytes(top)) + " " + tag("div", "0")
     axis = f"{markup.SMALL};line-height:13px;white-space:nowrap;display:flex;flex-direction:column;"
-    labels = tag("div", ends, axis + "justify-content:space-between")
-    image = markup.image(picture, "live bytes over time", f"min-width:0;height:{HEIGHT}px")
+    labels = tag("div", ends, axis + f"justify-content:space-between;height:{HEIGHT}px")
+    image = markup.image(picture, "live bytes over time", f"min-width:0;height:{picture.height}px")
     return tag("div", image + labels, "display:flex;gap:5px;margin:4px 0 2px")
 
 
 def _sites_html(trace: Trace, coloured: Sequence[int]) -> str:
-    moment, name = focus(trace)
+    moment, name = trace.focus
     sites = trace.by_site(moment)
     heading = f"live at {name}: {format_bytes(trace.live[moment])}"
     grid = Grid(Heading(heading, "minmax(0,7fr)", is_number=False), *_FIGURES)

@@ -9,12 +9,14 @@ import numpy as np
 from nbtensor.core.numbers import clip
 from nbtensor.live import messages
 from nbtensor.live.packing import packed
+from nbtensor.memory.attribution import PHASES
 from nbtensor.memory.diagnosis import MOST_OOMS, TraceFinding, segments_at
 from nbtensor.memory.stacks import readable, site_of
 from nbtensor.memory.trace import Trace
 from nbtensor.pictures import timeline
 from nbtensor.sources.values import Array
 from nbtensor.views.memory import trace_card
+from nbtensor.views.memory.colourings import coloured_sites, colourings
 
 _MOST_SPANS = 5000
 
@@ -33,7 +35,10 @@ def trace_message(trace: Trace, findings: Sequence[TraceFinding]) -> messages.Tr
         )
         return [frames.setdefault(text, len(frames)) for text in texts]
 
-    stacks = [frame_numbers(stack) for stack in range(len(trace.stacks))]
+    # Stacks that differ only in frames that are not shown are one.
+    stacks: dict[tuple[int, ...], int] = {}
+    shown = [tuple(frame_numbers(stack)) for stack in range(len(trace.stacks))]
+    merged = np.array([stacks.setdefault(each, len(stacks)) for each in shown])
     moments = np.array([0, *(change.moment for change in trace.changes)])
     reserved = zip(moments.tolist(), trace.reserved_at(moments).tolist(), strict=True)
     longest = sorted(trace.spans, key=lambda span: span.start - span.stop)[:_MOST_SPANS]
@@ -43,13 +48,22 @@ def trace_message(trace: Trace, findings: Sequence[TraceFinding]) -> messages.Tr
         "birth": _packed(trace.birth, "<u4"),
         "death": _packed(trace.death, "<u4"),
         "size": _packed(trace.size, "<f8"),
-        "stack": _packed(trace.stack, "<u4"),
+        "stack": _packed(merged[trace.stack], "<u4"),
         "site": _packed(trace.site, "<u4"),
         "milliseconds": None if times is None else _packed((times - times[0]) / 1000, "<f4"),
-        "stacks": stacks,
+        "stacks": list(stacks),
         "frames": list(frames),
         "sites": [site[:2] for site in trace.sites],
-        "coloured": trace_card.coloured_sites(trace, findings),
+        "coloured": coloured_sites(trace, findings),
+        "colourings": [
+            {"name": name, "layer": _packed(layer, "u1"), "legend": legend}
+            for name, layer, legend in colourings(trace, findings)
+        ],
+        "phases": [
+            (name, start, stop, timeline.PHASE_COLOURS[PHASES.index(name)])
+            for name, start, stop in trace.attribution.phases
+            if name in PHASES
+        ],
         "colours": timeline.COLOURS,
         "reserved": list(reserved) if trace.has_segments else [],
         "spans": [
@@ -58,7 +72,7 @@ def trace_message(trace: Trace, findings: Sequence[TraceFinding]) -> messages.Tr
         ],
         "ooms": [oom.moment for oom in trace.ooms],
         "peak": trace.peak_moment,
-        "focus": trace_card.focus(trace)[0],
+        "focus": trace.focus[0],
         "findings": [finding.moment for finding in findings],
     }
 

@@ -1,0 +1,82 @@
+"""The ways to colour a timeline: by category, by module, or by line."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nbtensor.memory import attribution as kinds
+from nbtensor.memory.composition import OUTSIDE
+from nbtensor.memory.diagnosis import TraceFinding
+from nbtensor.memory.trace import Trace
+from nbtensor.pictures.timeline import COLOURS
+from nbtensor.sources.values import Array
+
+_REST = len(COLOURS) - 1
+# Each category's place among the colours.
+CATEGORY_LAYERS = (*range(kinds.OTHER), _REST)
+
+
+class Colouring(NamedTuple):
+    name: str
+    # For each allocation, its place among the colours.
+    layer: Array
+    # The places that are used, with what they stand for. A table of lines is its own legend.
+    legend: list[tuple[int, str]]
+
+
+def coloured_sites(trace: Trace, findings: Sequence[TraceFinding]) -> list[int]:
+    """The sites with a colour of their own. The oldest come first, to lie at the bottom."""
+    growing = [finding.site for finding in findings if finding.site is not None]
+    largest = [site for site, _, _ in trace.by_site(trace.focus[0])]
+    lasting = [site for site, _, _ in trace.by_site(trace.events)]
+    chosen = list(dict.fromkeys(growing[:1] + largest[:3] + lasting[:3] + largest))[:_REST]
+    return sorted(chosen, key=lambda site: int(trace.birth[trace.site == site].min()))
+
+
+def _layers(chosen: Sequence[int], count: int) -> Array:
+    layers = np.full(count, _REST, np.uint8)
+    layers[list(chosen)] = range(len(chosen))
+    return layers
+
+
+def _by_module(trace: Trace) -> Colouring:
+    """Repeated blocks share a colour, unless they are all there is."""
+    known, live = trace.attribution, trace.live_at(trace.focus[0])
+    inner = [each.module.partition(".")[2] or each.module or OUTSIDE for each in known.labels]
+    groups = [
+        re.sub(r"(?<=\.)\d+(\.[^.]+)?.*", r"*\1", e)
+        if "." in e and not e[0].isdecimal()
+        else e.partition(".")[0]
+        for e in inner
+    ]
+    names, of_label = np.unique(groups, return_inverse=True)
+    sizes = np.bincount(of_label[known.label[live]], trace.size[live], len(names))
+    chosen = [int(n) for n in np.argsort(-sizes, kind="stable")[:_REST] if sizes[n]]
+    legend = [(at, str(names[n])) for at, n in enumerate(chosen)]
+    rest = [(_REST, "others")] if len(names) > len(chosen) else []
+    return Colouring("module", _layers(chosen, len(names))[of_label[known.label]], legend + rest)
+
+
+def has_categories(trace: Trace) -> bool:
+    return bool((trace.attribution.category != kinds.OTHER).any())
+
+
+def colourings(trace: Trace, findings: Sequence[TraceFinding]) -> list[Colouring]:
+    """The first is shown first."""
+    known = trace.attribution
+    by_line = Colouring(
+        "line", _layers(coloured_sites(trace, findings), len(trace.sites))[trace.site], []
+    )
+    if not has_categories(trace):
+        return [by_line]
+    legend = [(CATEGORY_LAYERS[each], kinds.CATEGORIES[each]) for each in np.unique(known.category)]
+    by_category = Colouring("category", np.array(CATEGORY_LAYERS, np.uint8)[known.category], legend)
+    if known.is_inferred:
+        return [by_line, by_category]
+    if any(each.site is not None for each in findings):
+        return [by_line, by_category, _by_module(trace)]
+    return [by_category, _by_module(trace), by_line]
