@@ -241,6 +241,10 @@ def test_actual_and_expected_share_a_colour_scale(notebook):
     spreads = [live.child(side, "open")["picture"]["spread"] for side in ("actual", "expected")]
     assert spreads[0]["range"] == spreads[1]["range"] == (3 * b).aminmax()
     assert spreads[0]["usual"] == spreads[1]["usual"]
+    large = torch.randn(900, 900)
+    figures = soup(bundle(notebook, compare(large * 3, large))["text/html"]).select(".nbt-figure")
+    tops = [re.search(r"[\d.]+", each.text)[0] for each in figures]
+    assert tops[0] == tops[1] != tops[2]
 
 
 @pytest.mark.parametrize("in_a_dict", [False, True])

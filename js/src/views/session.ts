@@ -2,7 +2,7 @@ import type { Link, Method, Mounted, Params, Result } from "../link.ts";
 import type { Place } from "../messages.ts";
 
 /** The methods that answer with a whole view. */
-export type Opening = "open" | "draw" | "choose" | "refresh" | "release" | "act";
+export type Opening = "open" | "draw" | "choose" | "refresh" | "release" | "release_all" | "act";
 
 export interface Child extends Mounted {
   goTo(place: Place): void;

@@ -23,6 +23,11 @@ def _split(name: str) -> tuple[str, list[str]]:
     return found[1] or "", found[2].split(".")
 
 
+def without_phase(path: str) -> str:
+    """A watch's path, less its step and phase."""
+    return ".".join(_split(path)[1])
+
+
 def _parts(text: str) -> tuple[str, ...]:
     return tuple(filter(None, text.split(".")))
 

@@ -27,6 +27,7 @@ class PackedNumbers(TypedDict):
 class Spread(TypedDict):
     range: Pair  # In units: (value − origin) / 2**exponent.
     usual: Pair  # The same, less any thin tails.
+    shared: Pair | None  # The range for pooled cells, if another picture has the same.
     centre: float
     fillBelow: float | None  # Lower values are the fill of a mask; with `masked`, so is -inf.
     masked: bool

@@ -75,7 +75,7 @@ class Attribution:
         """``entries`` has each allocation's event or block."""
         numbers, known = {Label(): 0}, {id(None): (OTHER, 0)}
         for raw in (entry.get("label") for entry in entries):
-            if id(raw) not in known:
+            if raw is not None and id(raw) not in known:
                 texts = (_text(raw[key]) for key in ("module", "operator", "dtype"))
                 label = Label._make([*texts, tuple(map(int, raw["shape"][:64]))])
                 known[id(raw)] = (

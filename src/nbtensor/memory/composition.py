@@ -59,12 +59,9 @@ class ModuleShare:
         found = []
         for child in self.inside.values():
             names = [child.name]
-            while (
-                len(child.inside) == 1
-                and (only := [*child.inside.values()][0]).bytes == child.bytes
-            ):
-                child = only
-                names.append(only.name)
+            while [each.bytes for each in child.inside.values()] == [child.bytes]:
+                (child,) = child.inside.values()
+                names.append(child.name)
             found.append(ModuleShare(".".join(names), child.sizes, child.inside))
         return sorted(found, key=lambda each: -each.bytes)
 
@@ -90,6 +87,12 @@ class TensorGroup(NamedTuple):
     bytes: int
 
 
+def short_name(module: str) -> str:
+    """Without the model's class, unless only a number would be left to begin it."""
+    inner = module.partition(".")[2]
+    return inner if inner[:1].isalpha() else module
+
+
 def in_any_block(module: str) -> str:
     return re.sub(r"(?<=\.)\d+(?=\.)", "*", module)
 
@@ -107,7 +110,7 @@ def largest_tensors(trace: Trace, moment: int) -> list[TensorGroup]:
             sizes[each.category] += each.bytes
         modules = {each.label.module for each in totals}
         module = pattern if len(modules) > 1 else modules.pop()
-        place = f"in {module.partition('.')[2] or module}" if module else OUTSIDE
+        place = f"in {short_name(module)}" if module else OUTSIDE
         made_by = (
             e.label.operator if e.category > OPTIMIZER else CATEGORIES[e.category] for e in totals
         )

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbtensor.core.numbers import format_bytes, format_number, plural
+from nbtensor.core.numbers import format_bytes, plural
 from nbtensor.memory import attribution as kinds
+from nbtensor.memory.composition import short_name
 from nbtensor.memory.trace import Trace
 from nbtensor.sources.values import Array
 
@@ -90,8 +91,9 @@ def checkpointing(trace: Trace) -> Checkpointing | None:
     )
     used = [blocks[number] for number in np.unique(block[chosen])]
     patterns = dict.fromkeys(re.sub(r"\d+$", "*", each) for each in used)
-    shown = [each.partition(".")[2] if each.count(".") > 1 else each for each in patterns]
-    return Checkpointing(", ".join(shown[:4]), len(used), int(after[moments].max()))
+    return Checkpointing(
+        ", ".join([*map(short_name, patterns)][:4]), len(used), int(after[moments].max())
+    )
 
 
 def _batch_words(trace: Trace, scaling: BatchScaling) -> str:
@@ -102,14 +104,17 @@ def _batch_words(trace: Trace, scaling: BatchScaling) -> str:
     factor = scaling.factor_that_fits(room)
     if not factor:
         return f"What is fixed fills the {format_bytes(room)} there is, so no batch would fit."
-    size = f" ({int(factor * batch):,}, if it is {batch:,} now)" if batch else ""
     if trace.ooms:
-        # The step did not finish, so its true peak is higher than what was seen.
         asked, at = trace.ooms[-1].requested, trace.ooms[-1].moment
-        factor = min(1.0, (room - scaling.fixed[at]) / (scaling.growing[at] + asked))
-        return f"No more than {format_number(float(factor), 2)}× this batch would fit, and less if the step had far to go."
-    times = f"{factor:,.0f}" if factor >= 10 else format_number(factor, 2)
-    return f"{half}, and {times}× the batch{size} would fit in {format_bytes(room)}."
+        factor = min(1.0, float((room - scaling.fixed[at]) / (scaling.growing[at] + asked)))
+        # The step did not finish, so its true peak is higher than what was seen.
+        return f"At most {_roughly(factor)}× this batch would fit; less, if the step had far to go."
+    size = f" ({_roughly(int(factor * batch))}, if it is {batch:,} now)" if batch else ""
+    return f"{half}, and {_roughly(factor)}× the batch{size} would fit in {format_bytes(room)}."
+
+
+def _roughly(number: float) -> str:
+    return f"{float(f'{number:.2g}'):,.10g}"
 
 
 def estimates(trace: Trace) -> list[str]:
@@ -121,9 +126,8 @@ def estimates(trace: Trace) -> list[str]:
     if not scaling.growing.any():
         return []
     fixed, growing = (format_bytes(int(each[moment])) for each in (scaling.fixed, scaling.growing))
-    lines = [
-        f"At {name}, {fixed} is fixed and {growing} grows with the batch. {_batch_words(trace, scaling)}"
-    ]
+    split = f"At {name}, {fixed} is fixed and {growing} grows with the batch."
+    lines = [f"{split} {_batch_words(trace, scaling)}"]
     if (found := checkpointing(trace)) and found.peak <= (1 - _WORTHWHILE) * peak:
         blocks = f"{found.modules} ({plural(found.blocks, 'module')})"
         lines.append(f"Checkpointing {blocks} would save about {format_bytes(peak - found.peak)}.")

@@ -24,7 +24,7 @@ def _mapped_files() -> list[int]:
 
 def true_extents(allocations: Iterable[Allocation]) -> dict[Allocation, Allocation]:
     """Each one's whole piece of memory. Those that overlap, as after from_numpy, share one."""
-    edges, extents = _mapped_files(), {}
+    edges = _mapped_files()
 
     def placed(each: Allocation) -> Allocation:
         is_mapped = each.device == "cpu" and bisect.bisect_right(edges, each.address) % 2
@@ -39,6 +39,4 @@ def true_extents(allocations: Iterable[Allocation]) -> dict[Allocation, Allocati
         else:
             groups.append((own, []))
         groups[-1][1].append(given)
-    for whole, members in groups:
-        extents |= dict.fromkeys(members, whole)
-    return extents
+    return {each: whole for whole, members in groups for each in members}

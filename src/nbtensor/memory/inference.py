@@ -46,7 +46,8 @@ def _step_starts(trace: Trace, certain: list[Span]) -> list[int]:
     for span in trace.spans:
         ends[span.name.partition("#")[0]].append(span.stop + 1)
     forwards = [span.start for span in certain[1:] if span.name == kinds.FORWARD]
-    return sorted(max([*(ends[name] for name in _STEP_MARKS), forwards], key=len))
+    most: list[int] = max([*(ends[name] for name in _STEP_MARKS), forwards], key=len)
+    return sorted(most)
 
 
 def inferred(trace: Trace) -> Attribution:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
+import itertools
 import re
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,7 +18,7 @@ FEWEST_STEPS = 4
 # Below the first, a step's leftovers never matter. Without a graph they must reach the second,
 # or this share of its activations: people do collect losses and predictions.
 _FEWEST_BYTES, _PLAINLY_LARGE, _SHARE = 2**10, 2**18, 0.02
-_GRAPH = ".grad_fn"
+_GRAPH, _INDEX = ".grad_fn", r"\[[^\]]*\]"
 
 
 @dataclass(frozen=True)
@@ -97,11 +97,8 @@ def _holder(paths: list[str]) -> str | None:
     """The start that most of these share, such as "history" of "history[3].grad_fn"."""
     if not paths:
         return None
-    stems = Counter(re.sub(r"\[[^\]]*\]", "[]", path).partition(_GRAPH)[0] for path in paths)
-    usual = stems.most_common(1)[0][0]
-    alike = [
-        p.partition(_GRAPH)[0]
-        for p in paths
-        if re.sub(r"\[[^\]]*\]", "[]", p).partition(_GRAPH)[0] == usual
-    ]
-    return re.sub(r"\[[^\]]*$", "", os.path.commonprefix(alike))
+    alike = defaultdict(list)
+    for path in (each.partition(_GRAPH)[0] for each in paths):
+        alike[re.sub(_INDEX, "[]", path)].append(re.split(f"({_INDEX})", path))
+    columns = zip(*max(alike.values(), key=len), strict=False)
+    return "".join(each[0] for each in itertools.takewhile(lambda e: len(set(e)) == 1, columns))

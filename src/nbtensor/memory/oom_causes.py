@@ -95,22 +95,19 @@ def _verdict(at: Pressure, cause: str | None) -> str:
         )
         return f"Fragmentation: there was enough in all, but not in one piece.{note}"
     if cause == "crowded" and at.others and at.capacity:
-        return f"Other processes and the driver hold {format_bytes(at.others)} of the {format_bytes(at.capacity)}."
+        share = f"{format_bytes(at.others)} of the {format_bytes(at.capacity)}"
+        return f"Other processes and the driver hold {share}."
     if cause == "crowded":
         return f"This process could have only {available} in all, so others hold the device."
+    limit = f"the {available} that the process can have"
     if cause == "oversized":
-        return f"Not fragmentation: the request alone is more than the {available} that the process can have."
+        return f"Not fragmentation: the request alone is more than {limit}."
     if cause == "limited":
         return "Not fragmentation: the device had room."
     if cause == "exhausted":
-        is_rounded = at.free is not None and at.asked <= at.free
-        rounded = (
-            f", and this request takes a new segment of {format_bytes(at.needed)}"
-            if is_rounded
-            else ""
-        )
-        share = format_share(at.live, at.available)
-        return f"Not fragmentation: tensors fill {share} of the {available} that the process can have{rounded}."
+        if at.free is not None and at.asked <= at.free:
+            limit += f", and this request takes a new segment of {format_bytes(at.needed)}"
+        return f"Not fragmentation: tensors fill {format_share(at.live, at.available)} of {limit}."
     return "There is not enough to tell why."
 
 

@@ -96,7 +96,9 @@ def _attributes(x: Any, descriptors: dict[str, Any]) -> Iterator[tuple[str, Any]
 def references(x: Any, descriptors: dict[str, Any]) -> Iterator[Reference]:
     kind = type(x)
     if kind is types.FunctionType:
-        yield from (("", each, None) for each in (x.__closure__, x.__defaults__))
+        cells = zip(x.__code__.co_freevars, x.__closure__ or (), strict=True)
+        yield from ((f".{name}", cell, None) for name, cell in cells)
+        yield "", x.__defaults__, None
     elif issubclass(kind, type):
         yield from ((f".{k}", v, None) for k, v in list(_class_attribute(x, "__dict__").items()))
     elif kind is types.TracebackType:

@@ -61,7 +61,7 @@ class Segment:
 
     @property
     def stranded(self) -> int:
-        """Free bytes that can't go back to the driver. An expandable segment returns whole pages."""
+        """Free bytes that can't be given back. An expandable segment returns whole pages."""
         page = _SMALL_SEGMENT if self.small else _SHARED_SEGMENT
         pages = sum(
             max(0, stop // page - ceil_div(start, page)) for start, stop in self._free_ranges()

@@ -23,7 +23,8 @@ _TABLES = ("_modules", "_parameters", "_buffers")
 
 def _tensor_types(kind: type) -> Iterator[type]:
     yield kind
-    for each in type.__subclasses__(kind):
+    subclasses: list[type] = type.__subclasses__(kind)
+    for each in subclasses:
         yield from _tensor_types(each)
 
 
@@ -32,7 +33,8 @@ def find_strays(is_known: Callable[[Allocation], bool]) -> dict[str, list[Any]]:
     if "torch" not in sys.modules:
         return {}
     kinds = set(map(id, _tensor_types(sys.modules["torch"].Tensor)))
-    strays, sizes = {}, {}
+    strays = {}
+    sizes: dict[Allocation, int] = {}
     for x in [each for each in gc.get_objects() if id(type(each)) in kinds]:
         held = holding(x)
         if unknown := [each for each in (held.allocations if held else ()) if not is_known(each)]:

@@ -94,7 +94,7 @@ def shade(
         pooling = "largest |x|" if magnitudes else "minimum" if falling else "maximum"
         ordered = np.sort(shown[usable]) if usable.any() else np.zeros(1)
         least, most = float(ordered[0]), float(ordered[-1])
-        bottom, top = usual_range(ordered, least, most)
+        bottom, top = spread.pooled_range if spread.is_shared else usual_range(ordered, least, most)
         if bottom == top:
             bottom, top = (0.0, top) if magnitudes else (spread.low, spread.high)
         default = ("pattern" if spread.sparse else "Blues") + ("_r" if falling else "")

@@ -85,7 +85,8 @@ export function makeScale(
   const ordered = ofTensor && colouring.norm !== "log" ? undefined : sortedFinite(values);
   const [least, most] =
     ofTensor || !ordered ? spread.range : [ordered[0] ?? 0, ordered.at(-1) ?? 0];
-  const robust = ofTensor || !ordered ? spread.usual : usualRange(ordered);
+  const shared = colouring.pooling === "largest" ? spread.shared : null;
+  const robust = ofTensor || !ordered ? spread.usual : (shared ?? usualRange(ordered));
   const chosen = Array.isArray(colouring.range) ? colouring.range : undefined;
   let [bottom, top] = chosen ?? (colouring.range === "robust" ? robust : [least, most]);
   const logarithmic = colouring.norm === "log";

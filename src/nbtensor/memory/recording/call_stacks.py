@@ -49,7 +49,8 @@ class CallStacks:
         return self._callers[key]
 
     def _describe(self, frame: FrameType | None) -> Caller:
-        frames, names = [], []
+        frames: list[Frame] = []
+        names = []
         is_derivative, innermost_own = None, 0
         while frame:
             code, package = frame.f_code, str(frame.f_globals.get("__name__")).partition(".")[0]

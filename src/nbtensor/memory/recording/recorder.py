@@ -97,9 +97,12 @@ class Recorder:
         for name, ledger in self._operators.log.ledgers.items():
             if ledger.dropped_events and name in traces and not traces[name].has_segments:
                 peak = format_bytes(ledger.dropped_peak)
-                yield f"the first {ledger.dropped_events:,} events on {name} were dropped, but for what is still live; their peak was {peak}"
+                yield (
+                    f"the first {ledger.dropped_events:,} events on {name} were dropped, but for "
+                    f"what is still live; their peak was {peak}"
+                )
         if self._operators.saw_compiled:
-            yield "a compiled model ran eagerly while it was recorded, and may need less when compiled"
+            yield "a compiled model ran eagerly while it was recorded, and may need less otherwise"
 
 
 def _snapshot(traces: dict[str, Trace], history: Snapshot) -> Snapshot:

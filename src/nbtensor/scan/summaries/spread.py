@@ -74,6 +74,15 @@ class Spread:
     sparse: bool = False
     # What stands for a block of values: its largest magnitude, its maximum or its minimum.
     pooling: Literal["largest", "max", "min"] = "max"
+    # Whether another picture has the same scale, which then can't go by the cells in sight.
+    is_shared: bool = False
+
+    @property
+    def pooled_range(self) -> tuple[float, float]:
+        """For the extremes of blocks, which reach further out than the usual values."""
+        margin = (self.usual_high - self.usual_low) / 2
+        low, high = max(self.low, self.usual_low - margin), min(self.high, self.usual_high + margin)
+        return (0.0, max(-low, high)) if self.pooling == "largest" else (low, high)
 
     def shared_with(self, other: Spread) -> Spread:
         """On a scale that also covers ``other``, where their units allow one."""
@@ -89,6 +98,7 @@ class Spread:
             usual_high=max(self.usual_high, other.usual_high),
             ends=(min(self.ends[0], other.ends[0]), max(self.ends[1], other.ends[1])),
             pooling=self.pooling if self.pooling == other.pooling else "largest",
+            is_shared=True,
         )
 
     def extremes(self, tile: Tile) -> tuple[Array, Array, Array]:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from nbtensor.comparison.names import without_phase
 from nbtensor.comparison.pairs import PairResult
 from nbtensor.core.axes import ceil_div
 from nbtensor.core.mosaic import WIDTH
@@ -41,7 +42,7 @@ def _words(path: str, pair: PairResult) -> str:
 
 def _block(path: str) -> str:
     """Such as "h.3" of "transformer.h.3.mlp.weight"; without a number, the layer's name."""
-    name = re.sub(r"^(step \d+\.)?(forward|backward)\.|\.(weight|bias)$", "", path)
+    name = re.sub(r"\.(weight|bias)$", "", without_phase(path))
     numbered = re.search(r"(?:^|\.)((?:[^.\d][^.]*\.)?\d+)(?:\.|$)", name)
     return numbered[1] if numbered else name.rpartition(".")[2]
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from nbtensor.comparison import collection_text
 from nbtensor.comparison import text as words
 from nbtensor.comparison.collections import CollectionResult
+from nbtensor.comparison.names import without_phase
 from nbtensor.comparison.pairs import PairResult, has_changed
 from nbtensor.comparison.parting import parting
 from nbtensor.core.errors import BadRequestError
@@ -48,7 +49,7 @@ def _row(path: str, partner: str, pair: PairResult) -> _Row:
         None if shape else " ",
         words.brief_findings(pair),
         collection_text.urgency(pair),
-        None if partner == path else clip_path(partner, 40),
+        None if partner == path else clip_path(without_phase(partner), 36),
         shape,
         pair.mismatched,
         pair.max_abs if has_errors else None,
@@ -138,6 +139,7 @@ def _softened(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
         return finding.severity == "warning" or finding.kind in _USUAL_IN_RUNS
 
     said = (each for each in findings if each.kind != "changed")
+    said = (each for each in said if each.kind != "mismatch" or "NaN" in each.message)
     return tuple(replace(each, severity="info") if is_soft(each) else each for each in said)
 
 

@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from nbtensor.core.numbers import clip, format_bytes
 from nbtensor.memory.attribution import CATEGORIES
-from nbtensor.memory.composition import ModuleShare, by_category, by_module, largest_tensors
+from nbtensor.memory.composition import (
+    ModuleShare,
+    by_category,
+    by_module,
+    largest_tensors,
+    short_name,
+)
 from nbtensor.memory.estimates import estimates
 from nbtensor.memory.trace import Trace
 from nbtensor.pictures.timeline import COLOURS
@@ -46,10 +53,11 @@ def _caption(trace: Trace) -> str:
     )
 
 
-def _top_modules(root: ModuleShare) -> tuple[str, list[ModuleShare]]:
+def _top_modules(root: ModuleShare) -> list[ModuleShare]:
     """Those that the largest model is made of, beside what lies outside it."""
     first, *others = root.children
-    return first.name, sorted([*(first.children or [first]), *others], key=lambda each: -each.bytes)
+    inner = [replace(each, name=short_name(f"{first.name}.{each.name}")) for each in first.children]
+    return sorted([*(inner or [first]), *others], key=lambda each: -each.bytes)
 
 
 def composition_text(trace: Trace) -> list[str]:
@@ -58,7 +66,7 @@ def composition_text(trace: Trace) -> list[str]:
         return []
     lines = [f"{_caption(trace)}: {split}"]
     if not trace.attribution.is_inferred:
-        modules = _top_modules(by_module(trace, moment))[1][:_MODULES_IN_TEXT]
+        modules = _top_modules(by_module(trace, moment))[:_MODULES_IN_TEXT]
         lines.append(
             "by module: " + ", ".join(f"{e.name} {format_bytes(e.bytes)}" for e in modules)
         )
@@ -83,7 +91,8 @@ def details_html(trace: Trace, most_modules: int) -> str:
     grid = Grid(Heading(f"largest tensors at {name}", "minmax(0,7fr)", is_number=False), *_BYTES)
     rows = [grid.titles()]
     for each in groups:
-        words = f"{markup.mono(each.tensors)} {escape(clip(each.place, 60))} {muted(clip(each.operators, 80))}"
+        place, operators = escape(clip(each.place, 60)), muted(clip(each.operators, 80))
+        words = f"{markup.mono(each.tensors)} {place} {operators}"
         bar = meter(each.bytes, groups[0].bytes, _COLOURS[each.category])
         rows.append(grid.row([text_cell(words), number_cell(format_bytes(each.bytes)), bar]))
     root = by_module(trace, moment)
@@ -111,6 +120,7 @@ def _modules_html(modules: Sequence[ModuleShare], level: int, largest: int, room
             markup.fold(_MODULES.row(cells), tag("div", inside)) if inside else _MODULES.row(cells)
         )
     if rest:
-        words = f"\u00a0\u00a0and {len(rest):,} smaller, {format_bytes(sum(each.bytes for each in rest))}"
+        total = format_bytes(sum(each.bytes for each in rest))
+        words = f"\u00a0\u00a0and {len(rest):,} smaller, {total}"
         rows.append(tag("div", words, f"{MUTED};font-size:12px;{indent}"))
     return "".join(rows)

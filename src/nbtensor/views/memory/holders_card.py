@@ -53,7 +53,8 @@ def shown_holders(state: State, device: str, most: int) -> tuple[list[Holder], l
         unexplained = allocated - sum(-(-size // ROUNDING) * ROUNDING for size in sizes)
         if unexplained > 0:
             notes.append(
-                f"{format_bytes(unexplained)} has no holder that Python can see: libraries' workspaces, or rounding"
+                f"{format_bytes(unexplained)} has no holder that Python can see: "
+                "libraries' workspaces, or rounding"
             )
     if any(each.is_lower_bound and each.name not in census.unfinished for each in shown):
         notes.append(
@@ -99,7 +100,7 @@ def holders_html(
     *,
     is_whole: bool = False,
 ) -> str:
-    """The first ``unfolded`` holders come with their largest children; if ``is_whole``, with all."""
+    """The first ``unfolded`` holders come with their largest children, or with all."""
     remarks = "".join(tag("div", muted(note), "font-size:12px") for note in notes)
     if not holders:
         return remarks

@@ -72,6 +72,7 @@ def setup(source: Source, overview: Overview, drawn: Mosaic | None, style: Style
         "spread": {
             "range": (spread.low, spread.high),
             "usual": (spread.usual_low, spread.usual_high),
+            "shared": spread.pooled_range if spread.is_shared else None,
             "centre": spread.centre,
             "fillBelow": spread.fill_below if math.isfinite(spread.fill_below) else None,
             "masked": spread.masked,
