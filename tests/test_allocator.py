@@ -103,7 +103,7 @@ def test_only_used_devices_are_asked_and_shown(shell, gpu):
     for share in ("allocated 600", "cached 300", "fragmented 100", "processes and driver 500"):
         assert f"{share} MiB" in shown
     assert "free 2.44 GiB" in shown
-    assert "600 MiB has no holder here" in shown
+    assert "600 MiB has no holder that Python can see" in shown
     with pytest.raises(ValueError, match="cuda:0 is not in use"):
         nbtensor.memory_summary("cuda:0")
 

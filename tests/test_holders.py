@@ -1,11 +1,24 @@
+import gc
+import sys
+import types
 import weakref
 
 import numpy as np
+import pytest
 import torch
 from helpers import Live, bundle, run, saved_size, soup, words
 
 import nbtensor
 from nbtensor.memory import holders
+
+
+@pytest.fixture(autouse=True)
+def _collector_off():
+    """The garbage of other tests would count as a holder, and that of these must stay."""
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def held(report):
@@ -199,3 +212,94 @@ def test_many_holders_fit_the_card(shell):
         {f"v{n}" * 40: {"$" * 99 + str(k): torch.ones(n + 1) for k in range(9)} for n in range(300)}
     )
     assert saved_size(bundle(shell, nbtensor.memory_summary())) <= 64_000
+
+
+def test_what_the_notebook_hides_is_found_and_released_at_once(notebook):
+    run(notebook, "import torch, weakref; alive = []")
+    run(notebook, "def make(n): alive.append(weakref.ref(x := torch.ones(n * 2**18))); return x")
+    run(notebook, "make(1)")
+    run(notebook, "%reset -f out")
+    run(notebook, "def fail():\n    x = make(2)\n    1 / 0\nfail()")
+    run(notebook, "make(4).shap")
+    run(notebook, "mine = make(8)")
+    report = nbtensor.memory_summary()
+    assert sorted(held(report).values()) == [2**20 * n for n in (1, 2, 4, 8)]
+    assert (held(report)["cyclic garbage"], held(report)["last traceback"]) == (2**21, 2**22)
+    live = Live(notebook, report)
+    assert live.ask("open")["releasable"]
+    assert not live.ask("release_all")["releasable"]
+    assert [ref() is not None for ref in notebook.user_ns["alive"]] == [False] * 3 + [True]
+
+
+@pytest.mark.filterwarnings("ignore:torch.ao.quantization", "ignore:torch.quantize_per")
+def test_classes_caches_and_packed_weights_hold_memory_too(shell):
+    run(
+        shell,
+        """
+        import functools, torch
+        class Table:
+            values = torch.ones(100)
+        class Cached(torch.nn.Linear):
+            @functools.lru_cache
+            def grid(self, n): return n
+        Cached(10, 20, bias=False).grid(3)
+        packed = torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(30, 40)))
+    """,
+    ).raise_error()
+    assert held(nbtensor.memory_summary()) == {"Table": 400, "Cached": 800, "packed": 1200}
+
+
+def test_what_a_library_holds_is_named(shell, monkeypatch):
+    library = types.ModuleType("library")
+    library.registry = {"weights": [torch.ones(2**26)]}
+    monkeypatch.setitem(sys.modules, "library", library)
+    del library
+    text = str(nbtensor.memory_summary())
+    assert "held outside the notebook" in text
+    assert "library.registry.weights" in text
+    assert "no variable holds" not in text
+
+
+def test_tensors_over_one_array_count_it_once(shell):
+    array = np.zeros(250_000, np.uint8)
+    parts = [torch.from_numpy(array[:150_000]), torch.from_numpy(array[100_000:])]
+    shell.user_ns.update(parts=parts, array=array)
+    assert held(nbtensor.memory_summary()) == {"array": 250_000, "parts": 0}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells what is mapped")
+def test_mapped_files_are_counted_apart(shell, tmp_path):
+    torch.save({"w": torch.ones(2**18)}, tmp_path / "w.pt")
+    shell.user_ns.update(mapped=torch.load(tmp_path / "w.pt", mmap=True), x=torch.ones(2))
+    report = nbtensor.memory_summary()
+    assert (held(report), report.devices["cpu"].allocated) == ({"x": 8}, 8)
+    assert "mapped from files, and not in the total: 1 MiB (mapped)" in str(report)
+
+
+def test_what_could_not_all_be_seen_is_a_lower_bound(shell, monkeypatch):
+    run(shell, "import torch; hidden = torch.nn.Linear(9, 9)(torch.ones(2, 3, 9))[0].sigmoid_()")
+    run(shell, "plain = torch.nn.Linear(9, 9)(torch.ones(2, 3, 9)).sigmoid()")
+    bounds = {each.name: each.is_lower_bound for each in nbtensor.memory_summary().holders}
+    assert bounds == {"hidden": True, "plain": False}
+    monkeypatch.setattr(holders, "BUDGET_STEPS", 20_000)
+    shell.user_ns["pairs"] = [(torch.ones(256), n) for n in range(20_000)]
+    report = nbtensor.memory_summary()
+    assert 2**20 < held(report)["pairs"] < 20_000 * 1024
+    assert "cpu  at least" in str(report)
+    assert "pairs   ≥ " in str(report)
+
+
+def test_the_last_oom_is_explained_without_a_recording(shell):
+    message = (
+        "CUDA out of memory. Tried to allocate 512.00 MiB. GPU 0 has a total capacity of 16.00 GiB "
+        "of which 100.00 MiB is free. Of the allocated memory 2.50 GiB is allocated by PyTorch, "
+        "and 20.00 MiB is reserved by PyTorch but unallocated."
+    )
+    run(shell, f"x = 1\nraise RuntimeError({message!r})")
+    report = nbtensor.memory_summary()
+    assert [(e.requested, e.cause, e.device) for e in report.ooms] == [(2**29, "crowded", "cuda:0")]
+    assert "512 MiB asked for at In[1]:2" in words(bundle(shell, report)["text/html"])
+    run(shell, "import torch; torch.empty(10**15)")
+    assert nbtensor.memory_summary().ooms[0].cause == "oversized"
+    run(shell, "raise RuntimeError('another')")
+    assert nbtensor.memory_summary().ooms == []

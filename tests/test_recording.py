@@ -1,5 +1,7 @@
+import gc
 import inspect
 import sys
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -11,7 +13,7 @@ from torch.cuda import _memory_viz
 
 import nbtensor
 from nbtensor import load_snapshot, record_memory
-from nbtensor.memory import lines
+from nbtensor.memory.recording import ledger
 from nbtensor.memory.snapshot_file import read_snapshot
 
 
@@ -62,11 +64,13 @@ def test_a_recording_reopens_whole_and_torchs_tools_accept_it(tmp_path):
     assert "grows by 1 MiB a step" in str(report)
     report.save_snapshot(tmp_path / "file.pickle")
     raw = read_snapshot(tmp_path / "file.pickle")
-    assert "total_allocated: 6.3MiB" in _memory_viz.segsum(raw)
+    assert "total_allocated: 6.7MiB" in _memory_viz.segsum(raw)
     assert f"{len(raw['device_traces'][0])} entries" in _memory_viz.trace(raw)
-    assert raw["nbtensor"] == {"version": 1, "devices": ["cpu"], "notes": []}
+    assert (raw["nbtensor"]["version"], raw["nbtensor"]["devices"]) == (1, ["cpu"])
     again = load_snapshot(tmp_path / "file.pickle")
     assert (again.devices, sites(again)) == (report.devices, sites(report))
+    assert again.leaks == report.leaks != []
+    assert str(report).startswith(str(again))
     assert again._state.traces["cpu"].spans == report._state.traces["cpu"].spans != []
 
 
@@ -87,7 +91,8 @@ def test_a_cell_that_runs_out_of_memory_still_reports_and_still_raises(shell):
     assert isinstance(result.error_in_exec, RuntimeError)
     assert "3.55 PiB asked for at In[1]:4" in output.outputs[0].data["text/plain"]
     assert shell.user_ns["r"].ooms[0].requested == 4 * 10**15
-    assert not torch._C._autograd._profiler_enabled()
+    assert shell.user_ns["r"].ooms[0].cause == "oversized"
+    assert not torch._C._len_torch_dispatch_stack()
 
 
 def test_compare_matches_a_line_across_cells(shell):
@@ -99,48 +104,88 @@ def test_compare_matches_a_line_across_cells(shell):
     assert (change.name, change.before, change.after) == ("In[3]:4", 400, 1200)
 
 
+def test_a_trailing_semicolon_hides_the_cells_value(shell):
+    with capture_output():
+        run(shell, "%%memory\n6 * 7;").raise_error()
+    assert shell.user_ns["_"] != 42
+
+
 def test_a_leak_in_every_second_step_is_found():
-    kept = []
-    with record_memory() as report:
+    model, kept = torch.nn.Linear(256, 256), []
+    with torch.no_grad(), record_memory() as report:
         for step in range(12):
-            x = torch.ones(2**16)
+            x = model(torch.ones(256, 256))
             kept += [x] * (step % 2)
-    assert "grows by" in str(report)
+    assert [(each.holder, each.bytes_per_step) for each in report.leaks] == [("kept", 2**18)]
 
 
-def test_a_users_profiler_is_left_intact():
-    with torch.profiler.profile() as outer, record_memory() as report:
-        torch.ones(3).tanh()
-    assert "a profiler is running already" in str(report)
-    with record_memory() as report, torch.profiler.profile() as inner:
-        torch.ones(3).tanh()
-    assert "recording was lost" in str(report)
-    for profile in (outer, inner):
-        assert "aten::tanh" in [event.name for event in profile.events()]
+def test_a_loop_without_steps_gets_no_verdict():
+    with record_memory() as report:
+        kept = [torch.ones(2**16) for _ in range(12)]
+    assert (report.leaks, report.devices["cpu"].allocated) == ([], len(kept) * 2**18)
+    assert "too few steps to judge" in str(report)
 
 
-def test_a_users_tracer_is_left_intact():
+def test_a_users_profiler_and_tracer_are_left_intact():
     def tracer(*_):
         return None
 
     sys.settrace(tracer)
     try:
-        with record_memory() as report:
-            kept = torch.ones(5)
+        with torch.profiler.profile() as profile, record_memory() as report:
+            kept = torch.ones(3).tanh()
         assert sys.gettrace() is tracer
     finally:
         sys.settrace(None)
-    assert report.devices["cpu"].allocated == kept.nbytes
-    assert "lines were not recorded" in str(report)
+    assert "aten::tanh" in [event.name for event in profile.events()]
+    assert sites(report) == {"kept = torch.ones(3).tanh()": kept.nbytes}
 
 
-def test_following_lines_is_bounded(monkeypatch):
-    monkeypatch.setattr(lines, "MOST_LINES", 50)
+def test_a_recording_changes_no_result_and_holds_no_variable():
+    def train():
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.LazyLinear(8), torch.nn.Dropout(), torch.nn.LSTM(8, 8))
+        model(torch.ones(4, 4))[0].sum().backward()
+        torch.optim.Adam(model.parameters()).step()
+        return model.state_dict()
+
+    with record_memory():
+        state = train()
+    assert nbtensor.compare(state, train()).identical
+    alive = weakref.ref(state["0.weight"].untyped_storage())
+    del state
+    gc.collect()
+    assert alive() is None
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_other_ways_to_get_memory():
+    array, grown = torch.ones(100).numpy(), torch.empty(0)
     with record_memory() as report:
-        kept = [torch.ones(1) for _ in range(200)]
-    assert sum(sites(report).values()) == 4 * len(kept)
-    assert sites(report)[""] > 0
-    assert "only the first" in str(report)
+        borrowed = torch.from_numpy(array)[:5]
+        listed = torch.tensor([1.0, 2.0])
+        torch.ones(7, out=grown)
+        sparse = torch.eye(3).to_sparse()
+        meta = torch.ones(10**9, device="meta")
+    assert list(report.devices) == ["cpu"]
+    assert sorted(sites(report).values()) == [listed.nbytes, grown.nbytes, 3 * (16 + 4)]
+    del borrowed, sparse, meta
+
+
+def test_a_long_recording_drops_its_start_and_still_finds_a_leak(monkeypatch, tmp_path):
+    monkeypatch.setattr(ledger, "MOST_ALLOCATIONS", 400)
+    model, kept = torch.nn.Linear(64, 64), []
+    with record_memory() as report:
+        torch.ones(2**24)
+        for step in range(600):
+            out = model(torch.ones(1024, 64))
+            out.sum().backward()
+            kept += [out.detach()] * (step % 20 == 0)
+    assert len(report._state.traces["cpu"].size) <= 400
+    assert "were dropped, but for what is still live; their peak was 64 MiB" in str(report)
+    assert report.leaks[0].steps == len(kept) + 1
+    report.save_snapshot(tmp_path / "long")
+    assert load_snapshot(tmp_path / "long").devices == report.devices
 
 
 def test_compiled_code_runs_as_usual():

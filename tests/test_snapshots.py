@@ -85,22 +85,63 @@ def test_an_oom_is_diagnosed_at_its_own_moment():
 
 
 @pytest.mark.parametrize(
-    ("asked", "free", "kind", "said"),
+    ("asked", "free", "cause", "said"),
     [
-        (90, 10, "exhausted", "60 MiB short. The most, 100%, is from train.py:1 step"),
-        (500, 10, "oversized", "stray broadcast"),
-        (90, 900, "capped", "set_per_process_memory_fraction"),
+        (90, 10, "exhausted", "The most, 100%, is from train.py:1 step"),
+        (2, 10, "exhausted", "takes a new segment of 20 MiB"),
+        (5000, 10, "oversized", "stray broadcast"),
+        (90, 900, "limited", "set_per_process_memory_fraction"),
     ],
 )
-def test_other_causes_are_not_called_fragmentation(asked, free, kind, said):
+def test_other_causes_are_not_called_fragmentation(asked, free, cause, said):
     device = Device()
-    device.reserve(0, 200 * MIB)
-    device.alloc(0, 180 * MIB)
+    # 3% is cached, in pieces of 1 MiB that together would do.
+    for number in range(100):
+        device.reserve(number * 32 * MIB, 32 * MIB)
+        device.alloc(number * 32 * MIB, 31 * MIB)
     device.oom(asked * MIB, free * MIB)
-    (finding,) = findings(device)
-    assert finding.kind == kind
-    assert "Not fragmentation" in finding.explanation
-    assert said in finding.explanation
+    report = load_snapshot(device.snapshot())
+    assert report.ooms[0].cause == cause
+    assert "Not fragmentation" in str(report)
+    assert said in str(report)
+
+
+def test_real_ooms_get_their_causes(test_data):
+    for name, truth in json.loads((test_data / "ooms" / "expected.json").read_text()).items():
+        assert load_snapshot(test_data / "ooms" / name).ooms[-1].cause == truth["cause"], name
+
+
+def test_the_bar_is_of_the_moment_of_the_oom():
+    shown = words(load_snapshot(fragmented_oom().snapshot())._repr_mimebundle_()["text/html"])
+    assert "at the OOM ■ allocated 400 MiB ■ cached 0 B ■ fragmented 400 MiB ■ free 10 MiB" in shown
+
+
+def test_what_expandable_segments_can_return_is_not_fragmented():
+    device = Device()
+    device.reserve(0, 1000 * MIB, "segment_map")
+    device.alloc(0, 10 * MIB)
+    device.alloc(500 * MIB, 500 * MIB)
+    device.oom(495 * MIB, free=10 * MIB)
+    raw = device.snapshot()
+    assert load_snapshot(raw).ooms[0].cause == "fragmented"
+    raw["segments"][0]["is_expandable"] = True
+    report = load_snapshot(raw)
+    assert (report.devices["cuda:0"].fragmented, report.ooms[0].cause) == (10 * MIB, "exhausted")
+
+
+def test_a_snapshot_without_history_claims_no_peak():
+    text = str(load_snapshot(training(leak=True, annotated=False).snapshot()["segments"]))
+    assert text.startswith("cuda:0  22 MiB allocated at the end")
+    assert "its peak is unknown" in text
+
+
+def test_a_real_snapshot_has_inferred_categories(test_data):
+    report = load_snapshot(test_data / "snapshots" / "train_midrun_large.pickle")
+    device = report.devices["cuda:0"]
+    assert sum(device.categories.values()) == device.peak_requested
+    assert max(device.categories, key=device.categories.get) == "activations"
+    assert "inferred from frames" in str(report)
+    assert "too few steps to judge" in str(report)
 
 
 def test_expandable_segments_rewind():
@@ -133,11 +174,13 @@ def training(*, leak, annotated):
     return device
 
 
-@pytest.mark.parametrize("annotated", [False, True])
-def test_growth_is_found_and_a_first_step_is_no_leak(annotated):
-    assert findings(training(leak=False, annotated=annotated)) == []
-    (finding,) = findings(training(leak=True, annotated=annotated))
-    assert finding.message == "train.py:20 step grows by 2 MiB a step"
+def test_a_file_has_a_leak_only_where_its_steps_are_certain():
+    assert findings(training(leak=False, annotated=True)) == []
+    (leak,) = load_snapshot(training(leak=True, annotated=True).snapshot()).leaks
+    assert (leak.filename, leak.line, leak.bytes_per_step) == ("/project/train.py", 20, 2 * MIB)
+    unsure = load_snapshot(training(leak=True, annotated=False).snapshot())
+    assert unsure.leaks == []
+    assert "too few steps to judge" in str(unsure)
 
 
 def test_compare_gives_the_difference_by_call_site():
@@ -229,6 +272,8 @@ def test_bad_files_name_the_cause_and_run_nothing(tmp_path):
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         (b'{"traceEvents": []}', "JSON"),
         (b"hello world", "no pickle"),
+        (pickle.dumps({"segments": [], "device_traces": [[{}] * 10**4] * 10**4}), "past the limit"),
+        (gzip.compress(b"\x80\x04](" + b"]" * 2**22 + b"e."), "empty containers"),
         (pickle.dumps({"weights": [1]}), "no list of segments"),
         (pickle.dumps({"segments": [{"address": 1}]}), "an entry has no 'blocks'"),
         (pickle.dumps({"segments": [], "nbtensor": {"version": 2}}), "format version 2"),
@@ -282,6 +327,19 @@ def test_the_magic_opens_paths_and_patterns(shell, tmp_path):
     assert "rank 1 cuda:0  peak 800 MiB" in shown(f"'{tmp_path}/my run *.pickle'")
     with pytest.raises(UsageError, match=r"nope\.pickle: No such file"):
         shown("nope.pickle")
+
+
+def test_the_magic_takes_paths_as_people_have_them(shell, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    many = [f"snapshot_rank{n}_step1000.pickle" for n in range(16)]
+    for name in ("my dir/s.pickle", "run#1/rank0.pickle", *many):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(pickle.dumps(fragmented_oom().snapshot()))
+    for line in ("~/my dir/s.pickle", "run#1/rank*.pickle  # the first", " ".join(many)):
+        with capture_output() as output:
+            shell.run_line_magic("memory", line)
+        assert "peak 800 MiB" in output.outputs[0].data["text/plain"]
 
 
 def test_ranks_go_by_the_numbers_in_their_names(tmp_path):

@@ -1,6 +1,7 @@
 import json
 import pickle
 
+import numpy as np
 import pytest
 from allocator_model import fragmented_oom
 from lab import settle
@@ -142,3 +143,47 @@ def test_a_saved_report_is_interactive_offline(browser, tmp_path):
         page.locator(".nbt-rank-0").click()
         expect(page.locator(".nbt-head b")).to_have_text("rank 0 cuda:0")
         expect(heading).to_contain_text("live at the peak: 800 MiB")
+
+
+def test_a_recording_is_coloured_three_ways_and_steered_by_keys(lab):
+    lab.create(
+        SETUP + "model = torch.nn.Sequential(*(torch.nn.Linear(256, 256) for _ in range(3)))",
+        "%%memory\nmodel(torch.ones(512, 256)).square().mean().backward()",
+    ).run(0, 1)
+    card = lab.live(1)
+    canvas, pictures = card.locator("canvas").first, set()
+    for way in ("category", "module", "line"):
+        card.get_by_label(f"colour by {way}").click()
+        settle(card)
+        pictures.add(canvas.evaluate("canvas => canvas.toDataURL()"))
+    assert len(pictures) == 3
+    expect(card.locator(".titles")).to_contain_text("live at the peak")
+    canvas.press("ArrowLeft")
+    expect(card.locator(".titles")).to_contain_text("live at event")
+    card.get_by_text("modules at the peak").click()
+    expect(card.get_by_text("▸ Sequential")).to_be_visible()
+
+
+def test_a_refresh_keeps_what_was_unfolded_and_one_button_releases_all(lab):
+    lab.create(
+        SETUP + "model = torch.nn.Sequential(*[torch.nn.Linear(40, 50) for _ in range(9)])\n"
+        "globals().update({f'v{n}': torch.ones(n + 1) for n in range(40)})",
+        "torch.ones(2**20)",
+        "%memory",
+    ).run(0, 1, 2)
+    card = lab.live(2)
+    for text in ("▸ model", "… 5 more", "▸ [7]", "more hold"):
+        card.get_by_text(text).click()
+    card.get_by_label("release all that only the notebook holds").dblclick()
+    expect(card).not_to_contain_text("held only by the notebook")
+    expect(card.get_by_text(".weight")).to_be_visible()
+    expect(card.get_by_text("v0", exact=True)).to_be_visible()
+    expect(card).not_to_contain_text("out of date")
+
+
+def test_a_saved_reading_opens_all_its_rows(tab, shell, tmp_path):
+    shell.user_ns["many"] = {f"k{n}": np.ones(n + 1) for n in range(30)}
+    nbtensor.memory_summary().save(tmp_path / "page.html")
+    tab.page.goto((tmp_path / "page.html").as_uri())
+    tab.page.get_by_text("▸ many").click()
+    expect(tab.page.get_by_text("['k0']")).to_be_visible()

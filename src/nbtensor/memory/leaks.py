@@ -41,8 +41,10 @@ def find_leaks(device: str, trace: Trace) -> list[Leak]:
     """Largest first."""
     known = trace.attribution
     kept = trace.live_at(trace.events) & (known.step != kinds.NO_STEP)
+    # Gradients and optimizer state come step by step when layers are unfrozen, but only once.
+    kept &= known.category != kinds.OPTIMIZER
+    kept[[row for row, path in known.holders.items() if path.endswith(".grad")]] = False
     if known.is_inferred:
-        # With an optimizer for each parameter, its state appears over many "steps" of one pass.
         kept &= known.category > kinds.OPTIMIZER
     rows = np.flatnonzero(kept)
     rows = rows[np.argsort(trace.site[rows], kind="stable")]
