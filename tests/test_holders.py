@@ -243,7 +243,8 @@ def test_classes_caches_and_packed_weights_hold_memory_too(shell):
             @functools.lru_cache
             def grid(self, n): return n
         Cached(10, 20, bias=False).grid(3)
-        packed = torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(30, 40)))
+        from torch.ao.quantization import quantize_dynamic
+        packed = quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(30, 40)))
     """,
     ).raise_error()
     assert held(nbtensor.memory_summary()) == {"Table": 400, "Cached": 800, "packed": 1200}

@@ -1,5 +1,7 @@
 """What a peak is made of, against torch's own tools; and the estimates, by making the change."""
 
+import gc
+
 import pytest
 import torch
 from helpers import bundle, run, saved_size, words
@@ -122,18 +124,19 @@ def test_the_estimates_hold_for_a_real_model(gpt2):
     def step(batch):
         ids = torch.randint(50_000, (batch, 128))
         gpt2.train()(ids, labels=ids, use_cache=False).loss.backward()
+        gpt2.zero_grad()
 
-    step(1)
-    report = recorded(lambda: step(2))
-    assert "float32[256, 50257], in the loss" in str(report)
-    half = recorded(lambda: step(1)).devices["cpu"].peak_requested
+    report = recorded(lambda: step(4))
+    assert "float32[512, 50257], in the loss" in str(report)
+    half = recorded(lambda: step(2)).devices["cpu"].peak_requested
     assert estimates.BatchScaling(trace_of(report)).peak(0.5) == pytest.approx(half, rel=0.05)
     gpt2.gradient_checkpointing_enable()
-    measured = recorded(lambda: step(2)).devices["cpu"].peak_requested
+    measured = recorded(lambda: step(4)).devices["cpu"].peak_requested
     assert estimates.checkpointing(trace_of(report)).peak == pytest.approx(measured, rel=0.05)
 
 
 def test_the_present_moment_is_split_too(shell):
+    gc.collect()
     run(
         shell,
         """

@@ -34,7 +34,7 @@ class Leak:
     holder: str | None
     device: str
     through_graph: bool = field(repr=False)
-    site: int = field(repr=False)
+    site: int = field(repr=False, compare=False)
 
 
 def find_leaks(device: str, trace: Trace) -> list[Leak]:

@@ -50,6 +50,13 @@ class Walk:
         self.is_partly_hidden = False
 
     def __iter__(self) -> Iterator[Found]:
+        try:
+            yield from self._found()
+        finally:
+            # What still waits refers back to this walk, and would keep all that it has seen.
+            self._waiting.clear()
+
+    def _found(self) -> Iterator[Found]:
         known: set[Allocation] = set()
         while step := self._next():
             x, path, category = step

@@ -50,7 +50,8 @@ export function keepFolds({ card, choices, signal }: Session): void {
   card.addEventListener("toggle", turnMarker, { capture: true, signal });
   const titleOf = (fold: Element) => {
     const summary = fold.firstElementChild;
-    return (summary?.querySelector("span") ?? summary)?.textContent?.replace(/^[▸▾]/, "") ?? "";
+    const title = (summary?.querySelector("span") ?? summary)?.textContent ?? "";
+    return title.replace(/^[▸▾]|^[\d,]+ more.*/, "");
   };
   const keyOf = (element: Element): string => {
     const fold = element.closest("details");

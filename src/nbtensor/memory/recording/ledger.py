@@ -116,7 +116,7 @@ class Ledger:
         )
         self._cells, self._times = array("q", table.tobytes()), self._times[cut:]
         self.ooms = [replace(e, moment=e.moment - cut) for e in self.ooms if e.moment > cut]
-        self._most = max(MOST_ALLOCATIONS, 2 * len(table))
+        self._most = max(MOST_ALLOCATIONS, len(table) * 3 // 2)
 
     def trace(self, stacks: list[Stack], spans: Iterable[Span]) -> Trace:
         """``spans`` start and stop at times."""
