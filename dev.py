@@ -4,6 +4,8 @@ python3 dev.py tour      open the tour in JupyterLab (further arguments go to Ju
 python3 dev.py test      lint, type-check and test (further arguments go to pytest, alone)
 python3 dev.py extended  test installs, hosts, frameworks and real models; then `oldest`
 python3 dev.py oldest    run the tests on the oldest versions that nbtensor supports
+python3 dev.py cuda      run the `gpu` tests on a GPU, or else on a stand-in for one
+python3 dev.py old_cuda  run those, and the tests of torch's own features, on torch 2.4
 python3 dev.py bench     run the benchmarks
 python3 dev.py build     rebuild the committed front-end bundle
 """
@@ -25,7 +27,10 @@ BIN = ENV / ("Scripts" if os.name == "nt" else "bin")
 OLDEST = ENV / "oldest"
 PINS = ROOT / "requirements"
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
-PIP_INSTALL = ("python", "-m", "pip", "install", "--no-compile")
+PIP_INSTALL = ("-m", "pip", "install", "--no-compile")
+STANDIN = ROOT / "tests" / "cuda_standin"
+CUDA_TORCH, OLDEST_TORCH = "2.14.1", "2.4.0"
+CUDA_DISK_BYTES = 10 * 2**30
 IN_PARALLEL = ("--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal")
 
 
@@ -61,10 +66,14 @@ def when_changed(stamp: Path, inputs: list[Path], action: Callable[[], None]) ->
         stamp.write_text(digest)
 
 
-def install(*arguments: str) -> None:
+def python_of(environment: Path) -> str:
+    return str(environment / BIN.name / "python")
+
+
+def install(*arguments: str, into: Path = ENV) -> None:
     """uv is several times as fast, and pip knows of any mirror that this machine must use."""
-    if not succeeds("uv", "pip", "install", "--python", str(ENV), *arguments):
-        run(*PIP_INSTALL, *arguments)
+    if not succeeds("uv", "pip", "install", "--python", str(into), *arguments):
+        run(python_of(into), *PIP_INSTALL, *arguments)
 
 
 def set_up_python(group: str = "test") -> None:
@@ -76,7 +85,7 @@ def set_up_python(group: str = "test") -> None:
 
     def install_all() -> None:
         # pip may be set up to find a build of torch that suits this machine.
-        run(*PIP_INSTALL, *pinned, "uv", "torch")
+        run(python_of(ENV), *PIP_INSTALL, *pinned, "uv", "torch")
         install(*pinned, "-r", str(PINS / f"{group}.txt"), "-e", ".")
 
     inputs = [ROOT / "pyproject.toml", *sorted(PINS.iterdir())]
@@ -91,6 +100,59 @@ def set_up_oldest() -> None:
         install("--no-deps", "--target", str(OLDEST), "-r", str(PINS / "oldest.txt"))
 
     when_changed(OLDEST / ".stamp", [PINS / "oldest.txt"], install_all)
+
+
+def set_up_cuda(environment: Path, torch: str) -> None:
+    if not (environment / "pyvenv.cfg").exists():
+        venv.create(environment, with_pip=True)
+
+    def install_all() -> None:
+        run(python_of(environment), *PIP_INSTALL, f"torch=={torch}")
+        # The pins of torch and of what it needs are those of another build.
+        own = ("torch=", "sympy=", "setuptools=")
+        pins = (PINS / "pins.txt").read_text().splitlines()
+        others = environment / "pins.txt"
+        others.write_text("\n".join(pin for pin in pins if not pin.startswith(own)))
+        install("-c", str(others), "-r", str(PINS / "cuda.txt"), "-e", ".", into=environment)
+
+    when_changed(environment / "cuda.stamp", sorted(PINS.iterdir()), install_all)
+
+
+def set_up_standin(environment: Path) -> dict[str, str]:
+    """Returns the variables that put it in the place of CUDA."""
+    folder = environment / "standin"
+    when_changed(
+        environment / "standin.stamp",
+        sorted(path for path in STANDIN.rglob("*") if path.suffix in (".cpp", ".h", ".py")),
+        lambda: run(python_of(environment), str(STANDIN / "build.py"), str(folder)),
+    )
+    return {
+        "NBTENSOR_CUDA_STANDIN": str(folder),
+        "LD_LIBRARY_PATH": str(folder),
+        "LD_PRELOAD": str(folder / "libcuda.so.1"),
+    }
+
+
+def why_no_cuda(environment: Path) -> str | None:
+    if sys.platform != "linux" or not shutil.which("g++"):
+        return "they need Linux and g++"
+    is_installed = (environment / "cuda.stamp").exists()
+    if not is_installed and shutil.disk_usage(ROOT).free < CUDA_DISK_BYTES:
+        return f"torch's CUDA build needs {CUDA_DISK_BYTES >> 30} GiB of free disk"
+    return None
+
+
+def test_on_cuda(torch: str, arguments: list[str]) -> None:
+    environment = ROOT / f".venv-cuda-{torch}"
+    if reason := why_no_cuda(environment):
+        print(f"{'!' * 80}\nSKIPPED: THE GPU TESTS DID NOT RUN: {reason}.\n{'!' * 80}")
+        return
+    set_up_python()
+    set_up_cuda(environment, torch)
+    python = python_of(environment)
+    has_gpu = succeeds(python, "-c", "import torch; exit(not torch.cuda.is_available())")
+    variables = {} if has_gpu else set_up_standin(environment)
+    run(python, "-m", "pytest", *arguments, OMP_WAIT_POLICY="passive", **variables)
 
 
 def set_up_node() -> None:
@@ -158,6 +220,14 @@ def oldest(arguments: list[str]) -> None:
     pytest("--oldest", *chosen, PYTHONPATH=str(OLDEST), NBTENSOR_EXAMPLES="15")
 
 
+def cuda(arguments: list[str]) -> None:
+    test_on_cuda(CUDA_TORCH, arguments or ["tests/gpu"])
+
+
+def old_cuda(arguments: list[str]) -> None:
+    test_on_cuda(OLDEST_TORCH, arguments or ["tests/gpu"])
+
+
 def bench(arguments: list[str]) -> None:
     set_up_with_browser()
     run("python", "-m", "benchmarks", *arguments)
@@ -170,7 +240,8 @@ def build(_arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (tour, test, extended, oldest, bench, build)}
+    every_task = (tour, test, extended, oldest, cuda, old_cuda, bench, build)
+    tasks = {task.__name__: task for task in every_task}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("arguments", nargs=argparse.REMAINDER)

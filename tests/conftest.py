@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import cuda_standin
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -32,6 +33,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if cuda_standin.FOLDER:
+        cuda_standin.fill_in_values()
     if config.getoption("oldest"):
         # The old libraries use what the new ones beside them have deprecated.
         config.addinivalue_line("filterwarnings", "ignore::DeprecationWarning")
@@ -52,7 +55,10 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("standin") and not cuda_standin.FOLDER:
+        pytest.skip("only the stand-in for CUDA counts launches")
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        assert not cuda_standin.FOLDER, "torch does not take the stand-in for a GPU"
         pytest.skip("no CUDA device")
 
 

@@ -26,7 +26,7 @@ from nbtensor.memory.notebook import TRACEBACK, release
 get_ipython().extension_manager.unload_extension("nbtensor")
 nbtensor.options(**{name: rule.default for name, rule in RULES.items()})
 registry.clear()
-release(get_ipython(), TRACEBACK)
+release(get_ipython(), [TRACEBACK])
 get_ipython().reset()"""
 
 

@@ -130,7 +130,7 @@ def test_the_estimates_hold_for_a_real_model(gpt2):
     assert "float32[512, 50257], in the loss" in str(report)
     half = recorded(lambda: step(2)).devices["cpu"].peak_requested
     assert estimates.BatchScaling(trace_of(report)).peak(0.5) == pytest.approx(half, rel=0.05)
-    gpt2.gradient_checkpointing_enable()
+    gpt2.activation_checkpointing_enable()
     measured = recorded(lambda: step(4)).devices["cpu"].peak_requested
     assert estimates.checkpointing(trace_of(report)).peak == pytest.approx(measured, rel=0.05)
 

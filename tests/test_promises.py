@@ -258,3 +258,15 @@ def test_a_forked_child_scans_with_threads_of_its_own():
         """,
         timeout=120,
     )
+
+
+def test_even_the_first_card_holds_nothing():
+    run_python("""
+        import gc, weakref, torch, nbtensor
+        x = torch.randn(99, 99)
+        alive = weakref.ref(x.untyped_storage())
+        gc.disable()
+        nbtensor.to_html(x)
+        del x
+        assert alive() is None
+    """)

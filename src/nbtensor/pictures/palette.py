@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import io
-from functools import lru_cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -47,19 +49,24 @@ _ALPHAS = {CLEAR: 0, SHADE: 40, UNSTORED: 50}
 _FIXED = np.array([list(bytes.fromhex(COLOURS[code][1:])) for code in range(RAMP)], np.uint8)
 
 
+@cache
+def _colormaps() -> Any:
+    # The import leaves cycles of frames. In this thread they would hold the tensor on show.
+    with ThreadPoolExecutor(1) as executor:
+        return executor.submit(importlib.import_module, "matplotlib").result().colormaps
+
+
 @lru_cache(maxsize=64)
 def ramp(colormap: str, levels: int) -> Array:
     """The RGB steps of a matplotlib colour map."""
-    import matplotlib
-
     if colormap == "categories":
         return np.array([list(bytes.fromhex(each[1:])) for each in CATEGORIES[:levels]], np.uint8)
     colormap, start, stop = _TRIMMED.get(colormap, (colormap, 0.0, 1.0))
-    if colormap not in matplotlib.colormaps:
-        hint = suggest(colormap, list(matplotlib.colormaps))
+    if colormap not in _colormaps():
+        hint = suggest(colormap, list(_colormaps()))
         raise ValueError(f"matplotlib has no colour map {colormap!r}. {hint}")
     positions = np.linspace(start, stop, levels)
-    return np.asarray(matplotlib.colormaps[colormap](positions, bytes=True))[:, :3]
+    return np.asarray(_colormaps()[colormap](positions, bytes=True))[:, :3]
 
 
 def colour_at(colormap: str, place: float) -> str:

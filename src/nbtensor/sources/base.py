@@ -105,27 +105,27 @@ class Source:
         metadata = Metadata(shape=self.grid, dtype=values.dtype.name, device=self.metadata.device)
         return Source(metadata, self.grid, values)
 
-    def _memories(self) -> Iterator[Memory]:
+    def memories(self) -> Iterator[Memory]:
         for values in (self.values, self.elements, self.codes, *self.parts.values()):
             yield from values.memories() if values else ()
-        yield from self.gradient._memories() if self.gradient else ()
+        yield from self.gradient.memories() if self.gradient else ()
 
     @property
     def copy_bytes(self) -> int:
-        return sum({id(memory): memory.copy_bytes for memory in self._memories()}.values())
+        return sum({id(memory): memory.copy_bytes for memory in self.memories()}.values())
 
     def detached(self, *, copy: bool) -> Source:
         """The same source without a hold on the tensor: on a CPU copy, or weak references."""
-        memories = {id(memory): memory for memory in self._memories()}
+        memories = {id(memory): memory for memory in self.memories()}
         kept = {
             key: each.copied() if copy else each.weakly_held() for key, each in memories.items()
         }
+        return self.reading_from(kept)
 
-        def move(source: Source) -> Source:
-            moved = source.transformed(lambda values: values.reading_from(kept))
-            return replace(moved, gradient=source.gradient and move(source.gradient))
-
-        return move(self)
+    def reading_from(self, replacements: dict[int, Values]) -> Source:
+        """With other memory, given by the id of the memory that it replaces."""
+        moved = self.transformed(lambda values: values.reading_from(replacements))
+        return replace(moved, gradient=self.gradient and self.gradient.reading_from(replacements))
 
 
 def unreadable(metadata: Metadata, reason: str) -> Source:
