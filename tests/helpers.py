@@ -23,9 +23,10 @@ from bs4 import BeautifulSoup
 
 from nbtensor.live.protocol import answer
 from nbtensor.live.registry import registry
+from nbtensor.scan.queries import chunks
 from nbtensor.scan.reducers import cpu as cpu
 from nbtensor.scan.reducers import device
-from nbtensor.sources import torch_memory
+from nbtensor.sources import host_copies, torch_memory
 
 
 def exact_moments(counted):
@@ -76,8 +77,11 @@ def scanning(*, block_values=None, on_device=False):
         if block_values:
             stack.enter_context(mock.patch.object(cpu, "BLOCK_BYTES", 8 * block_values))
             stack.enter_context(mock.patch.object(device, "BLOCK_VALUES", block_values))
+            stack.enter_context(mock.patch.object(chunks, "SCREENED_VALUES", block_values))
         if on_device:
             stack.enter_context(mock.patch.object(torch_memory, "CPU_DEVICES", set()))
+        if on_device or block_values:
+            stack.enter_context(mock.patch.object(host_copies, "SMALL_BYTES", 0))
         yield
 
 

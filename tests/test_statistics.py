@@ -2,6 +2,8 @@ import math
 import pickle
 from collections import Counter
 from dataclasses import FrozenInstanceError
+from fractions import Fraction
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -174,32 +176,26 @@ def test_a_summary_is_frozen_and_picklable():
         summary.dtype = "int8"
 
 
-@pytest.mark.parametrize("room", [2**20, 0])
-def test_a_full_device_gets_smaller_blocks(monkeypatch, room):
-    pool, sizes = device._pool, []
-
-    def pool_within_room(operation, block, factors):
-        sizes.append(block.numel())
-        if block.numel() > room:
-            raise torch.cuda.OutOfMemoryError("no room")
-        return pool(operation, block, factors)
-
-    monkeypatch.setattr(device, "_pool", pool_within_room)
+def test_the_host_takes_over_if_what_was_free_has_been_taken(monkeypatch):
+    refusal = mock.Mock(side_effect=torch.cuda.OutOfMemoryError("no room"))
+    monkeypatch.setattr(device, "_extremes", refusal)
     x = torch.ones(3000, 1000)
     x[2999, 5] = 7
     with scanning(on_device=True):
         stats = summarize(x).stats
-    assert (stats.count, stats.argmax) == (x.numel(), (2999, 5))
-    assert sizes[0] > sizes[-1]
+    assert (stats.count, stats.argmax, refusal.call_count) == (x.numel(), (2999, 5), 1)
 
 
-def test_a_device_is_waited_for_a_fixed_number_of_times(monkeypatch):
-    to_cpu, waits = device._to_cpu, []
-    monkeypatch.setattr(device, "_to_cpu", lambda queued: waits.append(1) or to_cpu(queued))
-    for rows in (80, 800):
-        with scanning(on_device=True, block_values=10):
-            summarize(torch.randn(rows, 10))
-    assert len(waits) == 2 * 8
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+@pytest.mark.parametrize("mean", [0, 2, 9, 60, 3000])
+@pytest.mark.parametrize("holes", [False, True])
+def test_a_device_sums_accurately_at_any_distance_from_zero(dtype, mean, holes):
+    x = (torch.randn(700, 701) + mean).to(dtype)
+    x[0, :2] = torch.tensor([0, math.nan if holes else 1])
+    with scanning(on_device=True):
+        stats = summarize(x).stats
+    finite = x[x.isfinite()].double()
+    assert_moments(stats, Fraction(finite.mean().item()), Fraction(finite.std(correction=0).item()))
 
 
 @pytest.mark.parametrize("flush", [False, True])

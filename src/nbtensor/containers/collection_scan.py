@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -23,10 +23,12 @@ from nbtensor.scan.summaries.summarizer import Summarizer
 from nbtensor.sources import describe
 from nbtensor.sources.base import Source, unreadable
 from nbtensor.sources.foreign import weakly
+from nbtensor.sources.host_copies import is_worth_copying, with_host_copies
 from nbtensor.sources.safe_repr import ATOMS, brief_repr
 
 _FREED = "it has been freed"
 FEW_ITEMS = 12
+_BYTES_AT_ONE_WAIT = 32 * 2**20
 _LONGEST_TEXT, _LONGEST_TEXT_AMONG_FEW = 200, 800
 
 
@@ -101,26 +103,34 @@ class CollectionScan:
         with progress.steps(sum(map(_size, self._unread))) as step:
             while self._unread:
                 seconds = None if deadline == math.inf else deadline - time.monotonic()
-                waiting = () if self._summarizer else reversed(self._unread)
-                together = list(itertools.takewhile(_is_medium, waiting))
+                together = _small_on_device(self._not_begun())
+                together = together or list(itertools.takewhile(_is_medium, self._not_begun()))
                 with step(sum(map(_size, together or self._unread[-1:]))):
                     if together:
                         self._read_together(together, seconds)
                     else:
-                        self._summarizer = _read(self._unread[-1], self._summarizer, seconds)
-                        self._reading = self._unread[-1]
+                        entry = self._reading = self._unread[-1]
+                        self._summarizer = _read(entry, _source(entry), self._summarizer, seconds)
                 while self._unread and self._unread[-1].is_read:
                     self._unread.pop()
                 if time.monotonic() >= deadline:
                     break
 
+    def _not_begun(self) -> Iterator[Entry]:
+        """In the order of their turns; none while a tensor is read in part."""
+        waiting = () if self._summarizer else reversed(self._unread)
+        return (entry for entry in waiting if not entry.is_read)
+
     @staticmethod
     def _read_together(entries: list[Entry], seconds: float | None) -> None:
+        sources = with_host_copies([*map(_source, entries)])
+
         def read(number: int) -> None:
             with progress.reporting_to(None):
-                _read(entries[number], None, None)
+                _read(entries[number], sources[number], None, None)
 
-        Driver(len(entries)).run(partial(map, read), lambda *_: None, seconds)
+        driver = Driver(len(entries), single_thread=not _is_medium(entries[0]))
+        driver.run(partial(map, read), lambda *_: None, seconds)
 
     def _describe(self, deadline: float) -> None:
         while self._queue:
@@ -160,6 +170,9 @@ class CollectionScan:
     def release_tensors(self, *, copy: bool) -> None:
         """Give up the hold on the tensors, for CPU copies or weak references."""
         self._holds, self.is_copy, self._summarizer, self._identities = False, copy, None, {}
+        copied = [entry for entry in self.tensors if copy and entry.source and not entry.tied_to]
+        for entry, source in zip(copied, with_host_copies([*map(_source, copied)]), strict=True):
+            entry.source = source
         for entry in self.tensors:
             if entry.waiting is not None:
                 entry.waiting = weakly(entry.waiting)
@@ -187,18 +200,24 @@ def _entry(leaf: Leaf, deadline: float, longest: int) -> Entry:
     return Entry(leaf.path, brief_repr(leaf.value, longest))
 
 
-def _read(entry: Entry, summarizer: Summarizer | None, seconds: float | None) -> Summarizer | None:
-    """Takes and returns the scan of a tensor that is read in part."""
+def _source(entry: Entry) -> Source:
     assert entry.source
+    return entry.source
+
+
+def _read(
+    entry: Entry, source: Source, summarizer: Summarizer | None, seconds: float | None
+) -> Summarizer | None:
+    """Takes and returns the scan of a tensor that is read in part."""
     try:
-        summarizer = (summarizer or Summarizer(entry.source, drawn=False)).run(seconds)
+        summarizer = (summarizer or Summarizer(source, drawn=False)).run(seconds)
         reading = summarizer.result()
-        if math.prod(entry.source.grid) <= TINY_VALUES:
-            excerpt = read_excerpt(entry.source, TINY_VALUES)
+        if math.prod(source.grid) <= TINY_VALUES:
+            excerpt = read_excerpt(source, TINY_VALUES)
             entry.tiny = tiny_values(reading.summary, excerpt, options.precision)
     except DataGoneError as error:
         reason = str(error) if isinstance(error, UnreadableFileError) else _FREED
-        entry.summary = replace(Summary(**vars(entry.source.metadata)), unreadable=reason)
+        entry.summary = replace(Summary(**vars(source.metadata)), unreadable=reason)
         entry.is_read = True
     else:
         entry.summary, entry.is_read = reading.summary, summarizer.done
@@ -209,5 +228,18 @@ def _read(entry: Entry, summarizer: Summarizer | None, seconds: float | None) ->
 def _is_medium(entry: Entry) -> bool:
     """Too small for its own scan to take threads, and large enough to leave the GIL free."""
     values = entry.source and entry.source.values
-    is_plain = values and not (values.on_device or values.is_lazy)
+    is_plain = values and not (values.device or values.is_lazy)
     return bool(is_plain and values and 2**16 <= values.size <= 2**22)
+
+
+def _small_on_device(waiting: Iterator[Entry]) -> list[Entry]:
+    """If the next one is such, all that one wait should bring to the host."""
+    chosen: list[Entry] = []
+    room = _BYTES_AT_ONE_WAIT
+    for entry in waiting:
+        if is_worth_copying(_source(entry)):
+            chosen.append(entry)
+            room -= _size(entry)
+        if room <= 0 or not chosen:
+            break
+    return chosen

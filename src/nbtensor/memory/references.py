@@ -60,11 +60,8 @@ def is_barrier(x: Any) -> bool:
 
 def hides_tensors(node: Any, descriptors: dict[str, Any]) -> bool:
     """Whether an autograd node may have saved tensors that Python can't see."""
-    if "next_functions" not in descriptors:
-        return False
-    # An in-place operator on a view has its node inside this one. Old torch shows no saved tensor.
-    can_see = hasattr(sys.modules["torch"]._C._autograd.SavedTensor, "data")
-    return type_name(node) == "CopySlices" or not can_see
+    # An in-place operator on a view has its node inside this one.
+    return "next_functions" in descriptors and type_name(node) == "CopySlices"
 
 
 def descriptors_of(kind: type) -> dict[str, Any]:
@@ -107,7 +104,7 @@ def references(x: Any, descriptors: dict[str, Any]) -> Iterator[Reference]:
         yield from _contents(x)
         attributes = dict(_attributes(x, descriptors))
         if "next_functions" in descriptors:
-            yield from _saved_by_node(attributes)
+            yield from _saved_by_node(x, attributes)
         else:
             yield from _named(x, attributes)
         if not (kind is list or kind is tuple or kind is dict):
@@ -147,16 +144,35 @@ def _named(x: Any, attributes: dict[str, Any]) -> Iterator[Reference]:
             yield f".{name}", value, STATE if is_optimizer and name == "state" else None
 
 
-def _saved_by_node(attributes: dict[str, Any]) -> Iterator[Reference]:
+def _saved_by_node(node: Any, attributes: dict[str, Any]) -> Iterator[Reference]:
     for name, value in attributes.items():
         if name == "next_functions":
-            yield from (("", node, GRAPH) for node, _ in value)
+            yield from (("", earlier, GRAPH) for earlier, _ in value)
         elif not name.startswith("_raw_saved_"):
             yield "", value, GRAPH
         else:
-            # `_saved_*` would unpack, and so run a checkpointed function again.
-            for saved in value if type(value) is tuple else [value]:
-                yield "", getattr(saved, "data", None), GRAPH
+            is_shown = hasattr(sys.modules["torch"]._C._autograd.SavedTensor, "data")
+            saved = value if is_shown else _unpacked_without_hooks(node, name)
+            for each in saved if type(saved) is tuple else [saved]:
+                yield "", getattr(each, "data", None) if is_shown else each, GRAPH
+
+
+def _unpacked_without_hooks(node: Any, raw_name: str) -> Any:
+    """Older torch only unpacks, and a checkpoint's hook would then run its function again."""
+    name = "saved_tensors" if hasattr(type(node), "saved_tensors") else raw_name[len("_raw") :]
+
+    def refuse_python(_frame: types.FrameType, event: str, _argument: Any) -> None:
+        if event == "call":
+            raise RuntimeError("a hook would run")
+
+    profiler = sys.getprofile()
+    try:
+        sys.setprofile(refuse_python)
+        return getattr(node, name)
+    except RuntimeError:
+        return None
+    finally:
+        sys.setprofile(profiler)
 
 
 def _frames(traceback: types.TracebackType | None) -> Iterator[Reference]:

@@ -30,7 +30,7 @@ def _tensor_types(kind: type) -> Iterator[type]:
 
 def find_strays(is_known: Callable[[Allocation], bool]) -> dict[str, list[Any]]:
     """By what refers to them: a module's global, a running function's variable, or garbage."""
-    if "torch" not in sys.modules:
+    if not sys.modules.get("torch"):
         return {}
     kinds = set(map(id, _tensor_types(sys.modules["torch"].Tensor)))
     strays = {}

@@ -16,6 +16,7 @@ from nbtensor.scan.blocks import Blocks
 from nbtensor.scan.driver import Driver
 from nbtensor.scan.reducers.base import BlockResult, BlockStats, Reducer
 from nbtensor.scan.reducers.cpu import CpuReducer
+from nbtensor.scan.reducers.scratch import device_block_values
 from nbtensor.scan.tile import UNREAD, Tile, reduced_dtype
 from nbtensor.sources.values import Array, Values
 
@@ -24,11 +25,14 @@ _NONFINITE = (math.nan, math.inf, -math.inf)
 
 
 def _reducer_for(values: Values) -> Reducer:
-    if not values.on_device:
+    # Scratch is most for a strided block with a NaN, and for integers that need float64.
+    width = values.undecoded().dtype.itemsize
+    scratch = 32 if values.dtype.kind != "f" else 8 if width == 2 else 4 * max(4, width)
+    if (most_values := device_block_values(scratch, values)) is None:
         return CpuReducer(values)
     from nbtensor.scan.reducers.device import DeviceReducer
 
-    return DeviceReducer(values)
+    return DeviceReducer(values, most_values)
 
 
 class _Totals:
@@ -88,7 +92,7 @@ class Scan:
         self._distinct = math.prod(values.distinct_shape)
         self._repeats = values.size // self._distinct
         # A device takes one stream of work.
-        self._single_thread = single_thread or values.on_device
+        self._single_thread = single_thread or values.device is not None
         self._values, self._pool = values, pool
         # With one cell there is no picture to colour, only a histogram.
         usual = SAMPLE_SIZE if max(self._cells) > 1 else BRIEF_SAMPLE_SIZE
@@ -128,17 +132,19 @@ class Scan:
 
     def run(self, seconds: float | None = None, *, until: int | None = None) -> Scan:
         """Read on for about ``seconds``, and always a little. After an error, discard the scan."""
+        if seconds is not None:
+            self._reducer.wait()
         while True:
             reduce = partial(self._reducer.reduce, self._blocks, sample_share=self._sample_share)
             try:
                 self._driver.run(reduce, self._absorb, seconds, until)
                 return self
             except RuntimeError as error:
-                smaller = self._reducer.with_less_memory(error)
-                if smaller is None:
+                # Another process may have taken what was free.
+                if not self._reducer.ran_out_of_memory(error):
                     raise
             # Outside the handler, whose traceback holds the scratch of the attempt that failed.
-            self._begin(smaller)
+            self._begin(CpuReducer(self._values))
 
     def _absorb(self, number: int, result: BlockResult) -> None:
         cells, axes = self._blocks.cells(self._blocks.box(number)), self._blocks.inverse
@@ -179,17 +185,29 @@ class Scan:
         """The row-major first place of ``value``. Usually one block is read again."""
         best, in_row_major = None, self._blocks.order == sorted(self._blocks.order)
         boxes = {number: self._blocks.box(number) for number in numbers}
+        band = None
         for number in sorted(numbers, key=lambda n: [part.start for part in boxes[n]]):
             box, place = boxes[number], self._totals.places.get((number, value))
             corner = tuple(part.start for part in box)
             if best is not None and corner > best:
                 break
-            is_known = place is not None and in_row_major
-            if (
-                found := unravel(place or 0, box_shape(box))
-                if is_known
-                else self._reducer.find(box, value)
-            ):
+            if place is not None and in_row_major:
+                found: Index | None = unravel(place, box_shape(box))
+            else:
+                band = band or self._first_band(value)
+                rows = slice(max(box[0].start, band.start), min(box[0].stop, band.stop))
+                box, corner = (rows, *box[1:]), (rows.start, *corner[1:])
+                found = self._reducer.find(box, value) if rows.start < rows.stop else None
+            if found:
                 index = tuple(start + step for start, step in zip(corner, found, strict=True))
                 best = index if best is None else min(best, index)
         return best
+
+    def _first_band(self, value: Any) -> slice:
+        """On the first axis, where the tile shows a finite extreme to be first."""
+        tile, rows = self._tile, self._pool[0]
+        if not abs(value) < math.inf:
+            return slice(0, self._values.shape[0])
+        hits = tile.filled & ((tile.low == value) | (tile.high == value))
+        first = unravel(int(hits.argmax()), hits.shape)[0]
+        return slice(first * rows, (first + 1) * rows)

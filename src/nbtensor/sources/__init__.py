@@ -58,6 +58,11 @@ def _library_of(kind: Any) -> Library | None:
     return next(known, _DLPACK if exports else None)
 
 
+def is_dtensor(x: object) -> bool:
+    # Before torch 2.5 its module was private.
+    return any(is_a(x, f"torch.distributed.{name}", "DTensor") for name in ("tensor", "_tensor"))
+
+
 def is_list_or_number(x: object) -> bool:
     return type(x) in (list, tuple, bool, int, float)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from nbtensor.core.summary import Metadata
 from nbtensor.sources.base import Source
-from nbtensor.sources.values import Array, Values
+from nbtensor.sources.values import Array, DeviceFunction, Function, Values
 
 _PLAIN = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8")))
 _HALF_OF = {"complex32": "float16", "bcomplex32": "bfloat16"}
@@ -83,11 +83,11 @@ def decoded(stored: Values) -> Values:
         native = dtype.newbyteorder("=")
         return decoded(stored.mapped(lambda block: block.astype(native)))
     if dtype.name == "bfloat16":
-        return stored.widened(_widen_bfloat16, lambda block: block.float())
+        return stored.widened(_widen_bfloat16, lambda block: block)
     if dtype.name in _HALF_OF:
         return stored.mapped(lambda block: widen_complex(block, _HALF_OF[dtype.name]))
     if dtype.name == "float16":
-        return stored.widened(_widen_float16, lambda block: block.float())
+        return stored.widened(_widen_float16, lambda block: block)
     if dtype.name.startswith("float") and dtype.itemsize <= 2:
         return stored.widened(_look_up, lambda block: block.float())
     if dtype.type.__module__ == "ml_dtypes":
@@ -105,8 +105,26 @@ def _magnitude(block: Array) -> Array:
     return size
 
 
-def _where_finite(block: Array, part: Array) -> Array:
-    return np.where(np.isfinite(block), part, part.dtype.type(np.nan))
+def _magnitude_on_device(block: Any) -> Any:
+    real, imaginary = block.real, block.imag
+    largest = float(np.finfo(f"f{real.element_size()}").max)
+    size = real.hypot(imaginary).clamp_(max=largest)
+    size.masked_fill_(real.isinf() | imaginary.isinf(), np.inf).masked_fill_(
+        real == -np.inf, -np.inf
+    )
+    return size.masked_fill_(real.isnan() | imaginary.isnan(), np.nan)
+
+
+def _part(values: Values, on_host: Function, on_device: DeviceFunction) -> Values:
+    """A real function of complex values, which is NaN where they are not finite."""
+
+    def where_finite(block: Array) -> Array:
+        part = on_host(block)
+        return np.where(np.isfinite(block), part, part.dtype.type(np.nan))
+
+    return values.mapped(
+        where_finite, lambda block: on_device(block).where(block.isfinite(), np.nan)
+    )
 
 
 def numbers(metadata: Metadata, grid: tuple[int, ...], values: Values) -> Source:
@@ -114,11 +132,11 @@ def numbers(metadata: Metadata, grid: tuple[int, ...], values: Values) -> Source
     if values.dtype.kind != "c":
         return Source(metadata, grid, values)
     parts = {
-        "phase": values.mapped(lambda block: _where_finite(block, np.angle(block))),
-        "real": values.mapped(lambda block: _where_finite(block, block.real)),
-        "imaginary": values.mapped(lambda block: _where_finite(block, block.imag)),
+        "phase": _part(values, np.angle, lambda block: block.imag.atan2(block.real)),
+        "real": _part(values, np.real, lambda block: block.real),
+        "imaginary": _part(values, np.imag, lambda block: block.imag),
     }
-    return Source(metadata, grid, values.mapped(_magnitude), values, parts)
+    return Source(metadata, grid, values.mapped(_magnitude, _magnitude_on_device), values, parts)
 
 
 def as_hexadecimal(block: Array) -> Array:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nbtensor.core.axes import Box, box_shape, ceil_div
 from nbtensor.sources.spans import read_strided
 from nbtensor.sources.values import Array, Derived, Values
+
+if TYPE_CHECKING:
+    import torch
 
 
 class Masked(Derived):
@@ -32,8 +35,17 @@ class Permuted(Derived):
         self.strides = tuple(inner.strides[axis] for axis in order)
 
     def read(self, box: Box) -> Array:
-        inner_box = tuple(box[self._order.index(axis)] for axis in range(len(box)))
-        return self.inner.read(inner_box).transpose(self._order)
+        return self.inner.read(self._inner_box(box)).transpose(self._order)
+
+    @property
+    def device(self) -> torch.device | None:
+        return self.inner.device
+
+    def read_on_device(self, box: Box) -> torch.Tensor:
+        return self.inner.read_on_device(self._inner_box(box)).permute(self._order)
+
+    def _inner_box(self, box: Box) -> Box:
+        return tuple(box[self._order.index(axis)] for axis in range(len(box)))
 
 
 class Gathered(Derived):

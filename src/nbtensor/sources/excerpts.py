@@ -48,8 +48,8 @@ class WithExcerpts(Derived):
         return False
 
     @property
-    def on_device(self) -> bool:
-        return not self.is_remnant and self.inner.on_device
+    def device(self) -> torch.device | None:
+        return None if self.is_remnant else self.inner.device
 
     def read_on_device(self, box: Box) -> torch.Tensor:
         return self.inner.read_on_device(box)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -15,15 +17,15 @@ from nbtensor.core.layout import Placement
 from nbtensor.core.numbers import format_bytes
 from nbtensor.sources import is_a
 from nbtensor.sources.cpu_storage import CpuStorage, Strided
+from nbtensor.sources.spans import read_strided
+from nbtensor.sources.torch_devices import has_float64, has_room, is_capturing
 from nbtensor.sources.torch_dtypes import PACKED_BITS, storage_dtype
-from nbtensor.sources.values import Array, Values
+from nbtensor.sources.values import Array, Copy, Values
 from nbtensor.sources.vanishing import is_readable, other_threads_run
 
 # Device types whose memory the CPU can address.
 CPU_DEVICES = {"cpu"}
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
-_NO_FLOAT64 = {"mps"}
-_NEEDS_FLOAT64 = {torch.int32, torch.int64}
 _FEW_KERNELS = {torch.uint16, torch.uint32, torch.uint64}
 
 
@@ -115,10 +117,10 @@ class DeviceStorage(Strided):
         self._torch_dtype, self._device = getattr(torch, self.dtype.name), x.device
 
     @property
-    def on_device(self) -> bool:
-        if self._torch_dtype in _NEEDS_FLOAT64:
-            return self._device.type not in _NO_FLOAT64
-        return self._torch_dtype not in _FEW_KERNELS and self.dtype.kind != "c"
+    def device(self) -> torch.device | None:
+        # Exact sums need float64. Devices without it share the host's memory, so copies are cheap.
+        is_able = has_float64(self._device) and self._torch_dtype not in _FEW_KERNELS
+        return self._device if is_able else None
 
     def read_on_device(self, box: Box) -> torch.Tensor:
         storage = self.owner(torch.UntypedStorage.nbytes)
@@ -134,17 +136,52 @@ class DeviceStorage(Strided):
     def read(self, box: Box) -> Array:
         if 0 in box_shape(box):
             return np.empty(box_shape(box), self.dtype)
-        return self._to_cpu(self.read_on_device(box))
+        part = replace(self.placement, shape=box_shape(box), strides=self.strides)
+        start, stop = part.span
+        if stop - start > 2 * part.distinct_bytes and has_room(self._device, part.distinct_bytes):
+            with unobserved():
+                return to_host([self.read_on_device(box)])[0].view(self.dtype)
+        corner = self.placement.offset + self.offset_of(box)
+        return read_strided(self._read_span, corner, part.shape, self.strides, self.dtype)
 
     def gather(self, rows: Array, rest: Box) -> Array:
+        nbytes = len(rows) * (rows.itemsize + math.prod(box_shape(rest)) * self.dtype.itemsize)
+        if not has_room(self._device, nbytes):
+            return super().gather(rows, rest)
         with unobserved():
             block = self.read_on_device((slice(0, self.shape[0]), *rest))
-            return self._to_cpu(block[torch.from_numpy(rows).to(self._device)])
+            return to_host([block[torch.from_numpy(rows).to(self._device)]])[0].view(self.dtype)
 
-    def _to_cpu(self, block: torch.Tensor) -> Array:
+    def _span(self, start: int, count: int) -> torch.Tensor:
+        """Plain bytes, which go to the host with no kernel and no scratch."""
+        storage = self.owner(torch.UntypedStorage.nbytes)
+        empty = torch.empty(0, dtype=torch.uint8, device=self._device)
+        return empty.set_(storage, start, [count], [1])
+
+    def _read_span(self, start: int, count: int) -> Array:
         with unobserved():
-            raw = as_bytes(block.to("cpu", copy=True)).numpy()
-            return raw.view(self.dtype).reshape(block.shape)
+            return to_host([self._span(start, count)])[0]
+
+    @staticmethod
+    def copied_together(memories: Sequence[DeviceStorage]) -> list[Values]:
+        """Each with all that lies between its first value and its last, at one wait."""
+        ends = [each.placement.span for each in memories]
+        with unobserved():
+            spans = to_host([m._span(a, b - a) for m, (a, b) in zip(memories, ends, strict=True)])
+        return [
+            Copy(np.ndarray(each.shape, each.dtype, span, 0, each.strides))
+            for each, span in zip(memories, spans, strict=True)
+        ]
+
+
+def to_host(tensors: Sequence[torch.Tensor]) -> list[Array]:
+    """Copies of tensors, at one wait for each device: a blocking copy ends those before it."""
+    last = {x.device: at for at, x in enumerate(tensors) if x.numel()}
+    copies = [
+        x.to("cpu", non_blocking=at != last.get(x.device), copy=True)
+        for at, x in enumerate(tensors)
+    ]
+    return [as_bytes(x).numpy().view(numpy_dtype(x.dtype)).reshape(x.shape) for x in copies]
 
 
 def stored_values(x: torch.Tensor, placement: Placement | None = None) -> Values:
@@ -157,8 +194,10 @@ def stored_values(x: torch.Tensor, placement: Placement | None = None) -> Values
 
 
 def storage_fault(x: torch.Tensor, depth: int = 3) -> str | None:
-    """Why reading ``x``, even by torch's own repr, would run outside its memory."""
+    """Why reading ``x``, even by torch's own repr, would run outside its memory or do harm."""
     with unobserved():
+        if x.is_cuda and is_capturing():
+            return "a CUDA graph is being captured"
         storage = own_storage(x)
         if storage is None or x.layout != torch.strided:
             # A wrapper or a sparse tensor is as safe as the tensors that it is made of.
@@ -192,7 +231,7 @@ def is_on_device(x: torch.Tensor) -> bool:
 
 
 def widest_float(x: torch.Tensor) -> torch.dtype:
-    return torch.float32 if x.device.type in _NO_FLOAT64 else torch.float64
+    return torch.float64 if has_float64(x.device) else torch.float32
 
 
 def fetch(tensors: Sequence[torch.Tensor]) -> list[Array]:

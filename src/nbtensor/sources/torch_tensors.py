@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from nbtensor.core.summary import Metadata
-from nbtensor.sources import is_a, quantised, torch_kinds, torch_ragged
+from nbtensor.sources import is_a, is_dtensor, quantised, torch_kinds, torch_ragged
 from nbtensor.sources.base import Source, unreadable, with_details
 from nbtensor.sources.derived import Masked
 from nbtensor.sources.torch_memory import (
@@ -98,7 +98,7 @@ def _describe(x: Any) -> Source:
         x = torch._C._functorch.get_unwrapped(x)
     if fault := storage_fault(x):
         return unreadable(metadata, fault)
-    if is_a(x, "torch.distributed.tensor", "DTensor"):
+    if is_dtensor(x):
         return _local_shard(metadata, x)
     if is_a(x, "torch.masked", "MaskedTensor") and x.layout == torch.strided:
         hidden = stored_values(x._masked_mask).mapped(np.logical_not)

@@ -42,11 +42,12 @@ class Values(ABC):
         """The values in ``box``, on the CPU. Cells that hold no value are masked."""
 
     @property
-    def on_device(self) -> bool:
-        """Whether reductions should run where the data is, through `read_on_device`."""
-        return False
+    def device(self) -> torch.device | None:
+        """The accelerator where they can be reduced, through `read_on_device`."""
+        return None
 
     def read_on_device(self, box: Box) -> torch.Tensor:
+        """Like `read`, but that half precision is not widened. It may be a view: never write."""
         raise NotImplementedError
 
     @property
@@ -220,8 +221,8 @@ class Mapped(Derived):
             return self._function(self.inner.read(box))
 
     @property
-    def on_device(self) -> bool:
-        return self._device_function is not None and self.inner.on_device
+    def device(self) -> torch.device | None:
+        return self.inner.device if self._device_function else None
 
     def read_on_device(self, box: Box) -> torch.Tensor:
         assert self._device_function
@@ -245,8 +246,8 @@ class _Reindexed(Derived):
         return self.inner.read(self.inner_box(box)).reshape(box_shape(box))
 
     @property
-    def on_device(self) -> bool:
-        return self.inner.on_device
+    def device(self) -> torch.device | None:
+        return self.inner.device
 
     def read_on_device(self, box: Box) -> torch.Tensor:
         return self.inner.read_on_device(self.inner_box(box)).reshape(box_shape(box))

@@ -91,7 +91,13 @@ class _Mode(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not isinstance(func, torch._ops.OpOverload):
             return func(*args, **(kwargs or {}))
-        return self._listener(Call(operator_of(func), args, kwargs or {}, sys._getframe(1)), func)
+        return self._listener(Call(operator_of(func), args, kwargs or {}, _callers_frame()), func)
+
+
+def _callers_frame() -> FrameType:
+    """The mode's own, in the thread that runs a device's backward pass: that has no other."""
+    mode = sys._getframe(1)
+    return mode.f_back or mode
 
 
 def is_compiled(module: torch.nn.Module) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from nbtensor.core.axes import ceil_div
-from nbtensor.sources import is_a
+from nbtensor.sources import is_dtensor
 from nbtensor.sources.torch_memory import is_dense_float, is_on_device, own_storage, widest_float
 from nbtensor.tracking.history import MOST_COMPARED
 
@@ -23,7 +23,7 @@ class OutputReading(NamedTuple):
 
 def local_values(x: Any) -> torch.Tensor | None:
     """What this process holds of a tensor of real numbers; None of anything else."""
-    if is_a(x, "torch.distributed.tensor", "DTensor"):
+    if is_dtensor(x):
         x = x._local_tensor
     if isinstance(x, torch.Tensor) and x.layout == torch.sparse_coo:
         x = x.coalesce().values()

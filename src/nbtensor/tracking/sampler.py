@@ -13,6 +13,7 @@ import torch
 from torch.nn.modules import module as torch_modules
 
 from nbtensor.core.log import logger
+from nbtensor.sources.torch_devices import is_capturing
 from nbtensor.sources.torch_memory import fetch, unobserved
 from nbtensor.tracing.operators import is_compiled
 from nbtensor.tracing.run import in_backward
@@ -68,7 +69,7 @@ class Sampler:
         def call(*arguments: Any) -> None:
             if torch.compiler.is_dynamo_compiling():
                 self._facts.is_compiled = True
-            elif not self._facts.failure:
+            elif not (self._facts.failure or is_capturing()):
                 try:
                     with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
                         hook(*arguments)

@@ -13,6 +13,7 @@ from nbtensor.containers.leaves import arrays_by_path
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import format_index
 from nbtensor.core.summary import Index
+from nbtensor.sources.torch_devices import is_capturing
 from nbtensor.sources.torch_memory import (
     is_dense_float,
     is_on_device,
@@ -82,7 +83,7 @@ class Provenance:
 
     def __call__(self, call: Call, function: Any) -> Any:
         self.run.note(call)
-        if self.origin:
+        if self.origin or is_capturing():
             return function(*call.arguments, **call.keywords)
         written = call.written() if call.operator.written else []
         spoilt = self._before_writing(list(flat(written))) if written else {}

@@ -2,14 +2,48 @@
 
 from __future__ import annotations
 
+import os
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from nbtensor.memory.live_frames import live_frame
 from nbtensor.memory.snapshot import Snapshot
+from nbtensor.memory.trace import Event
 
 MOST_EVENTS = 500_000
+_PACKAGE = str(Path(__file__).parents[2]) + os.sep
+
+
+def _is_recording() -> bool:
+    if tell := getattr(torch._C, "_cuda_isHistoryEnabled", None):
+        return bool(tell())
+    # Older torch does not tell, but it keeps events only while it records.
+    return any(torch.cuda.memory._snapshot()["device_traces"])
+
+
+def _is_own(event: Event) -> bool:
+    """The user's operators pass through our modes too, but then torch's frame is innermost."""
+    frames = event.get("frames")
+    return bool(frames and frames[0]["filename"].startswith(_PACKAGE))
+
+
+def _without_own_scratch(events: list[Event]) -> list[Event]:
+    """What is still allocated stays, or else it would count as older than the recording."""
+    dropped: set[int] = set()
+    own: dict[int, list[int]] = {}
+    for number, event in enumerate(events):
+        action, address = event["action"], event.get("addr", 0)
+        if action == "oom" and _is_own(event):
+            dropped.add(number)
+        elif action == "alloc" and _is_own(event):
+            own[address] = [number]
+        elif action == "free_requested" and address in own:
+            own[address].append(number)
+        elif action == "free_completed" and address in own:
+            dropped.update(own.pop(address), [number])
+    return [event for number, event in enumerate(events) if number not in dropped]
 
 
 class CudaHistory:
@@ -26,12 +60,8 @@ class CudaHistory:
     def _begin(self) -> None:
         if not self._wanted:
             return
-        is_recording = getattr(torch._C, "_cuda_isHistoryEnabled", None)
-        if is_recording is None:
-            self.notes.append("this torch can't tell if CUDA is being recorded, so it was not")
-            return
         try:
-            self._users = is_recording()
+            self._users = _is_recording()
             if not self._users:
                 torch.cuda.memory._record_memory_history(stacks="python", max_entries=MOST_EVENTS)
                 self._started = True
@@ -50,11 +80,13 @@ class CudaHistory:
         finally:
             if self._started:
                 torch.cuda.memory._record_memory_history(enabled=None)
-        self._name_cells(snapshot)
         if self._started and any(
             len(each.events) >= MOST_EVENTS for each in snapshot.devices.values()
         ):
             self.notes.append(f"only the last {MOST_EVENTS:,} events of each GPU were kept")
+        for part in snapshot.devices.values():
+            part.events[:] = _without_own_scratch(part.events)
+        self._name_cells(snapshot)
         return snapshot
 
     def _name_cells(self, snapshot: Snapshot) -> None:

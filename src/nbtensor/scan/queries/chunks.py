@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from nbtensor.core.axes import Box
+from nbtensor.core.axes import Box, box_shape
 from nbtensor.core.summary import Index
 from nbtensor.scan.blocks import Blocks
 from nbtensor.scan.driver import Driver
+from nbtensor.scan.start import start_scan
+from nbtensor.scan.tile import Tile
 from nbtensor.sources.sparse import SparseValues
 from nbtensor.sources.values import Array, Values
 
 CHUNK_VALUES = 2**20
+# A device passes over most chunks, and each of the others has to be copied.
+SCREENED_VALUES = 2**16
 
 
 def chunk_size(values: Values, usual: int = CHUNK_VALUES) -> int:
@@ -35,25 +39,32 @@ def visit_chunks(
     *,
     backwards: bool = False,
     beyond: Index | None = None,
+    screen: Callable[[Tile], Array] | None = None,
 ) -> None:
     """Visit dense values in row-major order from ``beyond`` on, until ``visit`` returns True.
 
-    Of sparse values it visits all the stored ones, in any order.
+    Of sparse values it visits all the stored ones, in any order. On a device, ``screen`` is given
+    a flat tile with a cell for each chunk, and says which of them are worth a visit.
     """
     if isinstance(values, SparseValues):
         for indices, stored in values.entries():
             visit(Chunk(stored, np.array(indices).T.__getitem__))
         return
     rank = len(values.shape)
-    blocks = Blocks(values.shape, range(rank, 0, -1), [1] * rank, chunk_size(values))
+    size = SCREENED_VALUES if screen and values.device else chunk_size(values)
+    blocks = Blocks(values.shape, range(rank, 0, -1), [1] * rank, size)
+    numbers: Sequence[int] = range(blocks.count)
+    if screen and values.device and blocks.count > 1:
+        tile = start_scan(values, box_shape(blocks.box(0)), stats=False).run().tile()
+        numbers = np.flatnonzero(screen(tile.map(np.ravel))).tolist()
 
-    def read(number: int) -> Chunk | None:
-        box = blocks.box(blocks.count - 1 - number if backwards else number)
+    def read(turn: int) -> Chunk | None:
+        box = blocks.box(numbers[-1 - turn if backwards else turn])
         first, last = tuple(part.start for part in box), tuple(part.stop - 1 for part in box)
         wanted = beyond is None or (first < beyond if backwards else last > beyond)
         return _chunk(values.read(box), box) if wanted else None
 
-    driver = Driver(blocks.count, single_thread=True)
+    driver = Driver(len(numbers), single_thread=True)
     driver.run(partial(map, read), lambda _, chunk: chunk and visit(chunk))
 
 

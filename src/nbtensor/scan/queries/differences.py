@@ -7,7 +7,7 @@ import threading
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -27,11 +27,17 @@ from nbtensor.scan.reducers.closeness import (
     same_bits,
     working_dtype,
 )
+from nbtensor.scan.reducers.scratch import device_block_values
 from nbtensor.scan.summaries.summarizer import real_number
 from nbtensor.sources.values import Array, Derived, Values
 
+if TYPE_CHECKING:
+    import torch
+
 BLOCK_BYTES = 2**21
 SAMPLE_SIZE = 2**14
+# Both sides, their error, its size and a quotient, and masks of them.
+_SCRATCH_COPIES = 6
 
 
 @dataclass
@@ -115,12 +121,16 @@ def differences(a: Values, b: Values, tolerance: Tolerance, names: tuple[str, st
         1 + ("f" not in a.dtype.kind + b.dtype.kind)
     )
     most = max(chunk_size(each, BLOCK_BYTES // width) for each in (a, b))
-    blocks = Blocks(shape, strides, [1] * len(shape), most)
+    is_usual = a.dtype.kind == b.dtype.kind == "f" and tolerance.maxerr is None
+    on_device = is_usual and a.size > most and device_block_values(_SCRATCH_COPIES * width, a, b)
+    blocks = Blocks(shape, strides, [1] * len(shape), on_device or most)
     share, per_thread = SAMPLE_SIZE / math.prod(shape), threading.local()
 
     def measure(number: int) -> _Block:
-        check = vars(per_thread).setdefault("check", ToleranceCheck(tolerance, names))
         box = blocks.box(number)
+        if on_device and (block := _on_device(a, b, box, tolerance, names, (share, number))):
+            return block
+        check = vars(per_thread).setdefault("check", ToleranceCheck(tolerance, names))
         x, y = (each.read(box).transpose(blocks.order).reshape(-1) for each in (a, b))
         measured = check.measure(x, y)
         located = None if measured.excess is None else _locate(measured.excess, blocks, box)
@@ -128,13 +138,54 @@ def differences(a: Values, b: Values, tolerance: Tolerance, names: tuple[str, st
         largest = _index_of(measured.largest, blocks, box)
         return _Block(measured, located, largest, is_same, _sample(x, y, share, number))
 
-    Driver(blocks.count).run(partial(map, measure), found.add)
+    Driver(blocks.count, single_thread=bool(a.device or b.device)).run(
+        partial(map, measure), found.add
+    )
     repeats = a.size // math.prod(shape)
     found.mismatched, found.nonfinite = found.mismatched * repeats, found.nonfinite * repeats
     found.shared_nan *= repeats
     spans = zip(found.extents, shape, a.shape, strict=False)
     found.extents = [span if read == size else (0, size - 1) for span, read, size in spans]
     return found
+
+
+def _on_device(
+    a: Values,
+    b: Values,
+    box: Box,
+    tolerance: Tolerance,
+    names: tuple[str, str],
+    sampling: tuple[float, int],
+) -> _Block | None:
+    from nbtensor.scan.reducers.device_closeness import measure_on_device
+    from nbtensor.sources.torch_memory import unobserved
+
+    with unobserved():
+        x, y = a.read_on_device(box), b.read_on_device(box)
+        found = measure_on_device(x, y, tolerance, names, sampling)
+    if found is None:
+        return None
+    located = None
+    if each := found.mismatches:
+        located = Differences(
+            each.total,
+            first=_row_major_index(each.first, box),
+            worst=_row_major_index(each.worst, box),
+            worst_excess=each.worst_excess,
+            extents=[*map(_extent, each.profiles, box)],
+        )
+    largest = _row_major_index(found.measured.largest, box)
+    is_same = found.same_bits and a.dtype == b.dtype
+    return _Block(found.measured, located, largest, is_same, found.sample)
+
+
+def _row_major_index(position: int, box: Box) -> Index:
+    within = unravel(position, box_shape(box))
+    return tuple(part.start + at for part, at in zip(box, within, strict=True))
+
+
+def _extent(hits: Any, part: slice) -> tuple[int, int]:
+    return part.start + int(hits.argmax()), part.stop - 1 - int(hits[::-1].argmax())
 
 
 def _sample(x: Array, y: Array, share: float, number: int) -> tuple[Array, Array]:
@@ -162,19 +213,13 @@ def _locate(excess: Array, blocks: Blocks, box: Box) -> Differences | None:
         hits.reshape([sizes[axis] for axis in blocks.order]).transpose(blocks.inverse)
         for hits in (excess > 0, excess == top)
     )
-
-    def first(hits: Array) -> Index:
-        within = unravel(int(hits.argmax()), sizes)
-        return tuple(part.start + at for part, at in zip(box, within, strict=True))
-
-    extents = []
-    for axis, part in enumerate(box):
-        hit: Any = bad.any(tuple(other for other in range(len(box)) if other != axis))
-        extents.append((part.start + int(hit.argmax()), part.stop - 1 - int(hit[::-1].argmax())))
+    first, worst = (_row_major_index(int(hits.argmax()), box) for hits in (bad, furthest))
+    extents = [
+        _extent(bad.any(tuple(other for other in range(len(box)) if other != axis)), part)
+        for axis, part in enumerate(box)
+    ]
     count = int(np.count_nonzero(bad))
-    return Differences(
-        count, first=first(bad), worst=first(furthest), worst_excess=float(top), extents=extents
-    )
+    return Differences(count, first=first, worst=worst, worst_excess=float(top), extents=extents)
 
 
 def subtract(a: Array, b: Array, *, equal_nan: bool) -> Array:
@@ -202,3 +247,18 @@ class Difference(Derived):
         difference = subtract(*plain, equal_nan=self._equal_nan)
         hidden = np.ma.mask_or(np.ma.getmask(a), np.ma.getmask(b))
         return difference if hidden is np.ma.nomask else np.ma.masked_array(difference, hidden)
+
+    @property
+    def device(self) -> torch.device | None:
+        a, b = self.inputs
+        return a.device if a.device == b.device and a.dtype.kind == b.dtype.kind == "f" else None
+
+    def read_on_device(self, box: Box) -> torch.Tensor:
+        from nbtensor.scan.reducers.device_closeness import widened_pair
+
+        a, b = widened_pair(*(each.read_on_device(box) for each in self.inputs))
+        is_same = (a == b) | (a.isnan() & b.isnan()) if self._equal_nan else a == b
+        return (a - b).masked_fill_(is_same, 0)
+
+    def undecoded(self) -> Values:
+        return self

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from nbtensor.scan.blocks import Blocks
 from nbtensor.scan.dense import SAMPLE_SIZE
-from nbtensor.scan.queries.chunks import Chunk, exceeds, magnitudes, visit_chunks
+from nbtensor.scan.driver import Driver
+from nbtensor.scan.queries.chunks import Chunk, visit_chunks
+from nbtensor.scan.reducers.scratch import device_block_values
 from nbtensor.scan.start import start_scan
-from nbtensor.scan.summaries.spread import Spread
+from nbtensor.scan.summaries.spread import Spread, Units
 from nbtensor.sources.values import Array, Values
 
 BINS = 96
@@ -24,6 +30,8 @@ FORMATS = {
 }
 # An exact quantile is sought this near to the sample's, among no more than this many values.
 _BRACKET, _MOST_CANDIDATES = 0.008, 2**22
+# For each value on a device: several float64 copies, and the indices of a selection.
+_SCRATCH_BYTES = 64
 
 
 @dataclass
@@ -42,22 +50,50 @@ class Distribution:
     exact: bool
 
 
-def _losses(values: Array) -> Array:
-    sizes = magnitudes(values)
+def _losses(sizes: Any, xp: Any = np) -> Array:
+    """Of float64 magnitudes. ``xp`` is numpy or torch, whichever they belong to."""
+    zeros = int(xp.count_nonzero(sizes == 0))
     return np.array(
         [
-            [
-                np.count_nonzero(exceeds(sizes, most)),
-                np.count_nonzero((sizes > 0) & ~exceeds(sizes, least)),
-            ]
+            [int(xp.count_nonzero(sizes > most)), int(xp.count_nonzero(sizes <= least)) - zeros]
             for most, least in FORMATS.values()
         ]
     )
 
 
-def _binned(scaled: Array, low: float, high: float) -> Array:
-    position = (scaled - low) / ((high - low) or 1) * BINS
-    return np.bincount(position.astype(np.intp).clip(0, BINS - 1), minlength=BINS)
+def _magnitudes(values: Array) -> Array:
+    return np.asarray(np.abs(values.astype(np.promote_types(values.dtype, np.float64))))
+
+
+def _binned(scaled: Any, low: float, high: float, xp: Any = np) -> Array:
+    position = xp.asarray((scaled - low) / ((high - low) or 1) * BINS, dtype=xp.int64)
+    return np.array(xp.bincount(position.clip(0, BINS - 1), minlength=BINS).tolist())
+
+
+def _visit_finite(values: Values, units: Units, visit: Callable[[Any, Any, Any], None]) -> None:
+    """Give ``visit`` each chunk's finite values as magnitudes and in ``units``, and its library."""
+
+    def on_host(chunk: Chunk) -> None:
+        finite = chunk.values[np.isfinite(chunk.values)]
+        visit(_magnitudes(finite), units.scaled(finite), np)
+
+    most = None if units.origin or units.exponent else device_block_values(_SCRATCH_BYTES, values)
+    if most is None:
+        visit_chunks(values, on_host)
+        return
+    import torch
+
+    from nbtensor.sources.torch_memory import unobserved
+
+    blocks = Blocks(values.shape, values.strides, [1] * len(values.shape), most)
+
+    def on_device(number: int) -> None:
+        with unobserved():
+            flat = values.read_on_device(blocks.box(number)).reshape(-1)
+            finite = flat[flat.isfinite()].double()
+            visit(finite.abs(), finite, torch)
+
+    Driver(blocks.count, single_thread=True).run(partial(map, on_device), lambda *_: None)
 
 
 def _rank(quantile: float, count: int) -> int:
@@ -80,7 +116,7 @@ def distribution(
         high,
         _binned(ordered, low, high),
         [float(ordered[_rank(each, ordered.size)]) for each in QUANTILES],
-        _losses(sample),
+        _losses(_magnitudes(sample)),
         sample.size,
         scan.done and not scan.sampled and values.distinct_shape == values.shape,
     )
@@ -99,26 +135,23 @@ def _counted(
 
     brackets = [(near(each - bracket), near(each + bracket)) for each in QUANTILES]
     below = [0] * len(brackets)
-    inside: list[list[tuple[Array, Array]]] = [[] for _ in brackets]
+    inside: list[list[list[Array]]] = [[] for _ in brackets]
     kept = [0] * len(brackets)
     counts, lost, total = 0 * rough.counts, 0 * rough.lost, 0
 
-    def count(chunk: Chunk) -> None:
+    def count(sizes: Any, scaled: Any, xp: Any) -> None:
         nonlocal counts, lost, total
-        finite = chunk.values[np.isfinite(chunk.values)]
-        lost, total = lost + _losses(finite), total + finite.size
-        scaled = spread.units.scaled(finite)
+        lost, total = lost + _losses(sizes, xp), total + len(sizes)
         scaled = scaled[scaled >= spread.fill_below]
-        counts += _binned(scaled, rough.low, rough.high)
+        counts += _binned(scaled, rough.low, rough.high, xp)
         for at, (least, most) in enumerate(brackets):
-            below[at] += int(np.count_nonzero(scaled < least))
+            below[at] += int(xp.count_nonzero(scaled < least))
             if kept[at] <= _MOST_CANDIDATES:
-                inside[at].append(
-                    np.unique(scaled[(scaled >= least) & (scaled <= most)], return_counts=True)
-                )
-                kept[at] += len(inside[at][-1][0])
+                found = xp.unique(scaled[(scaled >= least) & (scaled <= most)], return_counts=True)
+                inside[at].append([np.asarray(x if xp is np else x.cpu()) for x in found])
+                kept[at] += len(found[0])
 
-    visit_chunks(values, count)
+    _visit_finite(values, spread.units, count)
     quantiles: list[float | None] = []
     for at, quantile in enumerate(QUANTILES):
         candidates, times = (np.concatenate(each) for each in zip(*inside[at], strict=True))

@@ -6,6 +6,7 @@ import numpy as np
 
 from nbtensor.core.summary import Index
 from nbtensor.scan.queries.chunks import Chunk, exceeds, magnitudes, visit_chunks
+from nbtensor.scan.tile import NAN, NEGINF, POSINF, Tile
 from nbtensor.sources.values import Array, Values
 
 
@@ -16,6 +17,11 @@ def _after(indices: Array, cursor: Array) -> Array:
         later |= tied & (column > at)
         tied &= column == at
     return later
+
+
+def _peaks(tile: Tile) -> Array:
+    """Each cell's largest finite magnitude, or -1."""
+    return np.where(tile.filled, np.maximum(magnitudes(tile.low), magnitudes(tile.high)), -1)
 
 
 def find_next(
@@ -46,7 +52,11 @@ def find_next(
         found.extend(indices[:1].tolist())
         return bool(found)
 
-    visit_chunks(values, search, backwards=backwards, beyond=cursor)
+    def screen(tile: Tile) -> Array:
+        is_odd = tile.flags & (NAN | POSINF | (0 if masked else NEGINF)) > 0
+        return is_odd if threshold is None else is_odd | exceeds(_peaks(tile), threshold)
+
+    visit_chunks(values, search, backwards=backwards, beyond=cursor, screen=screen)
     return tuple(sign * at for at in min(found)) if found else None
 
 
@@ -66,5 +76,10 @@ def find_largest(values: Values, count: int) -> list[Index]:
         found = zip((-sizes[places]).tolist(), map(tuple, locate(places).tolist()), strict=True)
         best[:] = sorted([*best, *found])[:count]
 
-    visit_chunks(values, rank)
+    def screen(tile: Tile) -> Array:
+        # Each of these chunks has a value that goes before all those of the other chunks.
+        highest = np.argsort(-_peaks(tile), kind="stable")[:count]
+        return np.isin(np.arange(tile.flags.size), highest)
+
+    visit_chunks(values, rank, screen=screen)
     return [index for _, index in best]

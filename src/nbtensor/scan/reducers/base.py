@@ -45,10 +45,13 @@ class Reducer(Protocol):
 
     @property
     def batches(self) -> int | None:
-        """At most how many calls of `reduce` a scan may take. Each waits for the device once."""
+        """At most how many calls of `reduce` a scan may take. Each waits for the device."""
 
-    def with_less_memory(self, error: Exception) -> Reducer | None:
-        """A reducer to try again with, if ``error`` says that memory ran out."""
+    def wait(self) -> None:
+        """Until the device has done the user's queued work, which is no part of a time budget."""
+
+    def ran_out_of_memory(self, error: Exception) -> bool:
+        """Whether the host should take over."""
 
     def reduce(
         self, blocks: Blocks, numbers: Sequence[int], sample_share: float | None

@@ -51,14 +51,19 @@ def working_dtype(a: np.dtype[Any], b: np.dtype[Any]) -> np.dtype[Any] | None:
     return np.result_type(*inexact) if inexact else None
 
 
+def half_precision(names: tuple[str, str]) -> np.dtype[Any] | None:
+    """The 16-bit float in which torch would compare these two dtypes, if any."""
+    floats = {name for name in names if "int" not in name[:4] and name != "bool"}
+    return dtype_named(floats.pop()) if floats in ({"float16"}, {"bfloat16"}) else None
+
+
 class ToleranceCheck:
     """One for each thread, as it reuses its scratch. What it returns lasts until its next call."""
 
     def __init__(self, tolerance: Tolerance, names: tuple[str, str]) -> None:
         """``names`` are the two dtypes as they are stored."""
         self._tolerance = tolerance
-        floats = {name for name in names if "int" not in name[:4] and name != "bool"}
-        self._half = dtype_named(floats.pop()) if floats in ({"float16"}, {"bfloat16"}) else None
+        self._half = half_precision(names)
         self._scratch = np.empty((3, 0))
 
     def _room(self, size: int, dtype: np.dtype[Any]) -> Array:

@@ -32,8 +32,11 @@ class CpuReducer:
         self._values = values
         self.block_values = max(1, BLOCK_BYTES // max(4, values.dtype.itemsize) // values.cost)
 
-    def with_less_memory(self, error: Exception) -> None:
-        return None
+    def wait(self) -> None:
+        pass
+
+    def ran_out_of_memory(self, error: Exception) -> bool:
+        return False
 
     def reduce(
         self, blocks: Blocks, numbers: Sequence[int], sample_share: float | None

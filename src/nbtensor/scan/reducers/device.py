@@ -1,180 +1,161 @@
-"""Reduces blocks with torch, where the data is. Only pooled cells and sums go to the CPU.
+"""Reduces blocks with torch, where the data is. Only pooled cells and sums go to the host.
 
-Nothing here branches on a value, so a whole batch of blocks is queued before the one wait.
+The extremes come first. They show which blocks are constant, have no zero, or need masking.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import torch
 
-from nbtensor.core.axes import Box, unravel
+from nbtensor.core.axes import Box, box_shape, unravel
 from nbtensor.core.moments import Sums
 from nbtensor.core.summary import Index
 from nbtensor.scan.blocks import Blocks
-from nbtensor.scan.reducers.base import BlockResult, BlockStats, Reducer
-from nbtensor.scan.reducers.cpu import CpuReducer
-from nbtensor.scan.tile import NAN, NEGINF, POSINF
-from nbtensor.sources.torch_memory import as_bytes, unobserved
+from nbtensor.scan.reducers.base import BlockResult, BlockStats
+from nbtensor.scan.reducers.device_steps import Steps, count_true, in_lockstep
+from nbtensor.scan.reducers.device_sums import device_sums
+from nbtensor.scan.tile import NAN, NEGINF, POSINF, reduced_dtype
+from nbtensor.sources.torch_devices import wait_for
+from nbtensor.sources.torch_memory import to_host, unobserved
 from nbtensor.sources.values import Array, Values
 
-BLOCK_VALUES, _SMALLEST_BLOCK = 2**23, 2**17
-# Pairs of exponents: past which magnitude to scale, and by what power of two, so that squares
-# of differences neither overflow nor underflow. Such a scaling is exact.
-_SCALING = {
-    torch.float32: ((50, -78), (-25, 60), (-85, 125)),
-    torch.float64: ((400, -700), (-400, 700)),
-}
-_Results = dict[str, torch.Tensor]
+# Zeros are counted in float32, which is exact up to here.
+BLOCK_VALUES = 2**24
+_Reduction = Callable[..., torch.Tensor]
 
 
 class DeviceReducer:
     batches = 8
 
-    def __init__(self, values: Values, block_values: int | None = None) -> None:
+    def __init__(self, values: Values, most_values: int) -> None:
         self._values = values
-        self.block_values = block_values or BLOCK_VALUES
+        self.block_values = min(BLOCK_VALUES, most_values)
 
-    def with_less_memory(self, error: Exception) -> Reducer | None:
-        if not isinstance(error, torch.cuda.OutOfMemoryError):
-            return None
-        if self.block_values > _SMALLEST_BLOCK:
-            return DeviceReducer(self._values, self.block_values // 8)
-        return CpuReducer(self._values)
+    def wait(self) -> None:
+        assert self._values.device
+        wait_for(self._values.device)
+
+    def ran_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, torch.cuda.OutOfMemoryError)
 
     def reduce(
         self, blocks: Blocks, numbers: Sequence[int], sample_share: float | None
     ) -> list[BlockResult]:
-        with unobserved():
-            queued = [self._queue(blocks, number, sample_share) for number in numbers]
-            return [_unpack(results) for results in _to_cpu(queued)]
+        return in_lockstep([self._steps(blocks, number, sample_share) for number in numbers])
 
     def find(self, box: Box, value: Any) -> Index | None:
         with unobserved():
             block = self._values.read_on_device(box)
             hits = (block.isnan() if value != value else block == value).reshape(-1)
-            hit, position = hits.view(torch.uint8).max(0)
-            found, first = torch.stack([hit.long(), position]).tolist()
-        return unravel(first, block.shape) if found else None
+            found, first = to_host(hits.view(torch.uint8).max(0))
+        return unravel(int(first), block.shape) if found else None
 
-    def _queue(self, blocks: Blocks, number: int, share: float | None) -> _Results:
-        block = self._values.read_on_device(blocks.box(number)).permute(blocks.order).contiguous()
-        if block.dtype == torch.bool:
-            block = block.to(torch.uint8)
-        factors, inf = blocks.pool_in_order, math.inf
-        low, high = _pool(torch.amin, block, factors), _pool(torch.amax, block, factors)
-        results = {"low": low, "high": high}
-        if block.is_floating_point():
-            flags = high.isnan() * NAN + (high == inf) * POSINF + (low == -inf) * NEGINF
-            results = {
-                "flags": flags.to(torch.uint8),
-                "low": _pool(torch.amin, block.nan_to_num(inf, inf, inf), factors),
-                "high": _pool(torch.amax, block.nan_to_num(-inf, -inf, -inf), factors),
-            }
-        if share is not None:
-            extremes = results["low"].amin(), results["high"].amax()
-            results |= _statistics(block.reshape(-1), *extremes)
-            results["sample"] = _sample(block.reshape(-1), share, number)
-        return results
+    def _steps(self, blocks: Blocks, number: int, share: float | None) -> Steps[BlockResult]:
+        box, factors = blocks.box(number), blocks.pool_in_order
+        dtype, size = reduced_dtype(self._values.dtype), math.prod(box_shape(box))
 
+        def read() -> torch.Tensor:
+            block = self._values.read_on_device(box).permute(blocks.order)
+            return block.to(torch.uint8) if block.dtype == torch.bool else block
 
-def _pool(
-    operation: Callable[..., torch.Tensor], block: torch.Tensor, factors: Sequence[int]
-) -> torch.Tensor:
-    shape = list(block.shape)
-    for axis, factor in enumerate(factors):
-        size = shape[axis]
-        if factor == 1 or size == 1:
-            continue
-        lines = block.reshape(math.prod(shape[:axis]), size, -1)
-        whole = size - size % factor
-        parts = [operation(lines[:, :whole].unflatten(1, (-1, factor)), 2)] if whole else []
-        if whole < size:
-            parts.append(operation(lines[:, whole:], 1, keepdim=True))
-        block = torch.cat(parts, 1)
-        shape[axis] = block.shape[1]
-    return block.reshape(shape)
+        low, high = (end.astype(dtype) for end in (yield _extremes(read(), factors)))
+        flags, counts = None, [0, 0, 0]
+        if not (np.isfinite(low).all() and np.isfinite(high).all()):
+            kinds = np.isnan(high) * NAN + (high == np.inf) * POSINF + (low == -np.inf) * NEGINF
+            flags = kinds.astype(np.uint8)
+            low, high, *found = yield _around_holes(read(), factors)
+            low, high, counts = low.astype(dtype), high.astype(dtype), [*map(int, found)]
+        if share is None:
+            return BlockResult(low, high, flags, None)
+        lowest, highest, finite = low.min().item(), high.max().item(), size - sum(counts)
+        nan, posinf, neginf = counts
+        if not finite or lowest > highest:
+            stats = BlockStats(Sums(0), None, None, 0, nan, posinf, neginf, np.empty(0, dtype))
+            return BlockResult(low, high, flags, stats)
+        sample, *nonzero = yield _sample_and_nonzero(read(), share, number, lowest <= 0 <= highest)
+        zeros = size - int(nonzero[0]) if nonzero else 0
+        sums = yield from device_sums(read, finite, lowest, highest, dtype.itemsize)
+        stats = BlockStats(
+            sums, lowest, highest, zeros, nan, posinf, neginf, _finite(sample.astype(dtype))
+        )
+        return BlockResult(low, high, flags, stats)
 
 
-def _statistics(flat: torch.Tensor, low: torch.Tensor, high: torch.Tensor) -> _Results:
-    counts = [(flat == 0).sum(), *[torch.zeros((), dtype=torch.int64, device=flat.device)] * 3]
-    if flat.is_floating_point():
-        counts[1:] = flat.isnan().sum(), (flat == math.inf).sum(), (flat == -math.inf).sum()
-    finite = flat.numel() - counts[1] - counts[2] - counts[3]
-    if flat.is_floating_point():
-        sums = _float_sums(flat, finite, low, high)
-    elif flat.element_size() <= 2:
-        sums = _float_sums(flat.float(), finite, low.float(), high.float())
-    else:
-        sums = _integer_sums(flat, low)
-    return {"counts": torch.stack([finite, *counts]), "range": torch.stack([low, high]), **sums}
+def _finite(sample: Array) -> Array:
+    return np.asarray(sample[np.isfinite(sample)])
 
 
-def _float_sums(
-    flat: torch.Tensor, count: torch.Tensor, low: torch.Tensor, high: torch.Tensor
-) -> _Results:
-    """Sums about the number nearest to the mean, so they cancel by a factor of 2 at most."""
-    magnitude, scale = torch.maximum(low.abs(), high.abs()), torch.ones_like(low)
-    (large, shrink), *small_steps = _SCALING[flat.dtype]
-    scale = torch.where(magnitude > 2.0**large, 2.0**shrink, scale)
-    for small, grow in small_steps:
-        scale = torch.where(magnitude < 2.0**small, 2.0**grow, scale)
-    pivot, distances = torch.zeros_like(low), torch.empty_like(flat)
-    for refine in (True, True, False):
-        torch.mul(flat, scale, out=distances).sub_(pivot).nan_to_num_(0, 0, 0)
-        first = distances.sum()
-        if refine:
-            pivot = (pivot + first / count).clamp(low * scale, high * scale)
-    return {"sums": torch.stack([first, distances.square_().sum(), scale]), "pivot": pivot}
-
-
-def _integer_sums(flat: torch.Tensor, low: torch.Tensor) -> _Results:
-    # The difference of two int64 may overflow, but that of their upper halves can't.
-    wide, pivot = flat.long(), low.long()
-    distances = ((wide >> 1) - (pivot >> 1)).double().mul_(2).add_((wide & 1) - (pivot & 1))
-    first = distances.sum()
-    sums = torch.stack([first, distances.square_().sum(), torch.ones_like(first)])
-    return {"sums": sums, "pivot": pivot}
-
-
-def _sample(flat: torch.Tensor, share: float, number: int) -> torch.Tensor:
-    if share >= 1:
-        return flat
-    size = flat.numel()
-    steps = torch.arange(max(1, round(size * share)), device=flat.device) + number * 7919
-    # A large prime step visits every column, where an even spacing might hit only a few.
-    return flat[steps * 2_654_435_761 % size]
-
-
-def _to_cpu(queued: list[_Results]) -> list[dict[str, Array]]:
-    """Every result in one copy."""
-    tensors = [tensor for results in queued for tensor in results.values()]
-    packed = torch.cat([as_bytes(tensor) for tensor in tensors]).cpu().numpy()
-    chunks = iter(np.split(packed, np.cumsum([tensor.nbytes for tensor in tensors])))
+def _runs(block: torch.Tensor, axis: int, factor: int) -> list[torch.Tensor]:
+    """Views with each run of ``factor`` along a new axis: the whole runs, and a short last one."""
+    size = block.shape[axis]
+    whole = size - size % factor
+    parts = block.narrow(axis, 0, whole), block.narrow(axis, whole, size - whole)
     return [
-        {
-            key: next(chunks).view(str(tensor.dtype).removeprefix("torch.")).reshape(tensor.shape)
-            for key, tensor in results.items()
-        }
-        for results in queued
+        part.unflatten(axis, (-1, min(factor, part.shape[axis]))) for part in parts if part.numel()
     ]
 
 
-def _unpack(results: dict[str, Array]) -> BlockResult:
-    stats = None
-    if "counts" in results:
-        finite, zeros, nan, posinf, neginf = results["counts"].tolist()
-        low, high = results["range"].tolist() if finite else (None, None)
-        sums = Sums(finite, low or 0)
-        if low != high:
-            first, second, scale = results["sums"].tolist()
-            pivot, exponent = results["pivot"].item(), -round(math.log2(scale))
-            sums = Sums(finite, Fraction(pivot) * Fraction(2) ** exponent, exponent, first, second)
-        sample = results["sample"][np.isfinite(results["sample"])]
-        stats = BlockStats(sums, low, high, zeros, nan, posinf, neginf, sample)
-    return BlockResult(results["low"], results["high"], results.get("flags"), stats)
+def _joined(parts: Sequence[torch.Tensor], axis: int) -> torch.Tensor:
+    return torch.cat(list(parts), axis) if len(parts) > 1 else parts[0]
+
+
+def _pooled_axes(block: torch.Tensor, factors: Sequence[int]) -> list[int]:
+    """The one that leaves least goes first."""
+    runs = [*map(min, factors, block.shape)]
+    return sorted((axis for axis, run in enumerate(runs) if run > 1), key=lambda axis: -runs[axis])
+
+
+def _pool(
+    reduce: _Reduction, block: torch.Tensor, factors: Sequence[int], axes: Sequence[int]
+) -> torch.Tensor:
+    for axis in axes:
+        block = _joined([reduce(run, axis + 1) for run in _runs(block, axis, factors[axis])], axis)
+    return block
+
+
+def _extremes(block: torch.Tensor, factors: Sequence[int]) -> list[torch.Tensor]:
+    """Of each cell, in one pass over the block. Both are NaN where it has one."""
+    if not (axes := _pooled_axes(block, factors)):
+        return [block, block]
+    first, *others = axes
+    pairs = [run.aminmax(dim=first + 1) for run in _runs(block, first, factors[first])]
+    ends = zip((torch.amin, torch.amax), zip(*pairs, strict=True), strict=True)
+    return [_pool(reduce, _joined(parts, first), factors, others) for reduce, parts in ends]
+
+
+def _around_holes(block: torch.Tensor, factors: Sequence[int]) -> list[torch.Tensor]:
+    """The finite extremes of each cell, and the counts of NaN, +inf and -inf."""
+    axes, inf = _pooled_axes(block, factors), math.inf
+    return [
+        _pool(torch.amin, block.nan_to_num(inf, inf, inf), factors, axes),
+        _pool(torch.amax, block.nan_to_num(-inf, -inf, -inf), factors, axes),
+        count_true(block.isnan()),
+        count_true(block == inf),
+        count_true(block == -inf),
+    ]
+
+
+def _sample_and_nonzero(
+    block: torch.Tensor, share: float, number: int, may_have_zeros: bool
+) -> list[torch.Tensor]:
+    flat = block.reshape(-1)
+    results = [flat[sample_slice(flat.numel(), share, number)].contiguous()]
+    if may_have_zeros and flat.is_floating_point():
+        wide = torch.promote_types(flat.dtype, torch.float32)
+        results.append(torch.linalg.vector_norm(flat, 0, dtype=wide))
+    elif may_have_zeros:
+        results.append(count_true(flat != 0))
+    return results
+
+
+def sample_slice(size: int, share: float, number: int) -> slice:
+    """A step with no divisor in common with the size falls on every column."""
+    steps = itertools.count(max(1, round(1 / share)))
+    step = next(each for each in steps if math.gcd(each, size) == 1)
+    return slice(number * 7919 % min(step, size), None, step)

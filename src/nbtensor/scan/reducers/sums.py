@@ -17,10 +17,10 @@ from nbtensor.sources.values import Array
 _ROW, _LONG_ROW = 512, 1024
 _ONES = {np.dtype(kind): np.ones((_LONG_ROW, 1), kind) for kind in (np.float32, np.float64)}
 # The magnitudes whose squares, and their differences' squares, neither overflow nor underflow.
-_SAFE = {4: (1e-9, 1e15), 8: (1e-120, 1e140)}
+SAFE_MAGNITUDES = {4: (1e-9, 1e15), 8: (1e-120, 1e140)}
 # How many times the variance Σd² may be before cancellation threatens an error of 1e-5.
 _MOST_CANCELLATION = {4: 5.0, 8: 1e6}
-_EXACT_IN_FLOAT32 = 2**24
+EXACT_IN_FLOAT32 = 2**24
 
 _Pair = tuple[float, float]
 
@@ -32,7 +32,7 @@ def plain_sums(flat: Array) -> _Pair | None:
 
 def narrowed(flat: Array, low: Any, high: Any) -> Array:
     """Integers as float32, which sums fastest, if that holds them all exactly."""
-    if flat.dtype.kind == "f" or low == high or max(-low, high) > _EXACT_IN_FLOAT32:
+    if flat.dtype.kind == "f" or low == high or max(-low, high) > EXACT_IN_FLOAT32:
         return flat
     return flat.astype(np.float32)
 
@@ -43,7 +43,7 @@ def sum_of_squares(sizes: Array) -> Fraction:
         whole = sizes.size - sizes.size % _ROW
         rows, rest = sizes[:whole].reshape(-1, 1, _ROW), sizes[whole:]
         total = float(np.matmul(rows, rows.transpose(0, 2, 1)).sum(dtype=np.float64) + rest @ rest)
-        if _SAFE[sizes.itemsize][0] ** 2 < total < math.inf:
+        if SAFE_MAGNITUDES[sizes.itemsize][0] ** 2 < total < math.inf:
             return Fraction(total)
     if not (top := sizes.max(initial=0)):
         return Fraction(0)
@@ -60,7 +60,10 @@ def block_sums(
     if low == high:
         return Sums(count, low)
     magnitude = max(abs(low), abs(high))
-    if flat.dtype in _ONES and _SAFE[flat.itemsize][0] < magnitude < _SAFE[flat.itemsize][1]:
+    if (
+        flat.dtype in _ONES
+        and SAFE_MAGNITUDES[flat.itemsize][0] < magnitude < SAFE_MAGNITUDES[flat.itemsize][1]
+    ):
         narrow = high - low < magnitude / 2
         pivot = float(flat.dtype.type((low + high) / 2)) if narrow else 0.0
         for _ in range(2):
@@ -81,7 +84,7 @@ def _careful_sums(flat: Array, kept: Array | None, count: int, low: Any, magnitu
         distances = flat.astype(np.uint64) - np.uint64(int(low) % 2**64)
     else:
         wide = flat.astype(np.promote_types(flat.dtype, np.float64))
-        if not _SAFE[8][0] < magnitude < _SAFE[8][1]:
+        if not SAFE_MAGNITUDES[8][0] < magnitude < SAFE_MAGNITUDES[8][1]:
             exponent = int(np.frexp(magnitude)[1])
             np.ldexp(wide, -exponent, out=wide)
         distances = np.subtract(wide, np.ldexp(wide.dtype.type(low), -exponent), out=wide)

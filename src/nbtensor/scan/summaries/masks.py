@@ -13,6 +13,7 @@ from nbtensor.core.findings import Mask
 from nbtensor.core.tally import Count, Tally, earliest
 from nbtensor.scan.blocks import Blocks
 from nbtensor.scan.driver import Driver
+from nbtensor.scan.reducers.scratch import device_block_values
 from nbtensor.scan.summaries.spread import Spread
 from nbtensor.sources.base import Source
 from nbtensor.sources.values import Array, Values
@@ -66,6 +67,8 @@ def _classify_rows(values: Values, *, whole: bool) -> tuple[int, Count, Count]:
     row_major = range(len(shape), 0, -1)
     blocks = Blocks(shape, row_major, [1] * len(shape), _BLOCK_VALUES)
     trimmed, holed, empty = 0, Count(), Count()
+    on_device = (device_block_values(16, values) or 0) >= _BLOCK_VALUES
+    visible_runs = partial(_visible_runs_on_device if on_device else _visible_runs, values)
 
     def merge(number: int, rows: tuple[Array, Array]) -> None:
         nonlocal trimmed, holed, empty
@@ -75,8 +78,8 @@ def _classify_rows(values: Values, *, whole: bool) -> tuple[int, Count, Count]:
 
     # The scan has just reported that it is done.
     with progress.reporting_to(None):
-        driver = Driver(blocks.count if whole else 1, single_thread=values.on_device)
-        driver.run(partial(map, lambda number: _visible_runs(values, blocks.box(number))), merge)
+        driver = Driver(blocks.count if whole else 1, single_thread=values.device is not None)
+        driver.run(partial(map, lambda number: visible_runs(blocks.box(number))), merge)
     if holed.first:
         row = values.read((*(slice(at, at + 1) for at in holed.first[:-1]), slice(0, shape[-1])))
         hidden = np.ma.getdata(row).reshape(-1) == -np.inf
@@ -98,8 +101,6 @@ def _add_rows(before: Count, rows: Array, box: Box) -> Count:
 
 def _visible_runs(values: Values, box: Box) -> tuple[Array, Array]:
     """For each row, its runs of values other than -inf, and whether both its ends are such."""
-    if values.on_device:
-        return _visible_runs_on_device(values, box)
     visible = np.not_equal(np.ma.getdata(values.read(box), subok=False), -math.inf, order="C")
     flat, width = visible.reshape(-1), visible.shape[-1]
     # Runs are few, so listing their starts is much faster than adding along each row.

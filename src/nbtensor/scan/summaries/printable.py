@@ -10,11 +10,12 @@ from nbtensor.core.summary import Summary
 from nbtensor.scan.queries.lookup import read_excerpt, read_first
 from nbtensor.scan.summaries.summarizer import Summarizer
 from nbtensor.sources.base import Source
+from nbtensor.sources.host_copies import with_host_copies
 
 
 class PrintableSource:
     def __init__(self, source: Source) -> None:
-        self._source = source
+        (self._source,) = with_host_copies([source])
         self.metadata, self.grid, self.lod = source.metadata, source.grid, source.lod
 
     def summary(self) -> Summary:

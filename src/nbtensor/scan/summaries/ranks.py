@@ -20,7 +20,7 @@ from nbtensor.core.summary import Finding, Index, Summary
 from nbtensor.core.tally import Count, Extreme, Tally
 from nbtensor.scan.start import start_scan
 from nbtensor.scan.summaries.summarizer import complex_stats, real_number
-from nbtensor.sources import describe, is_a
+from nbtensor.sources import describe, is_dtensor
 from nbtensor.sources.torch_memory import unobserved
 from nbtensor.sources.torch_shards import held_indices
 from nbtensor.sources.values import Values
@@ -30,7 +30,7 @@ Report = dict[str, Any]
 
 
 def _is_sharded(x: Any) -> bool:
-    return is_a(x, "torch.distributed.tensor", "DTensor")
+    return is_dtensor(x)
 
 
 def _as_json(tally: Tally) -> list[Any]:
@@ -75,10 +75,12 @@ def _report(x: Any) -> Report:
     return {"rank": rank, "shard": shard, "grid": source.grid, "tallies": tallies}
 
 
-def _gathered(items: list[Any], group: Any) -> list[Any]:
+def _gathered(items: list[Any], group: Any, own_device: torch.device) -> list[Any]:
     """As JSON in a byte tensor, since torch's own way with objects is pickle."""
     config = dist.get_backend_config(group)
-    device = torch.device("cpu" if "cpu" in config else config.partition(":")[0])
+    kind = "cpu" if "cpu" in config else config.partition(":")[0]
+    # Without `set_device`, the current device of every rank is the first.
+    device = own_device if own_device.type == kind else torch.device(kind)
     own = torch.frombuffer(bytearray(json.dumps(items).encode()), dtype=torch.uint8)
     longest = torch.tensor(len(own), device=device)
     dist.all_reduce(longest, dist.ReduceOp.MAX, group)
@@ -101,8 +103,10 @@ def summaries_across_ranks(tensors: Mapping[str, Any]) -> dict[str, Summary]:
             raise NbtensorError(f"rank {dist.get_rank()} is not in the tensor's mesh")
         with unobserved():
             everyone: list[Any] = [_reports(named)]
+            devices = [x.device for x in named.values() if isinstance(x, torch.Tensor)]
+            device = max(devices, key=lambda each: each.type != "cpu", default=torch.device("cpu"))
             for group in [None] if mesh is None else mesh.get_all_groups():
-                everyone = _gathered(everyone, group)
+                everyone = _gathered(everyone, group, device)
         for reports in everyone:
             if isinstance(reports, str):
                 raise NbtensorError(reports)

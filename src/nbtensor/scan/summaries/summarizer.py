@@ -21,6 +21,7 @@ from nbtensor.scan.start import start_scan
 from nbtensor.scan.summaries.dead_units import find_dead_units
 from nbtensor.scan.summaries.overview import Overview, overview_of
 from nbtensor.sources.base import Source, with_details
+from nbtensor.sources.host_copies import with_host_copies
 from nbtensor.sources.labels import as_labels
 
 
@@ -151,7 +152,8 @@ def _masked(count: int) -> str:
 
 def scan_statistics(source: Source) -> ScanResult:
     """Statistics, findings and a histogram, without the gradient."""
-    return Summarizer(replace(source, gradient=None), drawn=False).run().result()
+    (source,) = with_host_copies([replace(source, gradient=None)])
+    return Summarizer(source, drawn=False).run().result()
 
 
 def real_number(value: Fraction) -> Any:

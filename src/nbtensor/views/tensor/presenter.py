@@ -14,6 +14,7 @@ from nbtensor.render.card import Card
 from nbtensor.scan.summaries.summarizer import Summarizer
 from nbtensor.sources import describe
 from nbtensor.sources.base import Source
+from nbtensor.sources.host_copies import with_host_copies
 from nbtensor.views.progress_bar import progress_bar
 from nbtensor.views.tensor.card import Style, picture_card, text_card
 from nbtensor.views.tensor.responder import TensorResponder, can_live
@@ -54,9 +55,11 @@ def _imaging(source: Source, given: dict[str, Any]) -> ImageAxes | None:
 
 class TensorPresenter(Presenter):
     def __init__(self, source: Source, style: Style, seconds: float | None = None) -> None:
-        self._source, self._style, self._seconds = source, style, seconds
+        self._original, self._style, self._seconds = source, style, seconds
+        (self._source,) = with_host_copies([source])
+        summarizer = Summarizer(self._source, drawn=bool(source.axes.kept))
         with progress_bar("reading", when=seconds is None):
-            self._result = Summarizer(source, drawn=bool(source.axes.kept)).run(seconds).result()
+            self._result = summarizer.run(seconds).result()
         self._card: Card | None = None
 
     @property
@@ -75,7 +78,8 @@ class TensorPresenter(Presenter):
     def responder(self, hold: Hold) -> TensorResponder | None:
         if not (self._card and can_live(self._card)):
             return None
-        source = self._source if hold == "strong" else self._source.detached(copy=hold == "copy")
+        source = self._source if hold == "copy" else self._original
+        source = source if hold == "strong" else source.detached(copy=hold == "copy")
         return TensorResponder(
             source, self._result, self._card, self._style, is_copy=hold == "copy"
         )

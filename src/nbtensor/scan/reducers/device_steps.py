@@ -1,0 +1,45 @@
+"""Work on a device that goes on by what it has found, with few waits."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Sequence
+from typing import Any, TypeVar
+
+import torch
+
+from nbtensor.sources.torch_memory import to_host, unobserved
+from nbtensor.sources.values import Array
+
+Result = TypeVar("Result")
+# It yields small tensors, and gets their values back. It must hold no scratch as it yields.
+Steps = Generator[Sequence[torch.Tensor], list[Array], Result]
+
+
+def in_lockstep(jobs: Sequence[Steps[Result]]) -> list[Result]:
+    """Each job queues its next step, and then all wait for the device together."""
+    results: dict[int, Result] = {}
+    replies: dict[int, Any] = dict.fromkeys(range(len(jobs)))
+    with unobserved():
+        while replies:
+            asked = {}
+            for number, reply in replies.items():
+                try:
+                    asked[number] = jobs[number].send(reply)
+                except StopIteration as end:
+                    results[number] = end.value
+            arrays = iter(to_host([x for tensors in asked.values() for x in tensors]))
+            replies = {number: [next(arrays) for _ in each] for number, each in asked.items()}
+    return [results[number] for number in range(len(jobs))]
+
+
+def rows_of(flat: torch.Tensor, length: int) -> list[torch.Tensor]:
+    """Views: a matrix of whole rows, and one of what is left."""
+    whole = flat.numel() - flat.numel() % length
+    parts = flat[:whole].view(-1, length), flat[None, whole:]
+    return [part for part in parts if part.numel()]
+
+
+def count_true(mask: torch.Tensor) -> torch.Tensor:
+    """In bytes first, since torch would widen the whole mask to int64."""
+    parts = rows_of(mask.reshape(-1).view(torch.uint8), 128)
+    return torch.cat([part.sum(1, dtype=torch.uint8) for part in parts]).sum()
