@@ -4,6 +4,7 @@ python3 dev.py tour      open the tour in JupyterLab (further arguments go to Ju
 python3 dev.py test      lint, type-check and test (further arguments go to pytest, alone)
 python3 dev.py extended  test installs, hosts, frameworks and real models; then `oldest`
 python3 dev.py oldest    run the tests on the oldest versions that nbtensor supports
+python3 dev.py firefox   run the main browser tests in Firefox
 python3 dev.py cuda      run the `gpu` tests on a GPU, or else on a stand-in for one
 python3 dev.py old_cuda  run those, and the tests of torch's own features, on torch 2.4
 python3 dev.py bench     run the benchmarks
@@ -145,7 +146,7 @@ def why_no_cuda(environment: Path) -> str | None:
 def test_on_cuda(torch: str, arguments: list[str]) -> None:
     environment = ROOT / f".venv-cuda-{torch}"
     if reason := why_no_cuda(environment):
-        print(f"{'!' * 80}\nSKIPPED: THE GPU TESTS DID NOT RUN: {reason}.\n{'!' * 80}")
+        say_skipped("GPU", reason)
         return
     set_up_python()
     set_up_cuda(environment, torch)
@@ -164,20 +165,30 @@ def set_up_node() -> None:
     )
 
 
-def set_up_with_browser() -> None:
+def can_install_debians() -> bool:
     system = Path("/etc/os-release")
+    return IS_ROOT and system.exists() and "ID=debian" in system.read_text().splitlines()
+
+
+def install_debians(browser: str) -> None:
+    run("apt-get", "update", "-qq")
+    run("apt-get", "install", "-qq", "--no-install-recommends", browser, "fonts-dejavu-core")
+
+
+def set_up_with_browser() -> None:
     if os.environ.get("NBTENSOR_CHROMIUM") or shutil.which("chromium"):
         set_up_python()
-    elif IS_ROOT and system.exists() and "ID=debian" in system.read_text().splitlines():
-        side_by_side(set_up_python, install_debians_chromium)
+    elif can_install_debians():
+        side_by_side(set_up_python, lambda: install_debians("chromium"))
     else:
         set_up_python()
         run("playwright", "install", "chromium")
 
 
-def install_debians_chromium() -> None:
-    run("apt-get", "update", "-qq")
-    run("apt-get", "install", "-qq", "--no-install-recommends", "chromium", "fonts-dejavu-core")
+def say_skipped(tests: str, reason: str) -> None:
+    print(
+        "!" * 80, f"SKIPPED: THE {tests.upper()} TESTS DID NOT RUN: {reason}.", "!" * 80, sep="\n"
+    )
 
 
 def check_python() -> None:
@@ -213,6 +224,19 @@ def extended(_arguments: list[str]) -> None:
     oldest([])
 
 
+def firefox(arguments: list[str]) -> None:
+    set_up_python()
+    if not (shutil.which("firefox-esr") or shutil.which("firefox")):
+        if not can_install_debians():
+            say_skipped("Firefox", "it is not installed")
+            return
+        install_debians("firefox-esr")
+    views = ("tensor_view", "explorer", "everyday", "models", "memory_view", "track_view")
+    pytest(
+        "--firefox", *(arguments or [*IN_PARALLEL, *(f"tests/browser/test_{v}.py" for v in views)])
+    )
+
+
 def oldest(arguments: list[str]) -> None:
     set_up_with_browser()
     set_up_oldest()
@@ -240,7 +264,7 @@ def build(_arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    every_task = (tour, test, extended, oldest, cuda, old_cuda, bench, build)
+    every_task = (tour, test, extended, oldest, firefox, cuda, old_cuda, bench, build)
     tasks = {task.__name__: task for task in every_task}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("task", choices=tasks)

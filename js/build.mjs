@@ -2,20 +2,22 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { buildSync } from "esbuild";
 
-const target = "../src/nbtensor/static/nbtensor.js";
-const [bundle] = buildSync({
-  entryPoints: ["src/index.ts"],
+const { outputFiles } = buildSync({
+  entryPoints: { nbtensor: "src/index.ts", loader: "src/loader.ts" },
+  outdir: "../src/nbtensor/static",
   bundle: true,
   minify: true,
   format: "esm",
   target: "es2022",
   loader: { ".css": "text" },
   write: false,
-}).outputFiles;
+});
 
-if (!process.argv.includes("--check")) {
-  writeFileSync(target, bundle.text);
-} else if (readFileSync(target, "utf8") !== bundle.text) {
-  console.error("The committed bundle is stale. Run `python3 dev.py build`.");
-  process.exit(1);
+for (const { path, text } of outputFiles) {
+  if (!process.argv.includes("--check")) {
+    writeFileSync(path, text);
+  } else if (readFileSync(path, "utf8") !== text) {
+    console.error("The committed bundle is stale. Run `python3 dev.py build`.");
+    process.exit(1);
+  }
 }

@@ -30,6 +30,7 @@ NOT_ON_THE_OLDEST = {"test_frameworks.py", "test_dask.py", "test_install.py", "t
 
 def pytest_addoption(parser):
     parser.addoption("--oldest", action="store_true", help="see `python3 dev.py oldest`")
+    parser.addoption("--firefox", action="store_true", help="drive it in place of Chromium")
 
 
 def pytest_configure(config):

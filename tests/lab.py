@@ -1,4 +1,4 @@
-"""A real JupyterLab on loopback, and a real Chromium to drive it."""
+"""A real JupyterLab on loopback, and a real browser to drive it."""
 
 import json
 import os
@@ -56,6 +56,19 @@ def chromium():
                 "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
                 "--no-proxy-server",
             ],
+        )
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def firefox():
+    """As it is installed, through WebDriver BiDi."""
+    with sync_playwright() as playwright:
+        browser = playwright.firefox.launch(
+            channel="moz-firefox",
+            executable_path=shutil.which("firefox-esr") or shutil.which("firefox"),
+            firefox_user_prefs={"network.dns.forceResolve": "127.0.0.1", "network.proxy.type": 0},
         )
         yield browser
         browser.close()

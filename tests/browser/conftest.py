@@ -1,5 +1,5 @@
 import pytest
-from lab import Lab, Server, Tab, chromium
+from lab import Lab, Server, Tab, chromium, firefox
 
 
 @pytest.fixture(scope="session")
@@ -10,8 +10,8 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def browser():
-    with chromium() as running:
+def browser(pytestconfig):
+    with (firefox if pytestconfig.getoption("firefox") else chromium)() as running:
         yield running
 
 

@@ -5,7 +5,7 @@ interface Signal {
   disconnect(slot: () => void): void;
 }
 
-/** JupyterLab's kernel connection. Other hosts have none, and time-outs stand in for it. */
+/** JupyterLab's kernel connection. Other hosts have none, so there a late reply is awaited. */
 interface Kernel {
   status: string;
   isDisposed: boolean;
@@ -16,12 +16,13 @@ interface Kernel {
 interface Reply {
   id?: string;
   welcome?: string;
+  code?: string;
   result?: unknown;
   error?: { kind: string; message: string };
 }
 
 export interface Model {
-  get(name: "_token" | "_card"): string;
+  get(name: "_token" | "_card" | "_digest"): string;
   get(name: string): unknown;
   set(name: string, value: unknown): void;
   save_changes(): void;
@@ -106,7 +107,7 @@ export class Channel {
       let silentFor = 0;
       const timer = setInterval(() => {
         onSlow?.(this.#busy ? "waiting: the kernel is busy" : "waiting for the kernel");
-        silentFor = this.#busy ? 0 : silentFor + SLOW_MS;
+        silentFor = this.#busy || !this.#kernel ? 0 : silentFor + SLOW_MS;
         if (silentFor < SILENT_MS) return;
         settle({ error: { kind: "silent", message: "the kernel is not answering" } });
       }, SLOW_MS);

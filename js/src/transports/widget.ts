@@ -1,5 +1,8 @@
 import type { Link, Mount } from "../link.ts";
 import { type Channel, DEAD, type Model } from "./channel.ts";
+import { showCard } from "./theme.ts";
+
+const RETIRED = "no longer live: only the newest views are. Run the cell again";
 
 /** The link of a widget that has traits, and gets its answer to "open" as one of them. */
 function observedLink(model: Model, link: Link): Link {
@@ -30,15 +33,15 @@ function observedLink(model: Model, link: Link): Link {
 
 /** Shows one card in a widget's own element. Returns the clean-up. */
 export function renderWidget(channel: Channel, el: HTMLElement, model: Model, mount: Mount) {
-  el.innerHTML = model.get("_card");
-  const root = el.firstElementChild as HTMLElement;
-  // Outside an HTML output, nothing else gives the card the theme's text colour.
-  root.style.color = "var(--jp-content-font-color1, inherit)";
+  const root = showCard(el, model.get("_card"));
   const observed = model.get("selection") !== undefined;
   const mounted = mount(root, observed ? observedLink(model, channel.link("")) : channel.link(""));
   const removed = new AbortController();
   channel.dead.addEventListener("abort", () => mounted.stop(DEAD), { signal: removed.signal });
+  const retire = () => mounted.stop(RETIRED);
+  model.on("change:_retired", retire);
   return () => {
+    model.off("change:_retired", retire);
     removed.abort();
     mounted.stop();
   };

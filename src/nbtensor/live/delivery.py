@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from nbtensor.core.numbers import well_formed
@@ -63,7 +62,9 @@ def deliver(presenter: Presenter, transport: str, *, html: bool) -> Bundle:
         if responder := presenter.responder("copy" if copies else "weak"):
             key = registry.add(responder, holds_copy=copies and needed > 0)
             if transport == "widget":
-                widget = _widget(text, card, lambda: registry.find(key))
+                from nbtensor.live.widgets import displayed_widget
+
+                widget = displayed_widget(text, card, lambda: registry.find(key))
                 return Bundle(*widget._repr_mimebundle_(), widget)
             card = frame(content, hub.card_classes(key))
     return Bundle({"text/plain": text, "text/html": card}, {})
@@ -71,11 +72,7 @@ def deliver(presenter: Presenter, transport: str, *, html: bool) -> Bundle:
 
 def own_widget(presenter: Presenter) -> Channel:
     """A widget that keeps its tensors until it is closed."""
+    from nbtensor.live.widgets import kept_widget
+
     card, responder = frame(presenter.card()), presenter.responder("strong")
-    return _widget(well_formed(presenter.text()), card, lambda: responder)
-
-
-def _widget(text: str, card: str, find: Callable[[], Responder | None]) -> Channel:
-    from nbtensor.live.widgets import card_widget
-
-    return card_widget(text, card, find)
+    return kept_widget(well_formed(presenter.text()), card, responder)

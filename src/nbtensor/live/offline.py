@@ -13,8 +13,8 @@ from nbtensor.render.markup import frame
 
 
 @cache
-def bundle() -> str:
-    return resources.files("nbtensor").joinpath("static/nbtensor.js").read_text(encoding="utf-8")
+def bundle(name: str = "nbtensor") -> str:
+    return resources.files("nbtensor").joinpath(f"static/{name}.js").read_text(encoding="utf-8")
 
 
 def _script_literal(value: object) -> str:

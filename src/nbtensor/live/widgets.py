@@ -1,16 +1,21 @@
-"""The two anywidgets: one for each view, and the hub that serves every card of a kernel."""
+"""The anywidgets: one for each view, and the hub that serves every card of a kernel."""
 
 from __future__ import annotations
 
+import hashlib
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import anywidget
 import traitlets
 
+from nbtensor.live import host
 from nbtensor.live.messages import Json
 from nbtensor.live.offline import bundle
 from nbtensor.live.protocol import Responder, answer
+
+MOST_DISPLAYED = 40
 
 
 class Channel(anywidget.AnyWidget):
@@ -49,7 +54,44 @@ class Channel(anywidget.AnyWidget):
         super().close()
 
 
-def card_widget(text: str, card: str, find: Callable[[], Responder | None]) -> Channel:
-    widget = Channel(lambda request: answer(request, lambda _: find()), _card=card)
+class DisplayedWidget(Channel):
+    """There may be hundreds, so it carries only a loader, which asks for the front end."""
+
+    _esm = bundle("loader")
+    _digest = traitlets.Unicode(hashlib.sha256(bundle().encode()).hexdigest()).tag(sync=True)
+    _retired = traitlets.Bool(False).tag(sync=True)
+
+    def _receive(self, widget: object, message: Any, buffers: object) -> None:
+        if message == {"code": True}:
+            self.send({"code": bundle()})
+        else:
+            super()._receive(widget, message, buffers)
+
+    def retire(self) -> None:
+        """Free it in the kernel. The page is not told that it closed, or it would drop the card."""
+        self._retired = True
+        for comm in (self.comm, self.layout.comm):
+            if comm is not None:
+                comm._closed = True
+                host.shell().kernel.comm_manager.comms.pop(comm.comm_id, None)
+        self.close()
+
+
+_displayed: deque[DisplayedWidget] = deque()
+
+
+def kept_widget(text: str, card: str, responder: Responder | None) -> Channel:
+    widget = Channel(lambda request: answer(request, lambda _: responder), _card=card)
     widget.text = text
+    return widget
+
+
+def displayed_widget(text: str, card: str, find: Callable[[], Responder | None]) -> Channel:
+    widget = DisplayedWidget(lambda request: answer(request, lambda _: find()), _card=card)
+    widget.text = text
+    # marimo closes its widgets itself, and Voilà's page asks for all of them after the last cell.
+    if host.current() in (host.Host.COLAB, host.Host.VS_CODE):
+        _displayed.append(widget)
+        if len(_displayed) > MOST_DISPLAYED:
+            _displayed.popleft().retire()
     return widget

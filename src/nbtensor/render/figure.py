@@ -41,17 +41,18 @@ def figure_html(figure: Figure, note: str) -> str:
         left, top = _index_labels(figure.mosaic, *figure.labels)
     # Labelled panels scroll in a narrow pane, as their labels can't shrink with them.
     fit = "none" if left or top else "100%"
+    # Spans, so that the colour bar stays beside the picture where styles are stripped.
     picture = tag(
-        "div",
+        "span",
         image(
             figure.image,
             figure.caption,
             f"display:block;max-width:{fit}" + (";image-rendering:pixelated" if figure.bar else ""),
         ),
-        "min-width:0",
+        "display:block;min-width:0",
         "nbt-picture",
     )
-    body = tag("div", top + picture) if left or top else picture
+    body = tag("span", top + picture) if left or top else picture
     drawing = tag(
         "div",
         left + " " + body + scale_html(figure, figure.image.height),
@@ -67,9 +68,9 @@ def scale_html(figure: Figure, height: int) -> str:
         return ""
     height = max(height, 2 * _LABEL_HEIGHT)
     texts = (figure.top, (figure.quantity if height >= 3 * _LABEL_HEIGHT else ""), figure.bottom)
-    ends = " ".join(tag("div", escape(minus(text))) for text in texts if text)
+    ends = " ".join(tag("span", escape(minus(text))) for text in texts if text)
     labels = tag(
-        "div",
+        "span",
         ends,
         f"{SMALL};line-height:{_LABEL_HEIGHT}px;height:{height}px;white-space:nowrap;"
         "display:flex;flex-direction:column;justify-content:space-between",
@@ -77,7 +78,7 @@ def scale_html(figure: Figure, height: int) -> str:
     if figure.bar is None:
         return labels
     bar = figure.bar._replace(height=height)
-    return image(bar, "colour bar", f"margin-left:4px;height:{height}px") + labels
+    return image(bar, "colour bar", f"margin-left:4px;height:{height}px") + " " + labels
 
 
 def caption_html(figure: Figure, note: str) -> str:

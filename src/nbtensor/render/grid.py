@@ -1,7 +1,13 @@
-"""Rows in aligned columns: the HTML of every table, of tensors and of memory alike."""
+"""Rows in aligned columns: the HTML of every table, of tensors and of memory alike.
+
+A row is a CSS grid. It is also a ``pre`` whose cells are padded with spaces, which a grid ignores,
+so the columns stay where styles are stripped, as on GitHub.
+"""
 
 from __future__ import annotations
 
+import html
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +15,9 @@ from nbtensor.render.markup import ACCENT, MONO, TRACK, escape, tag
 
 MUTED = "opacity:.65"
 _LEFT = "text-align:left;overflow:hidden;text-overflow:ellipsis"
+# Undoes what a page gives to a `pre`.
+_ROW = "font:13px/21px system-ui,sans-serif;margin:0;padding:0;background:none;overflow:visible"
+_CHARACTER_PIXELS, _CHARACTERS_PER_SHARE = 7, 8
 
 
 class Heading(NamedTuple):
@@ -18,12 +27,19 @@ class Heading(NamedTuple):
     is_number: bool = True
     sortable: bool = False
 
+    @property
+    def characters(self) -> int:
+        """Its width with no styles."""
+        if share := re.search(r"([\d.]+)fr", self.width):
+            return round(float(share[1]) * _CHARACTERS_PER_SHARE)
+        return int(self.width.removesuffix("px")) // _CHARACTER_PIXELS
+
 
 class Grid:
     def __init__(self, *headings: Heading) -> None:
         self._headings = headings
         widths = " ".join(each.width for each in headings)
-        self._style = f"display:grid;grid-template-columns:{widths};gap:0 12px"
+        self._style = f"{_ROW};display:grid;grid-template-columns:{widths};gap:0 12px"
         self._style += ";text-align:right;white-space:nowrap"
 
     def titles(self) -> str:
@@ -34,28 +50,39 @@ class Grid:
             for at, (title, _, is_number, sorts) in enumerate(self._headings)
         ]
         style = f"{self._style};font-size:12px;{MUTED};border-bottom:1px solid {TRACK}"
-        return tag("div", " ".join(cells), style)
+        return tag("pre", self._padded(cells), style)
 
     def row(self, cells: Sequence[str], classes: str = "") -> str:
-        return tag("div", " ".join(cells), self._style, classes)
+        return tag("pre", self._padded(cells), self._style, classes)
+
+    def _padded(self, cells: Sequence[str]) -> str:
+        line, length, end = "", 0, 0
+        for heading, cell in zip(self._headings, cells, strict=False):
+            own = len(html.unescape(re.sub(r"<[^>]*>", "", cell)))
+            own += sum(int(width) // 8 for width in re.findall(r"<img[^>]* width='(\d+)'", cell))
+            start, end = end, end + heading.characters + 1
+            is_right = heading.is_number and _LEFT not in cell
+            spaces = max(bool(line), (end - 1 - own if is_right else start) - length) if own else 0
+            line, length = line + " " * spaces + cell, length + spaces + own
+        return line
 
 
 def number_cell(text: str, style: str = "") -> str:
     return tag("span", escape(text), style)
 
 
-def text_cell(html: str, style: str = "") -> str:
-    return tag("span", html, f"{_LEFT};{style}".rstrip(";"))
+def text_cell(content: str, style: str = "") -> str:
+    return tag("span", content, f"{_LEFT};{style}".rstrip(";"))
 
 
-def code_cell(html: str, style: str = "") -> str:
-    return text_cell(html, f"{MONO};{style}")
+def code_cell(content: str, style: str = "") -> str:
+    return text_cell(content, f"{MONO};{style}")
 
 
 def meter(count: int, largest: int, colour: str = ACCENT) -> str:
     width = max(1, round(100 * abs(count) / largest)) if count else 0
     style = f"width:{width}%;height:7px;border-radius:2px;align-self:center"
-    return tag("div", "", f"{style};background-color:{colour}")
+    return tag("span", "", f"{style};background-color:{colour}")
 
 
 def gap(words: str, nodes: tuple[int, int, int], style: str = "") -> str:

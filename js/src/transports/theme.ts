@@ -1,0 +1,21 @@
+/** Of Colab, VS Code and Jupyter. Colab goes first: it sets Jupyter's for a light theme only. */
+const INK =
+  "var(--colab-primary-text-color, var(--vscode-editor-foreground, var(--jp-content-font-color1, inherit)))";
+const PAGE = "var(--colab-primary-surface-color, var(--vscode-editor-background, initial))";
+const VS_CODES_WHITE = "cell-output-ipywidget-background";
+
+/** Puts a card in a widget's element, where nothing else gives it the theme's colours. */
+export function showCard(el: HTMLElement, card: string): HTMLElement {
+  const shown = el.querySelector<HTMLElement>(":scope > .nbt");
+  if (shown) return shown;
+  el.innerHTML = card;
+  const root = el.firstElementChild as HTMLElement;
+  Object.assign(root.style, { color: INK, background: PAGE });
+  // Other widgets in the same output may need their white.
+  const style = document.createElement("style");
+  style.textContent = `.${VS_CODES_WHITE}:has(.nbt):not(:has(.jupyter-widgets .jupyter-widgets)) {
+    background: transparent !important;
+  }`;
+  el.append(style);
+  return root;
+}
