@@ -1,6 +1,6 @@
 """Sets up a pinned environment in .venv, and then runs one task in it.
 
-python3 dev.py tour      open the tour in JupyterLab (further arguments go to JupyterLab)
+python3 dev.py tour      open a copy of the tour in JupyterLab (further arguments go to it)
 python3 dev.py test      lint, type-check and test (further arguments go to pytest, alone)
 python3 dev.py extended  test installs, hosts, frameworks and real models; then `oldest`
 python3 dev.py oldest    run the tests on the oldest versions that nbtensor supports
@@ -206,7 +206,13 @@ def check_the_rest() -> None:
 def tour(arguments: list[str]) -> None:
     set_up_python("tour")
     root = ["--allow-root"] if IS_ROOT else []
-    run("jupyter", "lab", "examples/tour.ipynb", *root, *arguments)
+    # JupyterLab saves outputs, so it gets copies. What was changed in them is kept.
+    (copies := ENV / "tour").mkdir(exist_ok=True)
+    for notebook in (ROOT / "examples").glob("*.ipynb"):
+        if not (copies / notebook.name).exists():
+            shutil.copy(notebook, copies)
+    first_page = "--LabApp.default_url=/lab/tree/tour.ipynb"
+    run("jupyter", "lab", first_page, *root, *arguments, cwd=copies)
 
 
 def test(arguments: list[str]) -> None:
@@ -249,7 +255,9 @@ def cuda(arguments: list[str]) -> None:
 
 
 def old_cuda(arguments: list[str]) -> None:
-    test_on_cuda(OLDEST_TORCH, arguments or ["tests/gpu"])
+    subjects = ("holders", "kinds", "leaks", "origin", "pairing", "peak", "track", "watch", "zoo")
+    usual = ["-m", "not extended", "tests/gpu", *(f"tests/test_{each}.py" for each in subjects)]
+    test_on_cuda(OLDEST_TORCH, arguments or usual)
 
 
 def bench(arguments: list[str]) -> None:

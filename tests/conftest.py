@@ -39,6 +39,9 @@ def pytest_configure(config):
     if config.getoption("oldest"):
         # The old libraries use what the new ones beside them have deprecated.
         config.addinivalue_line("filterwarnings", "ignore::DeprecationWarning")
+    if torch.__version__ < "2.5":
+        # It warns of its own code.
+        config.addinivalue_line("filterwarnings", "ignore::FutureWarning")
 
 
 def pytest_ignore_collect(collection_path, config):

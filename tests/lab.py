@@ -19,6 +19,17 @@ IS_READY = """name => {
     const session = window.jupyterapp?.shell.currentWidget?.sessionContext?.session;
     return session?.path === name && session.kernel?.status === "idle";
 }"""
+# Firefox's driver sends a double click as two single ones.
+DOUBLE_CLICKS = """{
+    let last;
+    addEventListener("click", (event) => {
+        const [target] = event.composedPath();
+        const isSecond = last?.x === event.x && event.timeStamp - last.timeStamp < 500;
+        last = isSecond ? undefined : event;
+        if (isSecond && target.tagName === "CANVAS")
+            setTimeout(() => target.dispatchEvent(new MouseEvent("dblclick", event)));
+    }, true);
+}"""
 RESET = """import sys, nbtensor
 from nbtensor.core.options import RULES
 from nbtensor.live.registry import registry
@@ -68,7 +79,11 @@ def firefox():
         browser = playwright.firefox.launch(
             channel="moz-firefox",
             executable_path=shutil.which("firefox-esr") or shutil.which("firefox"),
-            firefox_user_prefs={"network.dns.forceResolve": "127.0.0.1", "network.proxy.type": 0},
+            firefox_user_prefs={
+                "network.dns.forceResolve": "127.0.0.1",
+                "network.proxy.type": 0,
+                "dom.events.testing.asyncClipboard": True,
+            },
         )
         yield browser
         browser.close()
@@ -122,6 +137,10 @@ class Tab:
         self.context = browser.new_context(
             viewport={"width": width, "height": height}, device_scale_factor=density
         )
+        if browser.browser_type.name == "firefox":
+            self.context.add_init_script(DOUBLE_CLICKS)
+        else:
+            self.context.grant_permissions(["clipboard-read", "clipboard-write"])
         self.page = self.context.new_page()
         self.page.on("request", self._note_request)
         self.page.on("pageerror", self._note_error)

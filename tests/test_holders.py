@@ -81,6 +81,27 @@ def test_a_report_holds_no_tensor_and_names_stay_text(shell):
     assert "<i>x</i>" in soup(bundle(shell, report)["text/html"]).text
 
 
+OLD_TORCH = not hasattr(torch._C._autograd.SavedTensor, "data")
+
+
+def test_a_graph_is_seen_and_no_checkpoint_runs_again(shell):
+    run(
+        shell,
+        """
+        import torch
+        from torch.utils.checkpoint import checkpoint
+        calls, x = [], torch.ones(1000, requires_grad=True)
+        plain = x.exp().exp().sum()
+        hooked = checkpoint(lambda t: calls.append(1) or t.exp(), x, use_reentrant=False).sum()
+        """,
+    ).raise_error()
+    by_name = {holder.name: holder for holder in nbtensor.memory_summary().holders}
+    assert (by_name["plain"].frees, by_name["plain"].is_lower_bound) == (8004, False)
+    assert by_name["hooked"].is_lower_bound == OLD_TORCH
+    run(shell, "assert calls == [1]; hooked.backward()").raise_error()
+
+
+@pytest.mark.skipif(OLD_TORCH, reason="it can't see behind the test's own hooks")
 def test_frees_is_what_dropping_really_frees(shell):
     run(
         shell,

@@ -62,6 +62,7 @@ def test_quantized_data_shows_real_values_codes_scale_and_zero_point(notebook):
     assert Live(notebook, x).tile([2, 5], [3, 6])["exact"] == [expected]
 
 
+@pytest.mark.skipif(not hasattr(torch, "float4_e2m1fn_x2"), reason="this torch has no float4")
 def test_packed_values_come_low_bits_first(notebook):
     x = torch.tensor([[0x21, 0xF7] * 3] * 2, dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
     assert Live(notebook, x).tile([1, 1], [2, 4])["exact"] == ["1.0", "6.0", "-6.0"]

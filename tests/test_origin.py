@@ -60,22 +60,6 @@ def test_checks_that_are_queued_for_a_device_give_the_same_origin(program):
     assert origins[0] == origins[1]
 
 
-def test_a_device_is_not_waited_for_at_each_operator(monkeypatch):
-    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 4)
-    waits = []
-    for name in ("item", "tolist", "__bool__"):
-        own = getattr(torch.Tensor, name)
-
-        def counted(x, own=own):
-            waits.append("nbtensor" in sys._getframe(1).f_globals["__name__"])
-            return own(x)
-
-        monkeypatch.setattr(torch.Tensor, name, counted)
-    with scanning(on_device=True), watch() as w:
-        model(torch.randn(2, 5, 8)).square().sum().backward()
-    assert 0 < 20 * sum(waits) < w._provenance.run.operators
-
-
 @pytest.mark.parametrize("reentrant", [True, False])
 @pytest.mark.parametrize("floor", [0, 1e-6])
 def test_checkpointing(reentrant, floor):

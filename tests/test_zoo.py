@@ -4,12 +4,14 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+import torch
 import zoo
 from helpers import Live, bundle, run_python, saved_size, scanning, soup, words
 
 import nbtensor
 
-SHARED = sorted(set(zoo.CASES) - zoo.ISOLATED)
+NEWER_DTYPES = {"float4_e2m1fn_x2", "float8_e8m0fnu", *(f"int{bits}" for bits in range(1, 8))}
+SHARED = sorted(set(zoo.CASES) - zoo.ISOLATED - (NEWER_DTYPES - set(dir(torch))))
 
 
 def build(name):

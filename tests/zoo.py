@@ -198,8 +198,8 @@ class Wrapper(torch.Tensor):
 
 def _dtensor() -> torch.Tensor:
     import torch.distributed as dist
+    from torch.distributed._tensor import DTensor, Shard
     from torch.distributed.device_mesh import init_device_mesh
-    from torch.distributed.tensor import DTensor, Shard
 
     if not dist.is_initialized():
         os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
@@ -523,7 +523,7 @@ def _torch_values(x: torch.Tensor) -> tuple[tuple, Counter]:
         cells = _sparse_cells(x)
         implicit = Counter({0.0: math.prod(shape) - len(cells)})
         return shape, Counter(cells.values()) + implicit
-    if x.dtype == torch.float4_e2m1fn_x2:
+    if str(x.dtype) == "torch.float4_e2m1fn_x2":
         codes = [n for b in _flat(x.view(torch.uint8).tolist()) for n in divmod(b, 16)]
         return shape, Counter(-E2M1[n - 8] if n >= 8 else E2M1[n] for n in codes)
     if hasattr(x, "to_local"):

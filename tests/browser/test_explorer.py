@@ -37,7 +37,6 @@ def type_slices(card, text):
 @pytest.mark.parametrize("cache_bytes", [0, 2**28], ids=["in the kernel", "in the browser"])
 def test_values_follow_every_kind_of_axis_change(lab, cache_bytes):
     x = torch.randn(SHAPE).numpy()
-    lab.context.grant_permissions(["clipboard-read", "clipboard-write"])
     lab.create(
         SETUP,
         f"%nbtensor cache_bytes={cache_bytes}\nx = torch.randn({SHAPE})\n"
@@ -87,7 +86,6 @@ def test_values_follow_every_kind_of_axis_change(lab, cache_bytes):
 def test_find_profiles_distribution_and_values(lab):
     x = torch.randn(3, 600, 700)
     x[:, :, 447] *= 50
-    lab.context.grant_permissions(["clipboard-read", "clipboard-write"])
     lab.create(
         SETUP,
         "x = torch.randn(3, 600, 700); x[:, :, 447] *= 50\n"

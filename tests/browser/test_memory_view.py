@@ -21,7 +21,7 @@ def test_a_refresh_lists_a_new_tensor_and_keeps_the_order(lab):
         "mango = torch.zeros(2**22)",
     ).run(0, 1)
     card = lab.live(1)
-    names = card.locator(".nbt-row span:first-child")
+    names = card.locator(".nbt-row pre > span:first-child")
     expect(names).to_have_text(["zebra", "apple"])
     card.get_by_role("button", name="variable").click()
     expect(names).to_have_text(["apple", "zebra"])

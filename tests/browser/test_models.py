@@ -32,7 +32,6 @@ def test_a_table_sorts_filters_opens_a_row_and_copies_its_path(lab):
     opened = card.locator(".nbt-opened")
     opened.get_by_role("button", name="1 NaN at [3, 4]").click()
     expect(opened.locator(".readout")).to_contain_text("[3, 4] = nan", ignore_case=True)
-    lab.context.grant_permissions(["clipboard-read", "clipboard-write"])
     opened.get_by_label("copy the path as Python").click()
     expect(opened).to_contain_text("copied")
     assert lab.page.evaluate("navigator.clipboard.readText()") == "state['h.7.w']"

@@ -17,7 +17,9 @@ def hover(card, dx=0, dy=0):
     canvas = card.locator("canvas").first
     settle(card)
     box = canvas.bounding_box()
-    canvas.hover(position={"x": box["width"] / 2 + dx, "y": box["height"] / 2 + dy})
+    # Firefox reports no move to where the pointer already is.
+    for off in (1, 0):
+        canvas.hover(position={"x": box["width"] / 2 + dx + off, "y": box["height"] / 2 + dy})
     settle(card)
     readout = card.get_by_role("tooltip").locator("code")
     expect(readout).to_contain_text("=")

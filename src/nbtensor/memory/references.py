@@ -60,8 +60,16 @@ def is_barrier(x: Any) -> bool:
 
 def hides_tensors(node: Any, descriptors: dict[str, Any]) -> bool:
     """Whether an autograd node may have saved tensors that Python can't see."""
+    if "next_functions" not in descriptors:
+        return False
+    saved = () if _shows_saved_tensors() else (n for n in descriptors if n.startswith("_raw_saved"))
+    is_hooked = any(_unpacked_without_hooks(node, name) is _HOOKED for name in saved)
     # An in-place operator on a view has its node inside this one.
-    return "next_functions" in descriptors and type_name(node) == "CopySlices"
+    return is_hooked or type_name(node) == "CopySlices"
+
+
+def _shows_saved_tensors() -> bool:
+    return hasattr(sys.modules["torch"]._C._autograd.SavedTensor, "data")
 
 
 def descriptors_of(kind: type) -> dict[str, Any]:
@@ -151,10 +159,17 @@ def _saved_by_node(node: Any, attributes: dict[str, Any]) -> Iterator[Reference]
         elif not name.startswith("_raw_saved_"):
             yield "", value, GRAPH
         else:
-            is_shown = hasattr(sys.modules["torch"]._C._autograd.SavedTensor, "data")
+            is_shown = _shows_saved_tensors()
             saved = value if is_shown else _unpacked_without_hooks(node, name)
             for each in saved if type(saved) is tuple else [saved]:
                 yield "", getattr(each, "data", None) if is_shown else each, GRAPH
+
+
+class _HookCalled(Exception):
+    pass
+
+
+_HOOKED = "behind a hook"
 
 
 def _unpacked_without_hooks(node: Any, raw_name: str) -> Any:
@@ -163,13 +178,16 @@ def _unpacked_without_hooks(node: Any, raw_name: str) -> Any:
 
     def refuse_python(_frame: types.FrameType, event: str, _argument: Any) -> None:
         if event == "call":
-            raise RuntimeError("a hook would run")
+            raise _HookCalled
 
     profiler = sys.getprofile()
     try:
         sys.setprofile(refuse_python)
         return getattr(node, name)
+    except _HookCalled:
+        return _HOOKED
     except RuntimeError:
+        # The backward pass has freed it.
         return None
     finally:
         sys.setprofile(profiler)

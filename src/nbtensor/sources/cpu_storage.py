@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import weakref
 from collections.abc import Callable, Hashable
 from types import SimpleNamespace
 from typing import Any
@@ -16,6 +15,7 @@ from nbtensor.core.layout import Placement
 from nbtensor.sources.spans import read_strided
 from nbtensor.sources.values import Array, Memory, Values
 from nbtensor.sources.vanishing import copy_from
+from nbtensor.sources.weak_references import weakly
 
 # The address and size of the memory that an object owns.
 Locate = Callable[[Any], tuple[int, int]]
@@ -46,7 +46,7 @@ class Strided(Memory):
 
     def weakly_held(self) -> Values:
         twin = copy.copy(self)
-        twin._owner = weakref.ref(self._owner())
+        twin._owner = weakly(self._owner())
         return twin
 
 

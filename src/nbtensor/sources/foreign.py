@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import weakref
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -13,11 +12,7 @@ from nbtensor.core.axes import Box, box_shape
 from nbtensor.core.errors import DataGoneError
 from nbtensor.sources.derived import row_major_strides
 from nbtensor.sources.values import Array, Memory, Values
-
-
-def weakly(owner: Any) -> Callable[[], Any]:
-    """An object that takes no weak reference, such as a tuple, counts as gone."""
-    return weakref.ref(owner) if type(owner).__weakrefoffset__ else lambda: None
+from nbtensor.sources.weak_references import weakly
 
 
 class Sliced(Memory):

@@ -20,6 +20,7 @@ from torch.optim.optimizer import (
 )
 
 from nbtensor.sources.torch_memory import is_dense_float
+from nbtensor.sources.weak_references import weakly
 from nbtensor.tracing.frames import backward_roots
 from nbtensor.tracing.scalers import Scalers
 
@@ -101,11 +102,11 @@ class Steps:
             step.losses.clear()
         step.has_gradients, self._witness = True, parameter
         if gradient is not None:
-            self._gradient = weakref.ref(gradient)
+            self._gradient = weakly(gradient)
             self._versions = (parameter._version, gradient._version)
         roots = [each for each in backward_roots(self._thread) if is_dense_float(each)]
         if roots and roots[0] is not self._root() and all(each.numel() == 1 for each in roots):
-            self._root = weakref.ref(roots[0])
+            self._root = weakly(roots[0])
             self._scalers.note(roots[0])
             step.losses += [each.detach().clone() for each in roots]
 

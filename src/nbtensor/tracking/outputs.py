@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +13,7 @@ from torch import nn
 from nbtensor.containers.leaves import arrays_by_path
 from nbtensor.sources.torch_memory import dtype_name
 from nbtensor.sources.values import Array
+from nbtensor.sources.weak_references import weakly
 from nbtensor.tracking.history import Layer, RunFacts
 from nbtensor.tracking.reductions import OutputReading, local_values, read_output
 
@@ -58,7 +58,7 @@ class Outputs:
         version = -1 if x.is_inference() else x._version
         # A block often returns what its last layer did.
         if not (self._latest and self._latest[0]() is x and self._latest[1] == version):
-            self._latest = weakref.ref(x), version, read_output(values, self._unit_axis)
+            self._latest = weakly(x), version, read_output(values, self._unit_axis)
         if self._calls.get(path, (None,))[0] != self._passes:
             self._calls[path] = self._passes, []
         self._calls[path][1].append(self._latest[2])

@@ -9,7 +9,6 @@ from __future__ import annotations
 import bisect
 import sys
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -27,6 +26,7 @@ from nbtensor.scan.summaries.summarizer import scan_statistics
 from nbtensor.sources import describe
 from nbtensor.sources.torch_memory import unobserved
 from nbtensor.sources.torch_tensors import surely_finite
+from nbtensor.sources.weak_references import weakly
 from nbtensor.tracing.operators import can_run_eagerly, is_compiled, unseen
 from nbtensor.tracing.run import in_backward
 from nbtensor.watching.provenance import Provenance
@@ -51,7 +51,7 @@ class _Call:
 class _Latest(NamedTuple):
     """The last tensor to be read. A parent often returns it, or the next layer is given it."""
 
-    tensor: weakref.ref[torch.Tensor]
+    tensor: Callable[[], Any]
     # How many operators had run. Any further one may have written to it.
     operators: int
     reading: Reading
@@ -170,7 +170,7 @@ class Hooks:
         if reading is None:
             assert source
             reading = Reading(source, later=log.can_wait(source.copy_bytes) and surely_finite(x))
-            self._latest = _Latest(weakref.ref(x), self._provenance.run.operators, reading)
+            self._latest = _Latest(weakly(x), self._provenance.run.operators, reading)
         blamed = bool(reading.fault and explain and not call.got_nonfinite and not log.culprit)
         with progress.reporting_to(None):
             note = explain() if blamed and explain else ""
