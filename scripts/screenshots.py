@@ -1,5 +1,6 @@
-"""Takes the pictures in docs/images from a real JupyterLab: python scripts/screenshots.py"""
+"""Takes the pictures in docs/images from a real JupyterLab."""
 
+import argparse
 import shutil
 import sys
 import tempfile
@@ -16,11 +17,25 @@ sys.path.insert(0, str(ROOT / "tests"))
 from browser.everyday import SETUP  # noqa: E402
 from lab import Lab, Server, chromium, settle  # noqa: E402
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--dark", action="store_true", help="in the dark theme, to look at")
+parser.add_argument("--into", type=Path, default=ROOT / "docs" / "images")
+ARGUMENTS = parser.parse_args()
+
 _BROKEN = "gpt2.transformer.h[3].mlp.c_fc.weight.data[300, 1234] = torch.nan\ngpt2"
 _SMALL = """\
 nbtensor.show(confusion, labels={0: iris.target_names, 1: iris.target_names})
 display(logits[0, -1].topk(10))
 nbtensor.show(batch.input_ids, tokenizer=tokenizer)"""
+
+_FILE = """\
+gpt2.save_pretrained("step-900")
+nbtensor.view("step-900")"""
+_PEAK = """\
+%%memory
+ids = torch.randint(50_000, (4, 256))
+gpt2.train()(ids, labels=ids, use_cache=False).loss.backward()
+torch.optim.AdamW(gpt2.parameters()).step()"""
 
 
 @contextmanager
@@ -30,6 +45,8 @@ def example(name: str, *, run: bool = True) -> Iterator[Lab]:
         try:
             lab = Lab(browser, server, width=1060, density=1.5)
             lab.open(Path(shutil.copy(ROOT / "examples" / name, server.root)))
+            if ARGUMENTS.dark:
+                lab.command("apputils:change-theme", theme="JupyterLab Dark")
             if run:
                 lab.command("notebook:run-all-cells")
             yield lab
@@ -48,7 +65,7 @@ def card_of(lab: Lab, text: str, *, last: bool = False) -> Locator:
 
 def save(card: Locator, name: str) -> None:
     settle(card)
-    card.screenshot(path=ROOT / "docs" / "images" / f"{name}.png")
+    card.screenshot(path=ARGUMENTS.into / f"{name}.png")
 
 
 def main() -> None:
@@ -69,10 +86,14 @@ def main() -> None:
         save(card_of(lab, "nbt.watch(broken)"), "watch")
         save(card_of(lab, "nbt.compare(actual"), "compare")
     with example("tour.ipynb", run=False) as lab:
-        lab.create(SETUP + "%load_ext nbtensor\n%nbtensor time_budget=none", _BROKEN, _SMALL)
-        lab.run(0, 1, 2)
+        lab.create(
+            SETUP + "%load_ext nbtensor\n%nbtensor time_budget=none", _BROKEN, _SMALL, _FILE, _PEAK
+        )
+        lab.run(*range(5))
         save(lab.live(1), "model")
         save(lab.output(2), "numbers")
+        save(card_of(lab, "save_pretrained"), "file")
+        save(card_of(lab, "%%memory"), "peak")
     with example("diverging_run.ipynb") as lab:
         save(card_of(lab, "as diverging"), "track")
     with example("ported_model.ipynb") as lab:

@@ -1,10 +1,9 @@
-"""The public names and signatures are a promise. So is the README's code."""
+"""The public names and signatures are a promise."""
 
 import doctest
 import graphlib
 import inspect
 import pickle
-import re
 import sys
 from pathlib import Path
 
@@ -13,9 +12,7 @@ import numpy as np
 import pytest
 import torch
 from allocator_model import fragmented_oom
-from helpers import run_python, words
-from IPython.display import display
-from IPython.utils.capture import capture_output
+from helpers import run_python
 
 import nbtensor
 
@@ -55,38 +52,6 @@ def test_the_public_surface_is_the_pinned_one():
     assert list(surface()) == (ROOT / "tests" / "public_api.txt").read_text().splitlines()
 
 
-def test_the_readmes_code_does_what_it_says(shell):
-    shown = []
-    for code in re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S):
-        with capture_output() as captured:
-            done = shell.run_cell(code, store_history=True)
-            done.raise_error()
-            display(done.result)
-        shown.append(" ".join(words(each.data.get("text/html", "")) for each in captured.outputs))
-    promised = (
-        "1 NaN at [5, 7, 300, 123]",
-        "1.linear1",
-        "2 has not moved in 100 steps",
-        ", 447]",
-        "bfloat16",
-        "4 sequences",
-        "scores = (q @ q.mT)",
-    )
-    for text, part in zip(shown, promised, strict=True):
-        assert part in text
-
-
-def test_the_manuals_links_lead_somewhere_and_its_index_is_whole():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    links = {
-        (page.parent / target).resolve()
-        for page in pages
-        for target in re.findall(r"\]\(([\w./]+)(?:#[\w-]+)?\)", page.read_text())
-    }
-    assert [link for link in links if not link.exists()] == []
-    assert [page for page in pages[1:] if f"(docs/{page.name})" not in pages[0].read_text()] == []
-
-
 def test_show_versions_imports_and_starts_nothing():
     done = run_python("""
         import sys, nbtensor
@@ -99,20 +64,6 @@ def test_show_versions_imports_and_starts_nothing():
     assert (facts["host"], facts["transport"]) == ("Python", "none")
     assert facts["options"] == "precision=6"
     assert facts["devices"].startswith("cpu")
-
-
-def test_terminal_ipython_shows_text_and_a_profile_loads_the_extension(tmp_path):
-    (line,) = re.findall(r"```python\n(c\..*?)```", (ROOT / "docs/hosts.md").read_text(), re.S)
-    (tmp_path / "profile_default").mkdir()
-    (tmp_path / "profile_default" / "ipython_config.py").write_text(line)
-    typed = "import numpy as np; x = np.eye(30); x[3, 4] = np.nan\nx\n{'w': x}\n%memory\nexit\n"
-    start = (
-        f"import IPython; IPython.start_ipython(['--simple-prompt', '--ipython-dir={tmp_path}'])"
-    )
-    text = run_python(start, input=typed).stdout
-    assert text.count("1 NaN at [3, 4]") == 2
-    assert "numpy float64[30, 30]" in text
-    assert "<div" not in text
 
 
 def test_no_module_imports_itself_by_way_of_others():

@@ -33,7 +33,7 @@ def shell() -> Any:
 
 
 def current() -> Host:
-    """docs/hosts.md gives the sources of Colab's and VS Code's signs."""
+    """docs/architecture.md gives the sources of Colab's and VS Code's signs."""
     ipython = shell()
     if ipython is None:
         marimo = sys.modules.get("marimo")
