@@ -262,3 +262,16 @@ def test_data_parallel_names_the_layer():
         model(torch.ones(4, 6))
     assert (w.origin.module, w.origin.phase) == ("module.2", "input")
     assert "the weight module.2.weight has inf" in w.origin.message
+
+
+@pytest.mark.parametrize("in_one_storage", [False, True])
+def test_a_bad_weight_is_named_with_its_own_index(in_one_storage):
+    model = net()
+    if in_one_storage:
+        flat = nn.utils.parameters_to_vector(model.parameters()).detach()
+        nn.utils.vector_to_parameters(flat, model.parameters())
+    model[2].weight.data[3, 10] = math.nan
+    with watch(model) as w:
+        model(torch.randn(5, 6))
+    assert "the weight 2.weight has NaN at [3, 10]" in w.origin.message
+    assert w.origin.index == (3, 10)

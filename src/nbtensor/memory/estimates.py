@@ -99,6 +99,9 @@ def checkpointing(trace: Trace) -> Checkpointing | None:
 def _batch_words(trace: Trace, scaling: BatchScaling) -> str:
     room, batch = trace.facts.get("room"), trace.facts.get("batch")
     half = f"Half the batch would peak at about {format_bytes(scaling.peak(0.5))}"
+    at = int(trace.live.argmax())
+    if scaling.peak(0.5) > 1.05 * (scaling.fixed[at] + scaling.growing[at] / 2):
+        half += " (at another moment of the step)"
     if not room:
         return f"{half}."
     factor = scaling.factor_that_fits(room)

@@ -18,6 +18,7 @@ from nbtensor.sources.torch_memory import (
     is_dense_float,
     is_on_device,
     own_storage,
+    placement_of,
     storage_fault,
     unobserved,
 )
@@ -230,7 +231,9 @@ class Provenance:
         """One that no operator made was bad before the run. If it has only -inf, it is a mask."""
         if (storage := x.untyped_storage()) in self._trails:
             return self._trails[storage]
-        (value, index), state = first_bad(x), self._state_name(x, "")
+        # An operator may be given a weight transposed, and the index must be the weight's own.
+        state, whole = self._state_of(x) or (self._state_name(x, ""), x)
+        value, index = first_bad(whole if is_bad(whole) else x)
         is_mask = value != "NaN" and (x.ndim == 0 or not x.isposinf().any())
         if storage in self._received:
             place, is_scaled = self._received[storage]
@@ -245,17 +248,24 @@ class Provenance:
         trail = self._trails[storage] = replace(trail, value=value)
         return trail
 
-    def _state_name(self, x: torch.Tensor, operator: str) -> str | None:
-        """The words for it, if it is a weight or a buffer."""
-        storage = x.untyped_storage()
+    def _state_of(self, x: torch.Tensor) -> tuple[str, torch.Tensor] | None:
+        """The weight or the buffer that it begins in, and the words for that."""
+        storage, start = x.untyped_storage(), placement_of(x).offset
         for model in self.run.models:
             for kind, members in (
                 ("weight", model.named_parameters()),
                 ("buffer", model.named_buffers()),
             ):
                 for name, each in members:
-                    if is_dense_float(each) and own_storage(each) is storage:
-                        return f"the {kind} {name}"
+                    shares_storage = is_dense_float(each) and own_storage(each) is storage
+                    if shares_storage and start in range(*placement_of(each).span):
+                        return f"the {kind} {name}", each
+        return None
+
+    def _state_name(self, x: torch.Tensor, operator: str) -> str | None:
+        """The words for it, if it is a weight or a buffer."""
+        if state := self._state_of(x):
+            return state[0]
         if isinstance(x, torch.nn.Parameter):
             return "a weight"
         return "a buffer" if "batch_norm" in operator else None
