@@ -5,6 +5,7 @@ import inspect
 import math
 from contextlib import ExitStack
 
+import mishaps
 import pytest
 import torch
 from torch import nn
@@ -51,6 +52,52 @@ def test_the_origin_of_a_nan_is_named(with_model, loss_of, operator, phase):
     assert (w.origin.phase, w.origin.step) == (phase, 0)
     assert operator in w.origin.operator
     assert w.origin.line == loss_of.__code__.co_firstlineno
+
+
+# These ask for the CPU by name, or need cuDNN, cuSOLVER or CUB.
+NOT_FOR_THE_STAND_IN = {
+    "real_overflow_among_the_scalers",
+    "gradient_hook",
+    "overflow_that_looks_like_a_mask",
+    "repeated_eigenvalues",
+    "missing_targets",
+    "sampling_from_the_top",
+}
+LABELLED = mishaps.MISHAPS | mishaps.HEALTHY
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", sorted(LABELLED.keys() - NOT_FOR_THE_STAND_IN))
+def test_the_labelled_mishaps(name):
+    case = LABELLED[name]
+    with torch.device("cuda"):
+        model, program = case.build()
+        with nbtensor.watch(model) as w:
+            program()
+    found = (w.origin.line, w.origin.phase) if w.origin else (None, None)
+    assert found == (case.line, case.phase)
+
+
+def test_a_real_overflow_is_named_among_a_scalers():
+    model, scaler = mlp(), torch.amp.GradScaler(init_scale=2.0**28, backoff_factor=2**-6)
+    optimizer, factors = torch.optim.SGD(model.parameters(), 0.01), iter([1, 1, 1, 1, 1e9])
+
+    def loss_of(y):
+        return (y * next(factors)).float().square().mean()
+
+    with nbtensor.watch() as w:
+        train(model, optimizer, 5, loss_of=loss_of, scaler=scaler)
+    assert (w.origin.line, w.origin.step) == (loss_of.__code__.co_firstlineno + 1, 4)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_track_knows_a_scalers_factor():
+    model, scaler = mlp(), torch.amp.GradScaler(init_scale=2.0**28, backoff_factor=2**-6)
+    optimizer, losses = torch.optim.SGD(model.parameters(), 0.01), []
+    with nbtensor.track(model, optimizer, every=1) as t:
+        train(model, optimizer, 8, scaler=scaler, keep=lambda loss: losses.append(loss.item()))
+    assert t.series("loss")[""] == pytest.approx(losses, rel=1e-4)
+    assert not [each for each in t.findings if each.severity != "info"]
 
 
 def test_a_scalers_skipped_steps_are_no_origin():
