@@ -218,3 +218,31 @@ def test_assert_close_names_paths_values_and_the_caller():
     )
     assert "w: 1 of 2 values differ" in str(failure.value)
     assert "at [1]: actual 2.5, expected 2.0" in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("item", "other"),
+    [
+        (np.True_, np.False_),
+        (2**100, 2**100 + 1),
+        (
+            np.random.default_rng(0).bit_generator.state,
+            np.random.default_rng(1).bit_generator.state,
+        ),
+        ([[1], ["a"]], [[1], ["b"]]),
+        (1j, 2j),
+    ],
+)
+def test_plain_items_beside_tensors_are_compared(item, other):
+    a, b = ({"w": torch.ones(2), "item": each} for each in (item, other))
+    assert (compare(a, dict(a)).ok, compare(a, b).ok) == (True, False)
+
+
+def test_times_that_are_transposed_are_named():
+    days = np.arange("2020-01-01", "2020-01-07", dtype="M8[D]").reshape(2, 3)
+    assert "axes 0 and 1 swapped" in str(compare(days, days.T))
+
+
+def test_broadcast_values_weigh_as_their_copies_do():
+    a, b = ({"many": np.broadcast_to(n, 1000), "one": np.ones(1)} for n in (2.0, 1.0))
+    assert compare(a, b).rel_l2 == pytest.approx(math.sqrt(1000 / 1001))

@@ -84,3 +84,13 @@ def test_guards_take_generators():
     nbtensor.assert_finite(layer.parameters())
     with pytest.raises(AssertionError, match=r"gradients.1: 1 \+inf"):
         nbtensor.assert_finite(gradients=(p.grad for p in layer.parameters()))
+
+
+def test_nothing_hides_behind_plain_numbers():
+    nan, elsewhere = torch.tensor([math.nan]), torch.ones(1, device="meta")
+    with pytest.raises(AssertionError, match="meta"):
+        nbtensor.assert_same_device((3, [elsewhere]), nan)
+    for x in ((0.5, [nan]), [np.float64(1), np.float32("nan")], {"z": complex("nan")}):
+        with pytest.raises(AssertionError, match="1 NaN"):
+            nbtensor.assert_finite(x)
+    nbtensor.assert_finite({"w": torch.ones(2), "seed": 2**63, "names": [[1], ["a"]]})

@@ -7,9 +7,12 @@ import torch
 from helpers import words
 
 from nbtensor import to_html, track
-from nbtensor.tracking.history import is_within
 
 AILING, HEALTHY = runs.AILING | more_runs.AILING, runs.HEALTHY | more_runs.HEALTHY
+
+
+def is_within(path: str, module: str) -> bool:
+    return not module or path == module or path.startswith(f"{module}.")
 
 
 def warnings_of(t):

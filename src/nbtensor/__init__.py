@@ -116,6 +116,6 @@ def _imported(module: str, name: str) -> Any:
 
 providers.summary_text = lambda summary: _imported("render.text", "summary_line")(summary)
 providers.summary_html = lambda summary: _imported("render.card", "summary_html")(summary)
-providers.check_colormap = lambda name: _imported("pictures.palette", "ramp")(name, 2)
+providers.check_colormap = lambda name: _imported("pictures.palette", "check_colormap")(name)
 providers.lead_reprs = lambda on: _imported("views.tensor.reprs", "lead_reprs")(on)
 configure_from_environment()

@@ -148,8 +148,8 @@ def _compare(a: Any, b: Any, tolerance: Tolerance, overlaps: Overlaps) -> PairRe
 
 
 def _compare_others(a: Any, b: Any, tolerance: Tolerance) -> PairResult | None:
-    """Text and None must be equal. Other objects are only listed, as not compared."""
-    known = [isinstance(x, Source) or type(x) in (str, bytes, complex, type(None)) for x in (a, b)]
+    """Text, None and huge integers must be equal. Other objects are listed as not compared."""
+    known = [isinstance(x, Source) or type(x) in (str, bytes, int, type(None)) for x in (a, b)]
     if type(a) is type(b) and all(known) and a == b:
         return None
     texts = ["an array" if isinstance(x, Source) else brief_repr(x) for x in (a, b)]

@@ -27,7 +27,7 @@ def _hint(kind: str, message: str) -> Finding:
 
 def rearranged(a: Source, b: Source, match: Callable[[Values, Values], bool]) -> Iterator[Finding]:
     """Whether ``a`` has the values of ``b``, with its axes in another order."""
-    x, y = a.printable, b.printable
+    x, y = a.numbers, b.numbers
     if not (x and y and x.size) or a.lod or b.lod or sorted(x.shape) != sorted(y.shape):
         return
     corner = tuple(slice(0, min(size, _CORNER)) for size in y.shape)

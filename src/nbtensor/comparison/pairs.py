@@ -110,12 +110,6 @@ def _obstacle(a: Source, b: Source) -> Finding | None:
     return None
 
 
-def _numbers(source: Source) -> Values:
-    values = source.values if "NaT" in source.parts else source.printable
-    assert values
-    return values
-
-
 def compare_arrays(a: Source, b: Source, given: Tolerance, overlaps: Overlaps) -> PairResult:
     names = a.metadata.dtype, b.metadata.dtype
     tolerance = given.for_dtypes(*names)
@@ -160,7 +154,9 @@ def _matcher(pair: PairResult) -> Callable[[Values, Values], bool]:
 
 def _measured(pair: PairResult, actual: Cut, expected: Cut) -> PairResult:
     a, b, names = actual.source, expected.source, _dtypes(pair)
-    x, y = _numbers(a), _numbers(b)
+    x, y = a.numbers, b.numbers
+    assert x
+    assert y
     found, causes = differences(x, y, pair.tolerance, names), []
     if found.mismatched > found.shared_nan and not actual.corner:
         causes = [*hints.rearranged(a, b, _matcher(pair))] if found.mismatched > 1 else []

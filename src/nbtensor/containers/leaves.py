@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 from nbtensor.containers.kinds import Access, ContainerKind, hidden_kind_of, holds_tensors, kind_of
 from nbtensor.core.numbers import well_formed
-from nbtensor.sources import is_a, is_array, is_list_or_number
+from nbtensor.sources import is_a, is_array
 from nbtensor.sources.safe_repr import ATOMS, is_safe_to_print
 
 _LONGEST_LABEL = 160
@@ -70,7 +71,8 @@ class Leaf(NamedTuple):
 
     @property
     def is_numeric(self) -> bool:
-        return self.is_array or is_numbers(self.value) or is_a(self.value, "numpy", "number")
+        is_numpy = any(is_a(self.value, "numpy", name) for name in ("number", "bool_"))
+        return self.is_array or is_numpy or type(self.value) is complex or is_numbers(self.value)
 
 
 class _Open(NamedTuple):
@@ -86,12 +88,14 @@ class _Open(NamedTuple):
 
 def is_numbers(x: Any) -> bool:
     """Whether ``x`` is a number or lists of numbers, which count as one array."""
+    level = [x]
     for _ in range(64):
-        if type(x) not in (list, tuple) or not x:
-            return is_list_or_number(x)
-        if not all(map(is_list_or_number, x)):
-            return False
-        x = x[0]
+        kinds = set(map(type, level))
+        if not kinds or not kinds <= {list, tuple}:
+            whole = [each for each in level if type(each) is int] if int in kinds else [0]
+            return kinds <= {bool, int, float} and -(2**63) <= min(whole) <= max(whole) < 2**63
+        # By identity, since lists may share their rows or hold themselves.
+        level = [*itertools.chain.from_iterable({id(each): each for each in level}.values())]
     return False
 
 

@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 AnyPath = str | os.PathLike[str]
-GIT_LFS = b"version https://git-lfs"
-GIT_LFS_ADVICE = "this is a Git LFS pointer; run `git lfs pull` for the file itself"
 
 
 def _beside(target: Path) -> Path:

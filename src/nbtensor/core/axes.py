@@ -20,6 +20,12 @@ def box_shape(box: Box) -> tuple[int, ...]:
     return tuple(part.stop - part.start for part in box)
 
 
+def cells_of(box: Box, pool: Sequence[int]) -> Box:
+    """The cells that a box touches, where each cell has ``pool`` values."""
+    pairs = zip(box, pool, strict=True)
+    return tuple(slice(part.start // size, ceil_div(part.stop, size)) for part, size in pairs)
+
+
 def unravel(position: int, shape: Sequence[int]) -> tuple[int, ...]:
     """The index of a row-major position, for any rank and size."""
     index = []

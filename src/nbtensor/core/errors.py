@@ -1,5 +1,8 @@
 """The errors that nbtensor raises."""
 
+GIT_LFS = b"version https://git-lfs"
+GIT_LFS_ADVICE = "this is a Git LFS pointer; run `git lfs pull` for the file itself"
+
 
 class NbtensorError(Exception):
     """The base of the errors for bad files, bad LoD and exceeded limits."""

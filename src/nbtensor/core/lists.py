@@ -114,6 +114,9 @@ def _flatten(x: Any) -> tuple[list[Any], list[list[int]]]:
         ancestors |= here
         sizes.append(list(map(len, items)))
         items = list(itertools.chain.from_iterable(items))
+    if items and any(kind.__module__ == "numpy" for kind in kinds):
+        items = [each.item() if getattr(each, "shape", None) == () else each for each in items]
+        kinds = set(map(type, items))
     if items and kinds - set(_NUMBERS):
         found = ", ".join(sorted(kind.__name__ for kind in kinds))
         raise TypeError(f"expected only lists or only real numbers at depth {len(sizes)}: {found}")

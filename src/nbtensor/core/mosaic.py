@@ -55,12 +55,12 @@ class Mosaic:
         return replace(self, pool=pool, cell=(self.cell[0] * rows, self.cell[1] * columns))
 
 
-def plan(shape: tuple[int, ...], height: int = HEIGHT, width: int = WIDTH) -> Mosaic:
+def plan(shape: tuple[int, ...], width: int = WIDTH) -> Mosaic:
     if len(shape) == 1:
         return Mosaic(shape, (ceil_div(shape[0], width),))
     if len(shape) == 2:
-        return Mosaic(shape, *_fit(shape[0], shape[1], height, width))
-    return _plan_panels(shape, min(height, _PANELS_HEIGHT), min(width, _PANELS_WIDTH))
+        return Mosaic(shape, *_fit(shape[0], shape[1], HEIGHT, width))
+    return _plan_panels(shape, min(HEIGHT, _PANELS_HEIGHT), min(width, _PANELS_WIDTH))
 
 
 def one_cell(shape: tuple[int, ...]) -> Mosaic:

@@ -134,7 +134,7 @@ def clip_path(path: str, limit: int) -> str:
 def format_count(count: int) -> str:
     """Such as 81.9 M."""
     for unit, letter in ((1e12, "T"), (1e9, "G"), (1e6, "M")):
-        if count >= unit:
+        if count >= max(1e6, 0.9995 * unit):
             return f"{format_number(count / unit, 3)} {letter}"
     return f"{count:,}"
 

@@ -1,1 +1,1 @@
-"""ScanResult and writing tensor files. One module for each format; none ever runs a file's code."""
+"""Reading and writing tensor files. One module for each format; none ever runs a file's code."""

@@ -10,8 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from nbtensor.core.atomic_write import GIT_LFS, GIT_LFS_ADVICE
-from nbtensor.core.errors import NbtensorError
+from nbtensor.core.errors import GIT_LFS, GIT_LFS_ADVICE, NbtensorError
 from nbtensor.files import megengine
 from nbtensor.files.byte_ranges import Bytes
 from nbtensor.files.numpy_files import read_npy

@@ -1,4 +1,4 @@
-""".npy files. numpy reads only the header, and any pickled objects go through our own reader."""
+""".npy files. Any pickled objects go through our own reader."""
 
 from __future__ import annotations
 

@@ -12,8 +12,7 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 from nbtensor.containers.leaves import arrays_by_path
-from nbtensor.core.atomic_write import GIT_LFS
-from nbtensor.core.errors import NbtensorError
+from nbtensor.core.errors import GIT_LFS, NbtensorError
 from nbtensor.core.numbers import clip, natural_order
 from nbtensor.files import megengine, torch_archives, torch_distributed, torch_exports
 from nbtensor.files.byte_ranges import Bytes, FileBytes

@@ -10,8 +10,8 @@ import zlib
 from pathlib import Path
 from typing import Any, NoReturn
 
-from nbtensor.core.atomic_write import GIT_LFS, GIT_LFS_ADVICE, write_atomically
-from nbtensor.core.errors import NbtensorError
+from nbtensor.core.atomic_write import write_atomically
+from nbtensor.core.errors import GIT_LFS, GIT_LFS_ADVICE, NbtensorError
 from nbtensor.core.numbers import clip, format_bytes
 from nbtensor.memory.collector import collector_paused
 

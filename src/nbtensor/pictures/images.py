@@ -67,7 +67,7 @@ def render(values: Values, imaging: ImageAxes, spread: Spread, side: int, colorm
         words = (
             "mean and std undone" if imaging.mean else f"black is {low[0]:.3g}, white {high[0]:.3g}"
         )
-    pixels[bad] = list(bytes.fromhex(palette.COLOURS[palette.NAN][1:]))
+    pixels[bad] = palette.rgb([palette.COLOURS[palette.NAN]])
     if imaging.panels is not None and shape[imaging.panels] > MOST_PANELS:
         words += f"; the first {MOST_PANELS} of {shape[imaging.panels]:,}"
     if other := [axis for axis in range(len(shape)) if axis not in roles]:

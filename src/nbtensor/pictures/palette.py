@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import io
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from typing import Any
@@ -46,7 +47,14 @@ MARKS |= {"unstored": UNSTORED, "outlier": OUTLIER, "ink": INK}
 CATEGORIES = ["#edf4fc", "#332288", "#88ccee", "#44aa99", "#117733", "#999933", "#ddcc77"]
 CATEGORIES += ["#cc6677", "#882255", "#aa4499", "#555555"]
 _ALPHAS = {CLEAR: 0, SHADE: 40, UNSTORED: 50}
-_FIXED = np.array([list(bytes.fromhex(COLOURS[code][1:])) for code in range(RAMP)], np.uint8)
+
+
+def rgb(colours: Iterable[str]) -> Array:
+    """A row for each colour, such as "#5b8fc9"."""
+    return np.array([list(bytes.fromhex(each[1:])) for each in colours], np.uint8)
+
+
+_FIXED = rgb(COLOURS[code] for code in range(RAMP))
 
 
 @cache
@@ -56,15 +64,19 @@ def _colormaps() -> Any:
         return executor.submit(importlib.import_module, "matplotlib").result().colormaps
 
 
+def check_colormap(name: str) -> None:
+    if name not in _colormaps():
+        hint = suggest(name, list(_colormaps()))
+        raise ValueError(f"matplotlib has no colour map {name!r}. {hint}")
+
+
 @lru_cache(maxsize=64)
 def ramp(colormap: str, levels: int) -> Array:
     """The RGB steps of a matplotlib colour map."""
     if colormap == "categories":
-        return np.array([list(bytes.fromhex(each[1:])) for each in CATEGORIES[:levels]], np.uint8)
+        return rgb(CATEGORIES[:levels])
     colormap, start, stop = _TRIMMED.get(colormap, (colormap, 0.0, 1.0))
-    if colormap not in _colormaps():
-        hint = suggest(colormap, list(_colormaps()))
-        raise ValueError(f"matplotlib has no colour map {colormap!r}. {hint}")
+    check_colormap(colormap)
     positions = np.linspace(start, stop, levels)
     return np.asarray(_colormaps()[colormap](positions, bytes=True))[:, :3]
 

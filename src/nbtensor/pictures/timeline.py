@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nbtensor.pictures import palette, strokes
+from nbtensor.pictures.palette import rgb
 from nbtensor.render.markup import Image
 from nbtensor.sources.values import Array
 
@@ -14,7 +15,7 @@ from nbtensor.sources.values import Array
 COLOURS = ("#4f86c6", "#44aa99", "#aa4499", "#ddcc77", "#88ccee", "#999933", "#b4b9c0")
 # Forward, backward and update.
 PHASE_COLOURS = ("#a5c3e0", "#e0a58f", "#7d8794")
-_RGB = np.array([list(bytes.fromhex(each[1:])) for each in (*COLOURS, *PHASE_COLOURS)], np.uint8)
+_RGB = rgb((*COLOURS, *PHASE_COLOURS))
 STRIP = 7
 HEADROOM = 1.06
 

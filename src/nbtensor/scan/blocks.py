@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from nbtensor.core.axes import Box, ceil_div, unravel, whole_box
+from nbtensor.core.axes import Box, ceil_div, cells_of, unravel, whole_box
 
 
 class _Cuts:
@@ -59,11 +59,7 @@ class Blocks:
         return tuple(pieces)
 
     def cells(self, box: Box) -> Box:
-        """The cells that a box touches."""
-        return tuple(
-            slice(part.start // factor, ceil_div(part.stop, factor))
-            for part, factor in zip(box, self.pool, strict=True)
-        )
+        return cells_of(box, self.pool)
 
     def boxes_from(self, number: int) -> Iterator[Box]:
         """A few boxes that together cover the blocks from ``number`` on."""

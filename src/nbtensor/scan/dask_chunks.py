@@ -13,7 +13,7 @@ from dask.base import get_scheduler
 from dask.callbacks import Callback
 
 from nbtensor.core import progress
-from nbtensor.core.axes import Box, ceil_div
+from nbtensor.core.axes import Box, ceil_div, cells_of
 from nbtensor.core.tally import Tally
 from nbtensor.scan.dense import SAMPLE_SIZE, Scan
 from nbtensor.scan.tile import Tile, reduced_dtype
@@ -49,10 +49,7 @@ def _scan_chunk(
         )
         with progress.reporting_to(None):
             scan.run()
-        cells = tuple(
-            slice(part.start // factor, ceil_div(part.stop, factor))
-            for part, factor in zip(box, pool, strict=True)
-        )
+        cells = cells_of(box, pool)
         tally = scan.tally().shifted([part.start for part in box])
         pieces.append(_Piece(cells, scan.tile(), tally, scan.sample()))
     result = np.empty((1,) * chunk.ndim, object)

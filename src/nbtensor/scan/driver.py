@@ -1,4 +1,4 @@
-"""The one loop over blocks: in order or in threads, within a time budget, and able to go on."""
+"""The loop over dense blocks: in order or in threads, within a time budget, and able to go on."""
 
 from __future__ import annotations
 

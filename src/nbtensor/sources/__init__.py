@@ -86,6 +86,8 @@ def describe(x: Any, *, lod: Any = None, lengths: Any = None) -> Source:
         describer = library.describer
     elif is_list_or_number(x):
         describer = "numpy_arrays.describe_list"
+    elif kind is complex:
+        describer = "numpy_arrays.describe"
     elif hasattr(kind, "__array__") or hasattr(x, "__array_interface__"):
         describer = "interchange.describe_convertible"
     else:

@@ -52,6 +52,11 @@ class Source:
     def printable(self) -> Values | None:
         return self.elements or self.values
 
+    @property
+    def numbers(self) -> Values | None:
+        """What to compare: its elements, and of times their ticks."""
+        return self.values if "NaT" in self.parts else self.printable
+
     def public_index(self, index: Index) -> Index:
         """An index into the tensor itself, from one on the axes that are read."""
         full = self.axes.expand(index)

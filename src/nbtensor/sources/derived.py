@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nbtensor.core.axes import Box, box_shape, ceil_div
+from nbtensor.core.axes import Box, box_shape, ceil_div, cells_of
 from nbtensor.sources.spans import read_strided
 from nbtensor.sources.values import Array, Derived, Values
 
@@ -127,7 +127,7 @@ class Scaled(Derived):
 
     def _for_each_code(self, factors: Values, box: Box) -> Array:
         pairs = list(zip(box, self._block, strict=True))
-        cells = tuple(slice(part.start // n, ceil_div(part.stop, n)) for part, n in pairs)
+        cells = cells_of(box, self._block)
         spread = factors.read(cells).astype(np.float32)
         for axis, (part, size) in enumerate(pairs):
             if size > 1 and spread.shape[axis] > 1:

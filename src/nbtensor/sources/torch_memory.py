@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -25,7 +24,6 @@ from nbtensor.sources.vanishing import is_readable, other_threads_run
 
 # Device types whose memory the CPU can address.
 CPU_DEVICES = {"cpu"}
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
 _FEW_KERNELS = {torch.uint16, torch.uint32, torch.uint64}
 
 
@@ -217,32 +215,3 @@ def storage_fault(x: torch.Tensor, depth: int = 3) -> str | None:
         return "its storage has been freed"
     has = format_bytes(storage.nbytes())
     return f"its storage has {has}, and its shape needs {format_bytes(needed)}"
-
-
-def is_dense_float(x: Any) -> bool:
-    """Whether torch's own reductions work on it, and run no subclass's code."""
-    if type(x) not in _PLAIN or not (x.is_floating_point() or x.is_complex()):
-        return False
-    return x.layout == torch.strided and x.element_size() > 1 and not (x.is_meta or x.is_nested)
-
-
-def is_on_device(x: torch.Tensor) -> bool:
-    return x.device.type not in CPU_DEVICES
-
-
-def widest_float(x: torch.Tensor) -> torch.dtype:
-    return torch.float64 if has_float64(x.device) else torch.float32
-
-
-def fetch(tensors: Sequence[torch.Tensor]) -> list[Array]:
-    """The values of small tensors, each flat, at one wait for each device that has some."""
-    groups = defaultdict(list)
-    for at, each in enumerate(tensors):
-        groups[each.device].append(at)
-    values: dict[int, Array] = {}
-    for places in groups.values():
-        joined = torch.cat([tensors[at].reshape(-1) for at in places])
-        joined = joined.to(torch.promote_types(joined.dtype, torch.float32)).cpu()
-        ends = np.cumsum([tensors[at].numel() for at in places])
-        values.update(zip(places, np.split(joined.numpy(), ends[:-1]), strict=True))
-    return [values[at] for at in range(len(tensors))]

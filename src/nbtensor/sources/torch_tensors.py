@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import cmath
 from dataclasses import replace
 from typing import Any
 
@@ -23,17 +22,6 @@ from nbtensor.sources.torch_memory import (
     unobserved,
 )
 from nbtensor.sources.torch_shards import shard_words
-
-
-def surely_finite(x: torch.Tensor) -> bool:
-    """A quick test. False only says that a scan must tell."""
-    if not (x.is_floating_point() or x.is_complex()):
-        return True
-    plain = type(x) in (torch.Tensor, torch.nn.Parameter) and x.layout == torch.strided
-    with unobserved():
-        if not plain or x.is_nested or x.element_size() < 2 or not own_storage(x):
-            return False
-        return not storage_fault(x) and cmath.isfinite(x.detach().sum().item())
 
 
 def _autograd(x: torch.Tensor) -> str | None:

@@ -19,10 +19,10 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from nbtensor.sources.torch_memory import is_dense_float
 from nbtensor.sources.weak_references import weakly
 from nbtensor.tracing.frames import backward_roots
 from nbtensor.tracing.scalers import Scalers
+from nbtensor.tracing.tensors import is_dense_float
 
 Hook = Callable[..., None]
 

@@ -67,10 +67,6 @@ def owner_of(parameter: str) -> str:
     return parameter.rpartition(".")[0]
 
 
-def is_within(path: str, module: str) -> bool:
-    return not module or path == module or path.startswith(f"{module}.")
-
-
 @dataclass(frozen=True)
 class Recording:
     """A history at one moment. Rows are in the order of execution."""

@@ -9,7 +9,8 @@ import torch
 
 from nbtensor.core.axes import ceil_div
 from nbtensor.sources import is_dtensor
-from nbtensor.sources.torch_memory import is_dense_float, is_on_device, own_storage, widest_float
+from nbtensor.sources.torch_memory import own_storage
+from nbtensor.tracing.tensors import is_dense_float, is_on_device, widest_float
 from nbtensor.tracking.history import MOST_COMPARED
 
 

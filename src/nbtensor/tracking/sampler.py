@@ -14,10 +14,11 @@ from torch.nn.modules import module as torch_modules
 
 from nbtensor.core.log import logger
 from nbtensor.sources.torch_devices import is_capturing
-from nbtensor.sources.torch_memory import fetch, unobserved
+from nbtensor.sources.torch_memory import unobserved
 from nbtensor.tracing.operators import is_compiled
 from nbtensor.tracing.run import in_backward
 from nbtensor.tracing.steps import Hook, Step, Steps, trainable
+from nbtensor.tracing.tensors import fetch
 from nbtensor.tracking.history import History
 from nbtensor.tracking.outputs import Outputs
 from nbtensor.tracking.parameters import Parameters, finite_or_inf

@@ -11,10 +11,9 @@ import torch
 
 from nbtensor.core.axes import unravel
 from nbtensor.core.summary import Index
-from nbtensor.sources import torch_memory
-from nbtensor.sources.torch_memory import is_dense_float
 from nbtensor.tracing.operators import Operator
 from nbtensor.tracing.run import Place
+from nbtensor.tracing.tensors import fetch, is_dense_float
 
 _MOST_QUEUED, _MOST_QUEUED_BYTES = 512, 256 * 2**20
 
@@ -87,7 +86,7 @@ class CheckQueue:
     def drain(self) -> list[tuple[Event, list[bool]]]:
         """Each event, and which of its results are bad."""
         events, self._events, self._bytes_at, self._bytes = self._events, [], {}, 0
-        values = iter(torch_memory.fetch([total for _, totals in events for total in totals]))
+        values = iter(fetch([total for _, totals in events for total in totals]))
         return [
             (event, [not cmath.isfinite(next(values)[0]) and is_bad(x) for _, x in event.results])
             for event, _ in events

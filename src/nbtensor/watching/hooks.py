@@ -25,10 +25,10 @@ from nbtensor.core.summary import Finding
 from nbtensor.scan.summaries.summarizer import scan_statistics
 from nbtensor.sources import describe
 from nbtensor.sources.torch_memory import unobserved
-from nbtensor.sources.torch_tensors import surely_finite
 from nbtensor.sources.weak_references import weakly
 from nbtensor.tracing.operators import can_run_eagerly, is_compiled, unseen
 from nbtensor.tracing.run import in_backward
+from nbtensor.tracing.tensors import surely_finite
 from nbtensor.watching.provenance import Provenance
 from nbtensor.watching.records import Reading, Record, RecordLog, StoredRecord, first_error
 

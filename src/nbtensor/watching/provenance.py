@@ -14,16 +14,10 @@ from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import format_index
 from nbtensor.core.summary import Index
 from nbtensor.sources.torch_devices import is_capturing
-from nbtensor.sources.torch_memory import (
-    is_dense_float,
-    is_on_device,
-    own_storage,
-    placement_of,
-    storage_fault,
-    unobserved,
-)
+from nbtensor.sources.torch_memory import own_storage, placement_of, storage_fault, unobserved
 from nbtensor.tracing.operators import Call, unseen
 from nbtensor.tracing.run import Place, Run, in_backward
+from nbtensor.tracing.tensors import is_dense_float, is_on_device
 from nbtensor.watching.checks import (
     CheckQueue,
     Event,

@@ -144,6 +144,8 @@ def differences(a: Values, b: Values, tolerance: Tolerance, names: tuple[str, st
     repeats = a.size // math.prod(shape)
     found.mismatched, found.nonfinite = found.mismatched * repeats, found.nonfinite * repeats
     found.shared_nan *= repeats
+    found.error_squares *= repeats
+    found.expected_squares *= repeats
     spans = zip(found.extents, shape, a.shape, strict=False)
     found.extents = [span if read == size else (0, size - 1) for span, read, size in spans]
     return found

@@ -1,4 +1,4 @@
-"""Tells whether a weakly_held tensor still holds the values of its card.
+"""Tells whether a weakly held tensor still holds the values of its card.
 
 Version counters can't: fused optimizers and writes through ``.data`` leave them unchanged.
 """
@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from nbtensor.core.axes import Box, box_shape, ceil_div
+from nbtensor.core.axes import Box, box_shape, cells_of
 from nbtensor.scan.start import start_scan
 from nbtensor.scan.summaries.overview import Overview
 from nbtensor.scan.tile import UNREAD, Tile
@@ -24,10 +24,7 @@ def has_drifted(
 ) -> bool:
     """Whether ``tile``, just read from ``box``, or the cells in its middle contradict the card."""
     pool = overview.mosaic.pool
-    cells = tuple(
-        slice(part.start // step, ceil_div(part.stop, step))
-        for part, step in zip(box, pool, strict=True)
-    )
+    cells = cells_of(box, pool)
     if _goes_beyond(tile, overview.tile[cells]):
         return True
     if not overview.spread.sparse:

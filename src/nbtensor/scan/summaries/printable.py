@@ -1,4 +1,4 @@
-"""A source, as the core's text styles ask for it."""
+"""A source, as the text styles ask for it."""
 
 from __future__ import annotations
 

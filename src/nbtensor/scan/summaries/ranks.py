@@ -29,10 +29,6 @@ from nbtensor.sources.values import Values
 Report = dict[str, Any]
 
 
-def _is_sharded(x: Any) -> bool:
-    return is_dtensor(x)
-
-
 def _as_json(tally: Tally) -> list[Any]:
     moments = [tally.moments.count, str(tally.moments.total), str(tally.moments.squares)]
     return [moments, tally.zeros, tally.nan, tally.posinf, tally.neginf, tally.low, tally.high]
@@ -50,7 +46,7 @@ def _report(x: Any) -> Report:
     source, rank, shard = describe(x), dist.get_rank(), [dist.get_rank()]
     if source.values is None or source.lod or source.packed > 1:
         raise NbtensorError(source.metadata.unreadable or "it is no rectangle of numbers")
-    if _is_sharded(x):
+    if is_dtensor(x):
         placements = x._spec.placements
         if any(each.is_partial() for each in placements):
             raise NbtensorError("it is Partial, so no rank has its values; redistribute it first")
@@ -62,7 +58,7 @@ def _report(x: Any) -> Report:
 
     def in_whole(index: Index) -> Index:
         local = source.public_index(index)
-        if not _is_sharded(x):
+        if not is_dtensor(x):
             return (rank, *local)
         return tuple(indices[at] for indices, at in zip(held, local, strict=True))
 
@@ -96,7 +92,7 @@ def summaries_across_ranks(tensors: Mapping[str, Any]) -> dict[str, Summary]:
         raise NbtensorError("across_ranks needs torch.distributed.init_process_group first")
     by_mesh: dict[Any, dict[str, Any]] = {}
     for name, x in tensors.items():
-        by_mesh.setdefault(x._spec.mesh if _is_sharded(x) else None, {})[name] = x
+        by_mesh.setdefault(x._spec.mesh if is_dtensor(x) else None, {})[name] = x
     summaries = {}
     for mesh, named in by_mesh.items():
         if mesh is not None and mesh.get_coordinate() is None:
@@ -145,7 +141,7 @@ def _summary(x: Any, reports: list[Report]) -> Summary:
     findings += [found for group in replicas.values() for found in _disagreements(group)]
     metadata, stats = describe(x).metadata, whole.stats(real_number)
     shape, details = metadata.shape, [f"across {plural(len(reports), 'rank')}"]
-    if _is_sharded(x):
+    if is_dtensor(x):
         details += metadata.details[1:]
     else:
         sizes = [set(each) for each in zip(*(report["grid"] for report in reports), strict=False)]
