@@ -136,3 +136,9 @@ def test_as_a_module_and_its_help_imports_little():
             main(["--help"])
         assert "numpy" not in sys.modules
     """)
+
+
+def test_a_loss_that_was_saved_as_nan_is_trouble(tmp_path):
+    for loss, status in ((float("nan"), 1), (float("inf"), 0), (0.5, 0)):
+        torch.save({"weight": torch.ones(3), "loss": loss}, tmp_path / "last.pt")
+        assert main([str(tmp_path / "last.pt")]) == status

@@ -311,3 +311,14 @@ def test_values_that_change_during_a_scan_still_give_a_card():
     finally:
         stop.set()
         writer.join()
+
+
+def test_byte_level_tokens_are_readable():
+    class ByteLevel:
+        def convert_ids_to_tokens(self, number):
+            return ["Ġa", "ĠcafÃ©", "Ã"][number]
+
+        def convert_tokens_to_string(self, tokens):
+            return "".join(tokens).encode("latin-1").decode(errors="replace")
+
+    assert "Ġa Ġcafé Ã" in repr(nbtensor.view(torch.arange(3), tokenizer=ByteLevel()))

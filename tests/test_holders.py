@@ -325,3 +325,13 @@ def test_the_last_oom_is_explained_without_a_recording(shell):
     assert nbtensor.memory_summary().ooms[0].cause == "oversized"
     run(shell, "raise RuntimeError('another')")
     assert nbtensor.memory_summary().ooms == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells what is mapped")
+def test_mapped_weights_count_once_they_are_trained(shell, tmp_path):
+    torch.save({name: torch.ones(2**18) for name in ("frozen", "trained")}, tmp_path / "x.pt")
+    shell.user_ns.update(torch.load(tmp_path / "x.pt", mmap=True))
+    shell.user_ns["trained"].add_(shell.user_ns["frozen"])
+    assert [(each.name, each.bytes) for each in nbtensor.memory_summary().holders] == [
+        ("trained", 2**20)
+    ]

@@ -62,3 +62,15 @@ def test_a_real_model_leaks_only_when_its_loss_is_kept(gpt2):
     assert recording(lambda: gpt2.generate(ids, **generating)).leaks == []
     leak = recording(lambda: sum(gpt2(ids, labels=ids).loss for _ in range(5))).leaks[0]
     assert (leak.filename, leak.holder) == (__file__, "kept")
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"), [(4096, "keep a .clone() of it"), (4, "though about 1 KiB of each is still")]
+)
+def test_a_slice_that_keeps_its_tensor_is_named_or_at_least_mentioned(rows, said):
+    model, x, firsts = torch.nn.Linear(64, 64), torch.ones(4096, 64), []
+    with record_memory() as report, torch.no_grad():
+        for _ in range(8):
+            firsts.append(model(x)[:rows].clone()[0])
+    assert said in str(report)
+    assert [leak.holder for leak in report.leaks] == (["firsts"] if rows > 4 else [])

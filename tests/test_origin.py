@@ -275,3 +275,63 @@ def test_a_bad_weight_is_named_with_its_own_index(in_one_storage):
         model(torch.randn(5, 6))
     assert "the weight 2.weight has NaN at [3, 10]" in w.origin.message
     assert w.origin.index == (3, 10)
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+@pytest.mark.parametrize("is_bad", [torch.isnan, lambda x: not torch.isfinite(x), lambda x: x != x])
+@pytest.mark.parametrize("shift", [-5, 5])
+def test_a_loop_that_skips_its_nan_loss_is_no_all_clear(is_bad, shift, on_device):
+    def train(model):
+        for _ in range(3):
+            loss = (model(torch.randn(8, 6)) + shift).log().mean()
+            if not is_bad(loss):
+                loss.backward()
+
+    with scanning(on_device=on_device), watch() as w:
+        train(net())
+    assert (w.origin and w.origin.operator) == ("log" if shift < 0 else None)
+
+
+@pytest.mark.parametrize("sample", [lambda p: p.multinomial(1), torch.distributions.Categorical])
+def test_an_error_about_a_nan_has_its_origin(sample):
+    with pytest.raises((RuntimeError, ValueError)), watch() as w:
+        sample((torch.randn(2, 5) / 0.0).softmax(-1))
+    assert w.origin.operator == "div"
+
+
+def test_another_error_blames_nothing_and_the_all_clear_gives_a_lead():
+    def fail():
+        unused = torch.zeros(3) / 0
+        raise KeyError(len(unused))
+
+    with pytest.raises(KeyError), watch() as w:
+        fail()
+    assert w.origin is None
+    assert "ended by KeyError" in str(w)
+    assert "the last began in div, test_origin.py" in str(w)
+
+
+def test_a_bad_target_and_a_target_of_logs_are_named():
+    targets, logs = torch.full((5, 4), math.nan), torch.randn(5, 4).log_softmax(-1)
+    with watch() as w:
+        nn.functional.mse_loss(net()(torch.randn(5, 6)), targets).backward()
+    assert "its target has NaN" in w.origin.message
+    with watch() as w:
+        nn.functional.kl_div(logs, logs, reduction="sum").item()
+    assert "log_target=True" in w.origin.message
+
+
+def test_an_optimizers_closure_is_a_forward_pass():
+    model = net()
+    with watch() as w:
+        torch.optim.LBFGS(model.parameters()).step(
+            lambda: (loss := model(torch.randn(9, 6)).log().mean()).backward() or loss
+        )
+    assert (w.origin.operator, w.origin.phase) == ("log", "forward")
+
+
+def test_reentrant_checkpoints_make_one_backward_pass():
+    model, x = net(), torch.randn(3, 6, requires_grad=True)
+    with watch() as w:
+        sum(checkpoint(model, x, use_reentrant=True).sum() for _ in range(3)).backward()
+    assert "It saw 1 backward pass " in str(w)

@@ -153,3 +153,17 @@ def test_the_present_moment_is_split_too(shell):
         *((name, 40_000) for name in ("parameters", "gradients", "optimizer")),
         *(("activations", 2804), ("temporaries", 0), ("other", 2800)),
     ]
+
+
+def test_a_buffer_of_positions_is_not_taken_for_the_batch():
+    class Encoder(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("positions", torch.arange(512)[None])
+            self.embed = torch.nn.Embedding(512, 64)
+
+        def forward(self, ids):
+            return self.embed(self.positions[:, : ids.shape[1]]) + self.embed(ids)
+
+    model, ids = Encoder(), torch.randint(512, (48, 20))
+    assert "if it is 48 now" in str(recorded(lambda: model(ids).sum().backward()))

@@ -224,3 +224,11 @@ def test_a_summary_has_no_snapshot_to_save(tmp_path):
     with pytest.raises(nbtensor.NbtensorError, match="record_memory"):
         nbtensor.memory_summary().save_snapshot(tmp_path / "file")
     assert (tmp_path / "file").read_text() == "mine"
+
+
+def test_a_functions_own_locals_are_left_whole():
+    rate = 0.1
+    configuration = locals()
+    with record_memory():
+        torch.ones(3)
+    assert configuration["rate"] == rate

@@ -84,3 +84,18 @@ def test_fine_tuning_distilgpt2_under_the_trainer(gpt2, tmp_path):
     norms = sum(each**2 for each in t.series("grad_norm").values()) ** 0.5
     assert norms == pytest.approx([each["grad_norm"] for each in logs], rel=1e-2)
     assert warnings_of(t) == []
+
+
+def test_a_blow_up_in_the_first_steps_is_drawn_as_growth():
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.LayerNorm(8))
+    factors = [1.0] + [3000.0] * 59
+    optimizer = torch.optim.SGD(model.parameters(), 1e-9)
+    with track(model, optimizer) as t:
+        for step, factor in enumerate(factors):
+            optimizer.zero_grad()
+            loss = model(torch.randn(64, 8) * factor).square().mean()
+            (loss * (50 if step == 3 else 1)).backward()
+            optimizer.step()
+    shades = t._present().maps["rms"].shades[0]
+    assert (shades[0], shades[-1] > 1) == (0.5, True)
+    assert ", at most " in repr(t)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from nbtensor.containers.leaves import arrays_by_path, is_collection
 from nbtensor.core import progress
+from nbtensor.core.atomic_write import is_path
 from nbtensor.core.errors import NbtensorError
 from nbtensor.core.lists import NestedLists
 from nbtensor.core.tolerance import Tolerance
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 def _opened(x: Any, name: str | None) -> tuple[Any, str | None]:
     """What a path holds, and a name for it; anything else as it is."""
-    if not isinstance(x, str | os.PathLike):
+    if not is_path(x):
         return x, name
     from nbtensor.views import files
 
@@ -41,7 +42,7 @@ def _opened(x: Any, name: str | None) -> tuple[Any, str | None]:
 
 def _tensors_in(x: Any) -> Any:
     """Those of a path, still in their file; anything else as it is."""
-    if not isinstance(x, str | os.PathLike):
+    if not is_path(x):
         return x
     from nbtensor.files.contents import FileContents
 
@@ -234,7 +235,13 @@ def to_text(
     if not is_collection(x):
         return write(_printable(x, lod, lengths), name=name, message=message)
     collection: Any = view(
-        x, name=name, message=message, precision=precision, lod=lod, lengths=lengths
+        x,
+        name=name,
+        message=message,
+        precision=precision,
+        max_values=None if max_values == -1 else max_values,
+        lod=lod,
+        lengths=lengths,
     )
     if style == "line" and fields is None:
         return heading_text(collection._table().table)

@@ -8,9 +8,13 @@ from contextlib import ExitStack
 import mishaps
 import pytest
 import torch
+from helpers import run
+from IPython.utils.capture import capture_output
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import nbtensor
+from nbtensor.memory.notebook import TRACEBACK, release
 
 pytestmark = pytest.mark.gpu
 MIB = 2**20
@@ -220,3 +224,50 @@ def test_the_cause_of_a_real_oom_is_told_and_saved(prepare, tmp_path):
     report.save_snapshot(tmp_path / "oom.pickle")
     assert nbtensor.load_snapshot(tmp_path / "oom.pickle").ooms == report.ooms
     assert not any(torch.cuda.memory._snapshot()["device_traces"])
+
+
+def failing(shell, code):
+    """What `%%memory` says of a cell that runs out of memory."""
+    with capture_output():
+        run(shell, "%%memory report\n" + code)
+    return str(shell.user_ns["report"])
+
+
+@pytest.mark.standin
+def test_the_advice_after_an_oom_follows_what_fills_the_device(shell):
+    run(
+        shell,
+        """
+        import torch, nbtensor
+        from torch import nn
+        def evaluate(model):
+            predictions = []
+            for _ in range(100):
+                predictions.append(model(torch.zeros(1024, 1, device="cuda")).cpu())
+        wide = nn.Sequential(nn.Linear(1, 2**16), nn.ReLU(), nn.Linear(2**16, 1)).cuda()
+        """,
+    ).raise_error()
+    assert "no_grad" in failing(shell, "evaluate(wide)")
+    again = failing(shell, "evaluate(wide)")
+    assert "press release all" in again
+    assert "batch" not in again
+    release(shell, [TRACEBACK])
+
+    run(shell, "deep = nn.Sequential(*(nn.Linear(4096, 4096, device='cuda') for _ in range(15)))")
+    run(shell, "optimizer = torch.optim.AdamW(deep.parameters())")
+    words = failing(shell, "deep(torch.ones(2, 4096).cuda()).sum().backward(); optimizer.step()")
+    assert "optimizer 1.88 GiB" in words
+    assert "It failed in the update" in words
+    for text in (words, str(nbtensor.memory_summary())):
+        assert "which a smaller batch can't shrink" in text
+
+
+def test_a_derivative_in_a_reentrant_checkpoint_has_its_own_line():
+    model, x = mlp(), torch.randn(4, 64, device="cuda", requires_grad=True)
+
+    def distance(y):
+        return (y - y).square().sum().sqrt()
+
+    with nbtensor.watch() as w:
+        checkpoint(distance, model(x), use_reentrant=True).backward()
+    assert (w.origin.operator, w.origin.line) == ("sqrt", distance.__code__.co_firstlineno + 1)

@@ -16,12 +16,14 @@ from nbtensor.core.summary import Finding, Severity
 
 _NOT_COMPARED, _SHARED_NAN = "not compared", "with the same NaN in both"
 _OVERLAPPING, _CONVERTED = "matching where shapes overlap", "equal in value"
+_RESHAPED = "matching but for axes of length 1"
 _CHANGED = "changed within tolerance"
 _VERDICTS: dict[str, Severity] = {
     "identical": "info",
     _CONVERTED: "info",
     _CHANGED: "info",
     _OVERLAPPING: "warning",
+    _RESHAPED: "warning",
     "different": "error",
     _SHARED_NAN: "error",
 }
@@ -39,7 +41,9 @@ class Remark(NamedTuple):
 def _verdict(pair: PairResult) -> str:
     if pair.mismatched is None:
         kinds = {each.kind for each in pair.findings}
-        return "different" if kinds & {"item", "transposed", "reshaped"} else _NOT_COMPARED
+        if "reshaped" in kinds:
+            return _RESHAPED
+        return "different" if kinds & {"item", "transposed"} else _NOT_COMPARED
     if pair.mismatched:
         return _SHARED_NAN if pair.mismatched == pair.shared_nan else "different"
     if pair.overlap:
@@ -116,7 +120,9 @@ def _name(path: str) -> str:
 def _of_changes(collection: CollectionResult) -> Iterator[Remark]:
     if spoiled := [path for path, pair in collection.pairs.items() if pair.new_nonfinite]:
         more = f" and {len(spoiled) - 1:,} more" if spoiled[1:] else ""
-        yield Remark(f"NaN or infinity on one side: {_name(spoiled[0])}{more}", spoiled[0])
+        worst = collection.pairs[spoiled[0]].worst
+        first = f", first at {format_index(worst.position)}: {worst.words}" if worst else ""
+        yield Remark(f"NaN or infinity on one side: {_name(spoiled[0])}{more}{first}", spoiled[0])
     if (path := collection.most_changed_path) is not None:
         error = format_number(collection.pairs[path].rel_l2, 3)
         yield Remark(f"changed most: {_name(path)}, by a relative L2 error of {error}", path)
@@ -132,13 +138,14 @@ def _of_runs(collection: CollectionResult) -> Iterator[Remark]:
     elif shared is None and any(pair.mismatched for pair in measured.values()):
         among = f"among the {plural(len(measured), 'pair')} compared"
         yield Remark(f"no layer stands out {among}: no error is {JUMP}× all those before it")
+    elif shared is None and measured:
+        yield Remark(f"all {plural(len(measured), 'pair')} that were compared are within tolerance")
     if shared is not None:
         yield Remark(f"the same NaN in both, from {_name(shared)} on", shared)
     if overlaps := [pair.overlap for pair in measured.values() if pair.overlap]:
         count = plural(len(overlaps), "pair")
-        yield Remark(
-            f"{count} of unequal shapes compared where they overlap, such as {overlaps[0]}"
-        )
+        example = next((f", such as {each}" for each in overlaps if "[" in each), "")
+        yield Remark(f"{count} of unequal shapes compared where they overlap{example}")
 
 
 def collection_lines(collection: CollectionResult, precision: int, most: int = 5) -> list[str]:

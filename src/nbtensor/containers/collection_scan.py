@@ -197,7 +197,9 @@ def _entry(leaf: Leaf, deadline: float, longest: int) -> Entry:
         return Entry(leaf.path, f"(the same as {leaf.same_as})")
     if time.monotonic() > deadline and type(leaf.value) not in ATOMS:
         return Entry(leaf.path, f"<{type(leaf.value).__name__}>")
-    return Entry(leaf.path, brief_repr(leaf.value, longest))
+    is_nan = type(leaf.value) is float and math.isnan(leaf.value)
+    findings = (Finding("nan", "error", "NaN"),) if is_nan else ()
+    return Entry(leaf.path, brief_repr(leaf.value, longest), findings=findings)
 
 
 def _source(entry: Entry) -> Source:

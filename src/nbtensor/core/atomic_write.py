@@ -12,6 +12,10 @@ from pathlib import Path
 AnyPath = str | os.PathLike[str]
 
 
+def is_path(x: object) -> bool:
+    return isinstance(x, str | os.PathLike)
+
+
 def _beside(target: Path) -> Path:
     return target.with_name(f".{secrets.token_hex(6)}.part")
 

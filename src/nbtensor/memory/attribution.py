@@ -16,6 +16,8 @@ FORWARD, BACKWARD, UPDATE = PHASES = ("forward", "backward", "update")
 # Stands for a module, since a loss is often computed in none.
 LOSS = "the loss"
 NO_STEP = -1
+# Ends the path to a holder that is only a small view of the allocation.
+WHOLE_STORAGE = ".untyped_storage()"
 # Begins the name of an annotation that marks a phase.
 PHASE_MARK = "nbtensor: "
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
@@ -9,15 +10,19 @@ import numpy as np
 
 from nbtensor.core.numbers import format_bytes, format_share, plural
 from nbtensor.core.summary import Finding
-from nbtensor.memory.leaks import FEWEST_STEPS, Leak
-from nbtensor.memory.oom_causes import Pressure, cause_of, explanation
+from nbtensor.memory import attribution as kinds
+from nbtensor.memory.leaks import FEWEST_STEPS, Leak, kept_per_step
+from nbtensor.memory.notebook import TRACEBACK
+from nbtensor.memory.oom_causes import Contents, Pressure, cause_of, explanation
 from nbtensor.memory.segments import ROUNDING, SMALL_REQUEST, Block, Segment, fragmentation, rewind
-from nbtensor.memory.stacks import site_of
+from nbtensor.memory.stacks import BEFORE_THE_TRACE, site_of
+from nbtensor.memory.strays import GARBAGE
 from nbtensor.memory.trace import Oom, Trace
 
 MOST_OOMS, _MOST_LEAKS = 3, 3
 # Each takes a replay of the segments.
 _MOST_CAUSES = 100
+_STALE = re.compile(rf"{TRACEBACK}|{GARBAGE}|Out\[")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,11 +73,11 @@ def ooms_with_causes(trace: Trace) -> list[Oom]:
     return [*trace.ooms[:-_MOST_CAUSES], *latest]
 
 
-def oom_finding(oom: Oom, pressure: Pressure, largest_share: str) -> TraceFinding:
+def oom_finding(oom: Oom, pressure: Pressure, contents: Contents) -> TraceFinding:
     message = (
         f"out of memory: {format_bytes(oom.requested)} asked for at {site_of(oom.frames).place}"
     )
-    words = explanation(pressure, largest_share)
+    words = explanation(pressure, contents)
     return TraceFinding(
         cause_of(pressure) or "oom", "error", message, explanation=words, moment=oom.moment
     )
@@ -80,7 +85,7 @@ def oom_finding(oom: Oom, pressure: Pressure, largest_share: str) -> TraceFindin
 
 def diagnose(trace: Trace, leaks: list[Leak]) -> list[TraceFinding]:
     ooms = (
-        oom_finding(e, pressure_at(trace, e), _largest_site(trace, e.moment))
+        oom_finding(e, pressure_at(trace, e), _contents(trace, e.moment))
         for e in trace.ooms[-MOST_OOMS:]
     )
     # One kept graph holds what many lines allocated.
@@ -90,12 +95,26 @@ def diagnose(trace: Trace, leaks: list[Leak]) -> list[TraceFinding]:
     return [*ooms, *(_leak_finding(trace, each) for each in list(by_holder.values())[:_MOST_LEAKS])]
 
 
-def _largest_site(trace: Trace, moment: int) -> str:
+def stale_bytes(trace: Trace) -> int:
+    """What was there before the recording, and only the notebook itself holds."""
+    rows = [row for row, path in trace.attribution.holders.items() if _STALE.match(path)]
+    return int(trace.size[rows][trace.birth[rows] == 0].sum())
+
+
+def _contents(trace: Trace, moment: int) -> Contents:
     sites, live = trace.by_site(moment), int(trace.live[moment])
     if not live:
-        return ""
-    site, held, _ = sites[0]
-    return f"The most, {format_share(held, live)}, is from {trace.sites[site].place}."
+        return Contents()
+    (site, held, _), known = sites[0], trace.attribution
+    place = trace.sites[site].place
+    origin = f"was {place}" if trace.sites[site] == BEFORE_THE_TRACE else f"is from {place}"
+    words = f"The most, {format_share(held, live)}, {origin}."
+    if known.is_inferred:
+        return Contents(words)
+    sizes = trace.size * trace.live_at(moment)
+    model = sizes[known.category <= kinds.OPTIMIZER].sum()
+    data = sizes[(known.category == kinds.OTHER) & (trace.birth == 0)].sum()
+    return Contents(words, int(model), int(data), stale_bytes(trace))
 
 
 def _leak_finding(trace: Trace, leaks: list[Leak]) -> TraceFinding:
@@ -107,6 +126,8 @@ def _leak_finding(trace: Trace, leaks: list[Leak]) -> TraceFinding:
     words = f"{format_bytes(total)} from {first.steps:,} steps is still live at the end{others}."
     if any(each.through_graph for each in leaks):
         words += " It is kept by an autograd graph: keep .item() or .detach(), or use no_grad."
+    elif first.through_view:
+        words += " Each is a slice that keeps its whole tensor alive: keep a .clone() of it."
     elif first.holder:
         words += " Keep less of it, or clear that variable."
     else:
@@ -122,4 +143,6 @@ def all_clear(trace: Trace) -> str:
     seen = np.unique(known.step[known.step >= 0]).size
     if seen < FEWEST_STEPS:
         return f"too few steps to judge leaks: it takes {FEWEST_STEPS} that are certain"
-    return f"no leak in {seen:,} steps"
+    kept = kept_per_step(trace)
+    aside = f", though about {format_bytes(kept)} of each is still live" if kept else ""
+    return f"no leak in {seen:,} steps{aside}"

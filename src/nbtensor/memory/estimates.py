@@ -11,12 +11,21 @@ import numpy as np
 from nbtensor.core.numbers import format_bytes, plural
 from nbtensor.memory import attribution as kinds
 from nbtensor.memory.composition import short_name
+from nbtensor.memory.diagnosis import stale_bytes
 from nbtensor.memory.trace import Trace
 from nbtensor.sources.values import Array
 
 # A smaller saving is not worth a change.
 _WORTHWHILE = 0.05
 _BLOCK = re.compile(r".*?\.\d+(?=\.|$)|[^.]+\.[^.]+")
+
+
+def _is_updating(trace: Trace) -> Array:
+    """For each moment, whether the optimizer was at work."""
+    is_updating = np.zeros(trace.events + 1, bool)
+    for name, start, stop in trace.attribution.phases:
+        is_updating[start + 1 : stop + 1] |= name == kinds.UPDATE
+    return is_updating
 
 
 class BatchScaling:
@@ -36,7 +45,8 @@ class BatchScaling:
         grows |= (known.category == kinds.TEMPORARIES) & ~like_a_weight
         # A batch that was made in the recording.
         is_batch = np.array([e.shape[:1] == (trace.facts.get("batch"),) for e in known.labels])
-        grows |= (known.category == kinds.OTHER) & (trace.birth > 0) & is_batch[known.label]
+        grows |= (known.category == kinds.OTHER) & is_batch[known.label]
+        grows &= (trace.birth > 0) & ~_is_updating(trace)[trace.birth]
         self.growing = trace.bytes_over_time(grows)
         self.fixed = trace.live - self.growing
 
@@ -109,7 +119,10 @@ def _batch_words(trace: Trace, scaling: BatchScaling) -> str:
         return f"What is fixed fills the {format_bytes(room)} there is, so no batch would fit."
     if trace.ooms:
         asked, at = trace.ooms[-1].requested, trace.ooms[-1].moment
-        factor = min(1.0, float((room - scaling.fixed[at]) / (scaling.growing[at] + asked)))
+        if _is_updating(trace)[at]:
+            return "It failed in the update, where a smaller batch saves little."
+        if (factor := float((room - scaling.fixed[at]) / (scaling.growing[at] + asked))) >= 1:
+            return ""
         # The step did not finish, so its true peak is higher than what was seen.
         return f"At most {_roughly(factor)}× this batch would fit; less, if the step had far to go."
     size = f" ({_roughly(int(factor * batch))}, if it is {batch:,} now)" if batch else ""
@@ -126,11 +139,11 @@ def estimates(trace: Trace) -> list[str]:
     if known.is_inferred or not (known.category == kinds.PARAMETERS).any():
         return []
     scaling, peak = BatchScaling(trace), int(trace.live[moment])
-    if not scaling.growing.any():
+    if not scaling.growing.any() or stale_bytes(trace) > peak / 2:
         return []
     fixed, growing = (format_bytes(int(each[moment])) for each in (scaling.fixed, scaling.growing))
     split = f"At {name}, {fixed} is fixed and {growing} grows with the batch."
-    lines = [f"{split} {_batch_words(trace, scaling)}"]
+    lines = [f"{split} {_batch_words(trace, scaling)}".rstrip()]
     if (found := checkpointing(trace)) and found.peak <= (1 - _WORTHWHILE) * peak:
         blocks = f"{found.modules} ({plural(found.blocks, 'module')})"
         lines.append(f"Checkpointing {blocks} would save about {format_bytes(peak - found.peak)}.")

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import bisect
+import mmap
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from nbtensor.sources.storages import MAPPED, Allocation
 
 _MAPS = Path("/proc/self/maps")
+_PAGES = Path("/proc/self/pagemap")
+_PRESENT_OR_SWAPPED, _FILE_PAGE = 3 << 62, 1 << 61
 _SHARED_MEMORY = ("/dev/", "/memfd:", "/SYSV")
 
 
@@ -22,13 +27,23 @@ def _mapped_files() -> list[int]:
     return edges
 
 
+def _has_been_written(allocation: Allocation) -> bool:
+    """A page of a private map is ordinary memory once it is written, as in fine-tuning."""
+    page = (allocation.address + allocation.nbytes // 2) // mmap.PAGESIZE
+    with suppress(OSError), _PAGES.open("rb", buffering=0) as pages:
+        pages.seek(8 * page)
+        flags = int.from_bytes(pages.read(8), sys.byteorder)
+        return bool(flags & _PRESENT_OR_SWAPPED and not flags & _FILE_PAGE)
+    return False
+
+
 def true_extents(allocations: Iterable[Allocation]) -> dict[Allocation, Allocation]:
     """Each one's whole piece of memory. Those that overlap, as after from_numpy, share one."""
     edges = _mapped_files()
 
     def placed(each: Allocation) -> Allocation:
         is_mapped = each.device == "cpu" and bisect.bisect_right(edges, each.address) % 2
-        return each._replace(device=MAPPED) if is_mapped else each
+        return each._replace(device=MAPPED) if is_mapped and not _has_been_written(each) else each
 
     groups: list[tuple[Allocation, list[Allocation]]] = []
     for own, given in sorted((placed(each), each) for each in set(allocations)):

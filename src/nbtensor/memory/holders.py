@@ -31,6 +31,8 @@ class Piece(NamedTuple):
     label: str
     category: str | None
     has_graph: bool = False
+    # Whether the array is under half of the storage.
+    is_slice: bool = False
 
 
 @dataclass(frozen=True)
@@ -248,9 +250,9 @@ def _piece(found: Found) -> Piece:
     label, logical = found.holding.label, found.holding.logical_bytes
     if logical is not None and logical < found.allocation.nbytes:
         label += f", a {format_bytes(logical)} view of a larger storage"
-    return Piece(
-        found.allocation, found.path, label, found.category, found.holding.node is not None
-    )
+    is_slice = logical is not None and 2 * logical < found.allocation.nbytes
+    has_graph = found.holding.node is not None
+    return Piece(found.allocation, found.path, label, found.category, has_graph, is_slice)
 
 
 def _total(pieces: Iterable[Piece]) -> int:

@@ -35,18 +35,31 @@ class Leak:
     device: str
     through_graph: bool = field(repr=False)
     site: int = field(repr=False, compare=False)
+    through_view: bool = field(default=False, repr=False)
 
 
-def find_leaks(device: str, trace: Trace) -> list[Leak]:
-    """Largest first."""
+def _kept(trace: Trace) -> Array:
+    """Which allocations of a step are live at the end, and no part of the model."""
     known = trace.attribution
-    kept = trace.live_at(trace.events) & (known.step != kinds.NO_STEP)
+    kept: Array = trace.live_at(trace.events) & (known.step != kinds.NO_STEP)
     # Gradients and optimizer state come step by step when layers are unfrozen, but only once.
     kept &= known.category != kinds.OPTIMIZER
     kept[[row for row, path in known.holders.items() if path.endswith(".grad")]] = False
     if known.is_inferred:
         kept &= known.category > kinds.OPTIMIZER
-    rows = np.flatnonzero(kept)
+    return kept
+
+
+def kept_per_step(trace: Trace) -> int:
+    """What a usual step has left, if that is worth a word; also where it is no leak."""
+    kept, known = _kept(trace), trace.attribution
+    usual = int(np.median(np.bincount(known.step[kept], trace.size[kept], known.steps)))
+    return usual if usual >= _FEWEST_BYTES else 0
+
+
+def find_leaks(device: str, trace: Trace) -> list[Leak]:
+    """Largest first."""
+    rows = np.flatnonzero(_kept(trace))
     rows = rows[np.argsort(trace.site[rows], kind="stable")]
     groups = np.split(rows, np.flatnonzero(np.diff(trace.site[rows])) + 1) if rows.size else []
     leaks = (_leak(device, trace, each) for each in groups)
@@ -70,8 +83,19 @@ def _leak(device: str, trace: Trace, rows: Array) -> Leak | None:
     frame = calling_frame(trace.stacks[trace.stack[rows[-1]]])
     filename, line = (frame.filename, frame.line) if frame else ("", 0)
     per_step = total // len(steps)
+    holder = _holder([each.removesuffix(kinds.WHOLE_STORAGE) for each in paths])
+    through_view = any(each.endswith(kinds.WHOLE_STORAGE) for each in paths)
     return Leak(
-        filename, line, per_step, total, len(steps), _holder(paths), device, through_graph, site
+        filename,
+        line,
+        per_step,
+        total,
+        len(steps),
+        holder,
+        device,
+        through_graph,
+        site,
+        through_view,
     )
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import linecache
 import re
+import sys
 import traceback
+from types import FrameType
 from typing import Any
 
 from nbtensor.memory.stacks import Frame, Stack
@@ -28,3 +31,15 @@ def live_frame(filename: str, line: int, name: str, shell: Any) -> Frame:
 def stack_of_error(error: BaseException, shell: Any) -> Stack:
     codes = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     return tuple(live_frame(c.co_filename, line, c.co_name, shell) for c, line in reversed(codes))
+
+
+def locals_of(frame: FrameType) -> dict[str, Any]:
+    """Empty for a module's frame. Before Python 3.13, reading them leaves a copy on the frame."""
+    if not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        return {}
+    copy = frame.f_locals
+    variables = dict(copy)
+    # The frame, `copy` and the call refer to it. Anything more is the user's own `locals()`.
+    if type(copy) is dict and sys.getrefcount(copy) <= 3:
+        copy.clear()
+    return variables

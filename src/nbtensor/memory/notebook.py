@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
-from nbtensor.tracing.locals import locals_of
+from nbtensor.memory.live_frames import locals_of
 from nbtensor.tracing.users_code import is_users_file
 
 TRACEBACK = "last traceback"

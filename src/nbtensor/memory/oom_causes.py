@@ -10,6 +10,7 @@ from nbtensor.memory.segments import segment_size
 
 # The share of a device from which its cache, or other processes, count as the cause.
 _MATERIAL_CACHE, _MATERIAL_OTHERS = 0.1, 0.2
+_NEARLY_ALL = 0.85
 # No GPU is this small, so someone else has the rest.
 _TOO_SMALL = 768 * 2**20
 _ADVICE = {
@@ -111,11 +112,41 @@ def _verdict(at: Pressure, cause: str | None) -> str:
     return "There is not enough to tell why."
 
 
-def explanation(at: Pressure, largest_share: str = "") -> str:
-    """``largest_share`` is a sentence on what holds most, for when tensors fill the device."""
+class Contents(NamedTuple):
+    """What the live bytes are, as far as that is known."""
+
+    # A sentence on what holds most.
+    largest_share: str = ""
+    # Parameters, gradients and optimizer state.
+    model: int = 0
+    # Neither that, nor made in the step that failed.
+    data: int = 0
+    # Held only by an earlier error's traceback, by old outputs or by garbage.
+    stale: int = 0
+
+
+def _advice_for(contents: Contents, live: int) -> str:
+    if contents.stale > live / 2:
+        return (
+            f"{format_bytes(contents.stale)} of it is left from earlier cells, such as by an "
+            "error's traceback: press release all in %memory, and run this again."
+        )
+    if contents.model > _NEARLY_ALL * live:
+        return (
+            "Nearly all is weights, gradients and optimizer state, which a smaller batch can't "
+            "shrink. Try bfloat16, an optimizer with less state, frozen layers, or sharding."
+        )
+    if contents.data > live / 2:
+        return "Most is neither the model nor its activations: delete it, or move it to the CPU."
+    return _ADVICE["exhausted"]
+
+
+def explanation(at: Pressure, contents: Contents) -> str:
     cause = cause_of(at)
-    advice = _ADVICE.get(cause or "", "")
+    is_full = cause == "exhausted"
+    # A request as large as the model may well come from the batch.
+    advice = _advice_for(contents, at.live + at.asked) if is_full else _ADVICE.get(cause or "", "")
     if cause == "fragmented" and at.is_expandable:
         advice = "Try fewer CUDA graphs, or one pool for all."
-    most = largest_share if cause == "exhausted" else ""
+    most = contents.largest_share if is_full else ""
     return " ".join(filter(None, (_facts(at), _verdict(at, cause), most, advice)))

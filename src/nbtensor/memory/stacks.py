@@ -6,10 +6,10 @@ import re
 from typing import Any, NamedTuple
 
 from nbtensor.core.numbers import clip
-from nbtensor.tracing.users_code import is_users_file
+from nbtensor.tracing.users_code import CELL_FILE, is_users_file
 
 _PYTHON = re.compile(r"\.pyx?$|^<.+>$")
-_NOTEBOOK = re.compile(r"ipykernel_\d+[\\/]\d+\.py$|^<ipython-input")
+
 _BACKWARD = re.compile(r"(\w+Backward\d*|AccumulateGrad)(::apply|$)")
 _MOST_FRAMES = 24
 # Begins the name of a made-up frame, above the forward frames of a backward allocation.
@@ -37,7 +37,7 @@ class Frame(NamedTuple):
         if not self.is_python:
             return clip(self.name, 80)
         file = (
-            "a cell" if _NOTEBOOK.search(self.filename) else re.split(r"[\\/]", self.filename)[-1]
+            "a cell" if CELL_FILE.search(self.filename) else re.split(r"[\\/]", self.filename)[-1]
         )
         function = "" if self.name == "<module>" else f" {self.name}"
         return clip(f"{self.cell or file}:{self.line}{function}", 90)

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from nbtensor.core.numbers import clip
+from nbtensor.memory.live_frames import locals_of
 from nbtensor.sources.storages import Allocation, holding
-from nbtensor.tracing.locals import locals_of
 
 GARBAGE, NATIVE = "cyclic garbage", "native code"
 # Following the whole heap takes about a second, which less memory than this is not worth.

@@ -255,7 +255,7 @@ def _layer_name(group: Group, pills: list[str]) -> str:
     ]
     # Long arguments wrap, and hang under the name.
     style = f"white-space:normal;line-height:17px;padding:2px 0 2px {14 * group.depth + 28}px"
-    return code_cell(" ".join(words), f"{style};text-indent:-28px")
+    return code_cell(" ".join(words), f"{style};text-indent:-28px;word-break:normal")
 
 
 def _notes(items: Sequence[Item]) -> list[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import linecache
-import re
 import sys
 import sysconfig
 from collections.abc import Sequence
@@ -13,6 +12,8 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
+
+from nbtensor.tracing.users_code import CELL_FILE
 
 _MACHINERY = (Path(torch.__file__).parent, Path(__file__).parents[1])
 # Above this lies the call of backward(), which is the line of no derivative.
@@ -27,7 +28,7 @@ class Site(NamedTuple):
         return linecache.getline(self.filename, self.line + offset).rstrip()
 
     def __str__(self) -> str:
-        is_cell = re.search(r"ipykernel_\d+|^<ipython-input", self.filename)
+        is_cell = CELL_FILE.search(self.filename)
         return (
             f"line {self.line} of a cell" if is_cell else f"{Path(self.filename).name}:{self.line}"
         )

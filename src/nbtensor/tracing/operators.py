@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, wraps
 from types import FrameType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
@@ -32,6 +32,7 @@ class Operator(NamedTuple):
     is_collective: bool
     # The position and name of each argument that it writes to.
     written: tuple[tuple[int, str], ...]
+    argument_names: tuple[str, ...]
 
 
 @cache
@@ -55,6 +56,7 @@ def operator_of(function: Any) -> Operator:
         is_foreach,
         is_collective,
         written,
+        tuple(each.name for each in function._schema.arguments),
     )
 
 
@@ -110,15 +112,26 @@ def can_run_eagerly() -> bool:
 
 
 @contextmanager
+def without_the_warning_of_hooks() -> Iterator[None]:
+    """Unlike `catch_warnings`, it keeps the filters that the user's block adds."""
+    warnings.filterwarnings("ignore", r"Using `torch.compile\(module\)` when there are global")
+    ours = warnings.filters[0]
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            warnings.filters.remove(ours)  # type: ignore[attr-defined]
+
+
+@contextmanager
 def following_operators(listener: Listener) -> Iterator[None]:
     with ExitStack() as stack:
         # A compiled model that met the mode would otherwise stay uncompiled for good.
         if "torch._dynamo" in sys.modules and can_run_eagerly():
             stack.enter_context(torch.compiler.set_stance("force_eager"))
-            stack.enter_context(warnings.catch_warnings())
-            warnings.filterwarnings(
-                "ignore", r"Using `torch.compile\(module\)` when there are global"
-            )
+            stack.enter_context(without_the_warning_of_hooks())
+        # Each thread numbers autograd's nodes on its own, so a device's thread would mix them up.
+        stack.enter_context(torch.autograd.set_multithreading_enabled(False))
         stack.enter_context(_Mode(listener))
         yield
 

@@ -50,7 +50,7 @@ class Run:
         self.models: weakref.WeakSet[Any] = weakref.WeakSet()
         self._has_root, self._begun = root is not None, set[int]()
         self._places = ByNode[Place](_MOST_NODES)
-        self.is_updating, self._task = False, -1
+        self._is_in_step = self._has_closure = self._was_in_backward = False
         self.step = self.operators = self.backward_passes = self.updates = 0
         if root is not None:
             self._learn_names(root)
@@ -100,17 +100,25 @@ class Run:
             if not (modules or in_backward()):
                 self._on_output(module, output)
 
-    def _begin_update(self, *_: Any) -> None:
-        self.is_updating = True
+    def _begin_update(self, _optimizer: Any, arguments: Any, keywords: dict[str, Any]) -> None:
+        self._is_in_step = True
+        self._has_closure = any(map(callable, (*arguments[1:], keywords.get("closure"))))
 
     def _end_update(self, *_: Any) -> None:
-        self.is_updating, self.updates = False, self.updates + 1
+        self._is_in_step, self.updates = False, self.updates + 1
+
+    @property
+    def is_updating(self) -> bool:
+        """An optimizer's closure runs inside its step, but is a forward and a backward pass."""
+        in_closure = self._has_closure and (torch.is_grad_enabled() or in_backward())
+        return self._is_in_step and not in_closure
 
     def note(self, call: Call) -> None:
         """Count an operator; and if autograd has made a node for it, remember where."""
         self.operators += 1
-        if (task := torch._C._current_graph_task_id()) > self._task:
-            self._task, self.backward_passes = task, self.backward_passes + 1
+        # A reentrant checkpoint runs a backward pass inside another, which is no new one.
+        was_in_backward, self._was_in_backward = self._was_in_backward, in_backward()
+        self.backward_passes += self._was_in_backward and not was_in_backward
         self._places.note(lambda: self.place(call))
 
     @property

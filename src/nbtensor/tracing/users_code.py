@@ -15,6 +15,7 @@ _INSTALLED = re.compile(r"/(site|dist)-packages/|/lib/python\d[\d.]*t?/|^\w:/.*/
 _TORCH_SOURCES = re.compile(r"(^|/)torch/(_\w+|nn|autograd|optim|distributed|utils|cuda|amp)[/.]")
 # A package that is installed in place, from a checkout, lies in no such folder.
 _OFTEN_EDITABLE = ("nbtensor", "torch")
+CELL_FILE = re.compile(r"ipykernel_\d+[\\/]\d+\.py$|^<ipython-input")
 
 
 @cache

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -15,7 +14,7 @@ from torch.nn.modules import module as torch_modules
 from nbtensor.core.log import logger
 from nbtensor.sources.torch_devices import is_capturing
 from nbtensor.sources.torch_memory import unobserved
-from nbtensor.tracing.operators import is_compiled
+from nbtensor.tracing.operators import is_compiled, unseen, without_the_warning_of_hooks
 from nbtensor.tracing.run import in_backward
 from nbtensor.tracing.steps import Hook, Step, Steps, trainable
 from nbtensor.tracing.tensors import fetch
@@ -53,11 +52,8 @@ class Sampler:
             self._steps.hooked(),
             self._module_hooks,
             self._gradient_hooks,
-            warnings.catch_warnings(),
+            without_the_warning_of_hooks(),
         ):
-            warnings.filterwarnings(
-                "ignore", r"Using `torch.compile\(module\)` when there are global"
-            )
             self._set_hooks()
             try:
                 yield
@@ -66,14 +62,14 @@ class Sampler:
 
     def guarded(self, hook: Hook) -> Hook:
         """No mode sees what it does, and no fault of its own ends the training."""
+        unseen_hook = unseen(hook)
 
         def call(*arguments: Any) -> None:
             if torch.compiler.is_dynamo_compiling():
                 self._facts.is_compiled = True
             elif not (self._facts.failure or is_capturing()):
                 try:
-                    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-                        hook(*arguments)
+                    unseen_hook(*arguments)
                 except Exception as error:
                     logger.warning("tracking has stopped", exc_info=True)
                     self._facts.failure = f"{type(error).__name__}: {error}"

@@ -30,10 +30,10 @@ def measured(steps: Array, *rows: Array) -> tuple[Array, ...]:
     return steps[keep], *(row[keep].astype(float) for row in rows)
 
 
-def baselines(values: Array) -> Array:
+def baselines(values: Array, samples: int = LASTING) -> Array:
     """For each row, the median of its first few values above zero; NaN if it has none."""
     is_usable = (values > 0) & (values < np.inf)
-    early = (row[usable][:LASTING].tolist() for row, usable in zip(values, is_usable, strict=True))
+    early = (row[usable][:samples].tolist() for row, usable in zip(values, is_usable, strict=True))
     return np.array([statistics.median(each) if each else np.nan for each in early])
 
 

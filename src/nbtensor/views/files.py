@@ -23,10 +23,6 @@ from nbtensor.views.memory.report import load_snapshot
 _MOST_DETAILS = 12
 
 
-def is_path(x: Any) -> bool:
-    return isinstance(x, str | os.PathLike)
-
-
 def open_path(path: AnyPath) -> Any:
     """A `MemoryReport` for a snapshot, and otherwise `FileContents`."""
     file = Path(path).expanduser()

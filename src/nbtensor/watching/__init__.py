@@ -1,1 +1,1 @@
-"""Records each module's outputs and gradients while a model runs."""
+"""Where a running program's non-finite values began, and records of its model's layers."""

@@ -32,9 +32,12 @@ class Origin:
     chain: tuple[str, ...] = ()
     context: tuple[str, ...] = ()
 
+    @property
+    def spread(self) -> str:
+        return f"It spread through {' → '.join(self.chain)}." if self.chain else ""
+
     def __str__(self) -> str:
-        through = [f"It spread through {' → '.join(self.chain)}."] if self.chain else []
-        return "\n".join([self.message, *self.context, *through])
+        return "\n".join([self.message, *self.context, self.spread]).rstrip("\n")
 
 
 def place_words(place: Place) -> str:

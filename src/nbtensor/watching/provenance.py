@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import weakref
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,9 +28,13 @@ from nbtensor.watching.checks import (
 )
 from nbtensor.watching.operands import Operand, copied_operands
 from nbtensor.watching.origin import Origin, origin_at, place_words
-from nbtensor.watching.reasons import masked_row, reason
+from nbtensor.watching.reasons import masked_row, operator_words, reason
 
 _LONGEST_CHAIN = 6
+# What isnan and isfinite come down to.
+_TESTS = ("isnan", "isinf", "eq", "ne")
+_OF_NONFINITE = re.compile(r"\b(nans?|infs?|infinit\w+|(non-?)?finite)\b", re.IGNORECASE)
+_ROLES = ("target", "query", "key", "value", "log_probs")
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,8 @@ class _Trail:
     value: str = ""
     is_scalar: bool = False
     operands: tuple[Operand, ...] = ()
+    # Whose operands those are.
+    operator: str = ""
 
 
 def _passed_on(trails: list[_Trail], value: str, event: Event) -> _Trail:
@@ -58,6 +65,16 @@ def _passed_on(trails: list[_Trail], value: str, event: Event) -> _Trail:
     chain = parent.chain if name in parent.chain[-1:] else (*parent.chain, name)
     is_short = len(chain) <= _LONGEST_CHAIN
     return replace(parent, chain=chain if is_short else (*chain[:3], "…", *chain[-2:]))
+
+
+def _may_be_a_loss(x: Any) -> bool:
+    return is_dense_float(x) and x.ndim == 0 and bool(x.requires_grad)
+
+
+def _role(event: Event, x: torch.Tensor) -> str:
+    """Such as "its target"."""
+    named = zip(event.operator.argument_names, event.arguments, strict=False)
+    return "its " + next((name for name, each in named if each is x and name in _ROLES), "input")
 
 
 class Provenance:
@@ -71,10 +88,14 @@ class Provenance:
         self._queue, self._drained_for = CheckQueue(), -1
         self.origin: Origin | None = None
         self.operands: tuple[Operand, ...] = ()
+        self.operator = ""
         # Whether the loss of this backward pass was multiplied by a scaler.
         self.is_scaled = False
         self._births = self.on_purpose = self.by_accident = self.skipped_steps = 0
         self.last_skip: str | None = None
+        self.last_accident: str | None = None
+        # The class of the error that ended the block.
+        self.ended_by: str | None = None
 
     def __call__(self, call: Call, function: Any) -> Any:
         self.run.note(call)
@@ -173,7 +194,9 @@ class Provenance:
             for each in flat(given)
         ]
         value, index = first_bad(x)
-        trails = [self._input_trail(each, place) for each in inputs if is_bad(each)]
+        trails = [
+            self._input_trail(each, place, _role(event, each)) for each in inputs if is_bad(each)
+        ]
         trails += [event.spoilt[id(each)] for each in flat(given) if id(each) in event.spoilt]
         accidents = [each for each in trails if not each.is_on_purpose]
         literals = [each for each in inputs if type(each) is float and not math.isfinite(each)]
@@ -204,8 +227,11 @@ class Provenance:
         trail = self._born(event.place, index, words, is_scaled=event.is_scaled)
         if trail.is_scaled:
             return trail
+        operator = operator_words(event.operator, event.place)
         is_aligned = event.operator.is_pointwise or bool(masks)
-        return replace(trail, operands=copied_operands(inputs, x, index, is_aligned))
+        return replace(
+            trail, operands=copied_operands(inputs, x, index, is_aligned), operator=operator
+        )
 
     def _born(
         self,
@@ -218,10 +244,11 @@ class Provenance:
     ) -> _Trail:
         self._births += 1
         self.on_purpose += is_on_purpose
-        self.by_accident += not (is_on_purpose or is_scaled)
+        if not (is_on_purpose or is_scaled):
+            self.by_accident, self.last_accident = self.by_accident + 1, place_words(place)
         return _Trail(self._births, place, index, words, is_on_purpose, is_scaled)
 
-    def _input_trail(self, x: torch.Tensor, place: Place) -> _Trail:
+    def _input_trail(self, x: torch.Tensor, place: Place, role: str) -> _Trail:
         """One that no operator made was bad before the run. If it has only -inf, it is a mask."""
         if (storage := x.untyped_storage()) in self._trails:
             return self._trails[storage]
@@ -236,8 +263,8 @@ class Provenance:
             trail = self._born(place, index, words, is_on_purpose=is_mask, is_scaled=is_scaled)
         else:
             at = f" at {format_index(index)}" if index else ""
-            words = f"{state or 'its input'} has {value}{at}."
-            is_mask = is_mask and "weight" not in (state or "")
+            words = f"{state or role} has {value}{at}."
+            is_mask = is_mask and not (state or "").startswith(("the weight", "a weight"))
             trail = self._born(place._replace(phase="input"), index, words, is_on_purpose=is_mask)
         trail = self._trails[storage] = replace(trail, value=value)
         return trail
@@ -276,6 +303,8 @@ class Provenance:
             self._harm(next(trails, None), "the loss", step, despite_purpose=True)
         elif name == "local_scalar_dense":
             self._harm(next(trails, None), "a number that Python read", step)
+        elif name in _TESTS and _may_be_a_loss(event.arguments[0]):
+            self._harm(next(trails, None), "a loss that the program tested", step)
         elif event.leaf is not None:
             for trail in trails:
                 whose = self._state_name(event.leaf, "") or "an input"
@@ -289,12 +318,17 @@ class Provenance:
                 where = f"the output of {type(module).__name__}"
                 self._harm(self._trail_of(x), where, self.run.step)
 
-    def finish(self, *, may_raise: bool) -> None:
+    def finish(self, error: BaseException | None) -> None:
         """A loss that went neither backward nor to Python is a scalar that is still held."""
-        self._stop &= may_raise
+        self._stop &= error is None
+        self.ended_by = None if error is None else type(error).__name__
         try:
             with unobserved():
                 self._drain()
+            # Sampling and torch.distributions refuse a NaN, and say so.
+            if isinstance(error, Exception) and _OF_NONFINITE.search(str(error)):
+                for trail in sorted(self._trails.values(), key=lambda each: -len(each.chain)):
+                    self._harm(trail, f"a tensor when {self.ended_by} was raised", self.run.step)
             for trail in [each for each in self._trails.values() if each.is_scalar]:
                 self._harm(trail, "a scalar that the program kept", self.run.step)
         finally:
@@ -317,6 +351,6 @@ class Provenance:
             return
         harm = f"{trail.value} in {where} at step {max(trail.place.step, step)}"
         self.origin = origin_at(trail.place, trail.index, harm, trail.reason, trail.chain)
-        self.operands = trail.operands
+        self.operands, self.operator = trail.operands, trail.operator
         if self._stop:
             raise NbtensorError(str(self.origin))

@@ -34,6 +34,11 @@ _OUT_OF_DOMAIN = {
 }
 
 
+def operator_words(operator: Operator, place: Place) -> str:
+    """A derivative is made of operators that the user never called, and one takes the gradient."""
+    return f"the derivative's {operator.name}" if place.is_derivative else operator.name
+
+
 def reason(
     operator: Operator, place: Place, inputs: Sequence[Any], output: torch.Tensor, index: Index
 ) -> str:
@@ -47,7 +52,9 @@ def reason(
         if each is not None
     ]
     at = f" at {format_index(index)}" if index else ""
-    values = f" ({'operands' if shown[1:] else 'operand'}{at}: {', '.join(shown)})" if shown else ""
+    noun = "operands" if shown[1:] else "operand"
+    noun += f" of {operator_words(operator, place)}" if place.is_derivative else ""
+    values = f" ({noun}{at}: {', '.join(shown)})" if shown else ""
     values = values or (f" (first{at})" if at else "")
     return f"{words}{values}." + (f"\n{remedy}" if remedy else "")
 
@@ -88,6 +95,10 @@ def _cause(
         return "it is infinite there, and divides by 0", remedy
     if by_zero:
         return "0/0" if is_nan else "a division by 0", "Add a small eps to the divisor."
+    if name == "xlogy" and is_nan:
+        return _OUT_OF_DOMAIN[
+            "log"
+        ], "If kl_div's target is log-probabilities, pass log_target=True."
     if name in _OUT_OF_DOMAIN and is_nan:
         return _OUT_OF_DOMAIN[name], _CLAMP
     if name.startswith(("log", "rsqrt")) and 0 in operands[:1]:

@@ -1,8 +1,8 @@
 import type { MemoryInfo } from "../../messages.ts";
 import { button, h, makePressable, shadow } from "../common/dom.ts";
+import { linkTree, numberIn } from "../common/tree.ts";
 import type { Child, Session } from "../session.ts";
 import { type Order, sortInPlace } from "../table/sortable.ts";
-import { linkTree, numberIn } from "../table/tree.ts";
 import { showHistory } from "./history.ts";
 import { keepFolds, refreshTools } from "./refresh.ts";
 

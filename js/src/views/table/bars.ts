@@ -1,6 +1,6 @@
 import type { TableInfo } from "../../messages.ts";
 import { h, makePressable } from "../common/dom.ts";
-import { numberIn } from "./tree.ts";
+import { numberIn } from "../common/tree.ts";
 
 type Open = (number: number, after: HTMLElement) => void;
 

@@ -2,11 +2,11 @@ import type { TableInfo } from "../../messages.ts";
 import { finisher } from "../common/controls.ts";
 import { button, copyText, h, shadow } from "../common/dom.ts";
 import { latest } from "../common/latest.ts";
+import { linkTree } from "../common/tree.ts";
 import type { Child, Session } from "../session.ts";
 import { linkRemarksAndBars } from "./bars.ts";
 import { searchSaved } from "./saved.ts";
 import { linkTitles } from "./sortable.ts";
-import { linkTree } from "./tree.ts";
 
 const FEWEST_TO_FILTER = 7;
 

@@ -1,5 +1,5 @@
 import { h, makePressable } from "../common/dom.ts";
-import { numberIn } from "./tree.ts";
+import { numberIn } from "../common/tree.ts";
 
 export interface Order {
   column: number | null;

@@ -1,8 +1,8 @@
 import type { Place, TensorInfo } from "../../messages.ts";
 import { finisher } from "../common/controls.ts";
 import { button, h, makePressable, shadow } from "../common/dom.ts";
+import { linkTree } from "../common/tree.ts";
 import type { Session } from "../session.ts";
-import { linkTree } from "../table/tree.ts";
 import { linkSections, sequenceSlot } from "./children.ts";
 import { Model } from "./model.ts";
 import { showPicture } from "./picture.ts";

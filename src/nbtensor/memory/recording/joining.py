@@ -78,7 +78,9 @@ def with_holders(trace: Trace, holders: Iterable[Holder]) -> Trace:
     for row, address in zip(live.tolist(), trace.address[live].tolist(), strict=True):
         if address in pieces:
             name, piece = pieces[address]
-            paths[row] = name + "".join(piece.path)
+            paths[row] = (
+                name + "".join(piece.path) + (kinds.WHOLE_STORAGE if piece.is_slice else "")
+            )
             if category[row] == kinds.OTHER:
                 category[row] = category_of(piece)
     return replace(trace, attribution=replace(known, category=category, holders=paths))

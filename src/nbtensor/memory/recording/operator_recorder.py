@@ -5,12 +5,15 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
 from nbtensor.memory import attribution as kinds
 from nbtensor.memory.attribution import Span
@@ -44,6 +47,8 @@ class OperatorRecorder:
         self._models: weakref.WeakSet[Any] = weakref.WeakSet()
         # By id: each parameter, and its module.
         self._parameters: dict[int, tuple[weakref.ref[torch.Tensor], str]] = {}
+        self._updating: Callable[[], Any] = lambda: None
+        self._buffers: set[int] = set()
         self._ranges: list[tuple[str, int]] = []
         self._phase: str | None = None
         self._phase_start = self._passes = 0
@@ -55,6 +60,7 @@ class OperatorRecorder:
     def recording(self) -> Iterator[None]:
         with ExitStack() as stack:
             stack.callback(self._finish)
+            stack.callback(register_optimizer_step_pre_hook(self._before_update).remove)
             stack.callback(register_optimizer_step_post_hook(self._after_update).remove)
             stack.enter_context(self._run.hooked())
             stack.enter_context(following_operators(self._operator))
@@ -62,6 +68,9 @@ class OperatorRecorder:
 
     def _finish(self) -> None:
         self._note_gradients()
+        # An update that ran out of memory has made part of its state.
+        if (optimizer := self._updating()) is not None:
+            self._after_update(optimizer)
         self.log.close()
         self._enter_phase(None)
 
@@ -106,15 +115,16 @@ class OperatorRecorder:
                 and (type(x) is torch.nn.Parameter or not self._models)
             ):
                 self._note_parameter(x, self._module())
-            elif (
-                self.batch is None
-                and self._phase == kinds.FORWARD
-                and x.dim() > 1
-                and id(x) not in self._parameters
-            ):
-                self.batch = None if x.is_nested else len(x)
+            elif self.batch is None and self._phase == kinds.FORWARD and self._is_input(x):
+                self.batch = len(x)
         if self._phase != kinds.BACKWARD or torch.is_grad_enabled():
             self._forwards.note(lambda: self._forward(call))
+
+    def _is_input(self, x: torch.Tensor) -> bool:
+        """Neither the model's own, such as a buffer of positions, nor made from that."""
+        if x.is_nested or x.dim() < 2 or id(x.untyped_storage()) in self._buffers:
+            return False
+        return self.log.category_of(x) == kinds.OTHER
 
     def _follow_phase(self) -> None:
         run = self._run
@@ -197,6 +207,7 @@ class OperatorRecorder:
             for x in module.buffers(recurse=False):
                 if not torch.nn.parameter.is_lazy(x):
                     self.log.classify(x, kinds.OTHER, _path(model, name), again=True)
+                    self._buffers.update(id(each.untyped_storage()) for each in tensors_in([x]))
 
     def _note_parameter(self, x: torch.Tensor, module: str) -> None:
         key, parameters = id(x), self._parameters
@@ -213,6 +224,9 @@ class OperatorRecorder:
                     # A model may have been moved or cast since.
                     self.log.classify(x, kinds.PARAMETERS, module)
                     self.log.classify(x.grad, kinds.GRADIENTS, module)
+
+    def _before_update(self, optimizer: Any, *_: Any) -> None:
+        self._updating = weakref.ref(optimizer)
 
     @unseen
     def _after_update(self, optimizer: Any, *_: Any) -> None:

@@ -75,6 +75,10 @@ class StorageLog:
     def knows(self, x: torch.Tensor) -> bool:
         return id(x.untyped_storage()) in self._followed
 
+    def category_of(self, x: torch.Tensor) -> int:
+        entry = self._followed.get(id(x.untyped_storage()))
+        return entry.ledger.category(entry.row) if entry and entry.ledger else OTHER
+
     def has_new_memory(self, x: torch.Tensor) -> bool:
         storage = x.untyped_storage()
         entry = self._followed.get(id(storage))

@@ -9,6 +9,7 @@ from nbtensor.comparison.collections import CollectionResult, has_figures
 from nbtensor.comparison.pairing import Pairing
 from nbtensor.comparison.pairs import PairResult
 from nbtensor.comparison.text import pair_lines
+from nbtensor.core.atomic_write import is_path
 from nbtensor.core.options import options
 from nbtensor.core.summary import Finding, Index
 from nbtensor.core.tolerance import Tolerance
@@ -16,7 +17,7 @@ from nbtensor.live.delivery import Presenter, own_widget
 from nbtensor.views.comparison.arguments import result_of
 from nbtensor.views.comparison.pair import PairPresenter, plot_difference
 from nbtensor.views.comparison.table import PairsTable
-from nbtensor.views.files import is_path, open_path
+from nbtensor.views.files import open_path
 from nbtensor.views.memory.difference import MemoryDifference
 from nbtensor.views.memory.report import MemoryReport
 from nbtensor.views.output import Output

@@ -84,7 +84,7 @@ class _DifferencePresenter(Presenter):
             words = f"{format_bytes(old)} before, {format_bytes(new)} after: "
             words += parts.signed(new - old)
             if difference._recorded:
-                words += "; only tensors made during each recording"
+                words += "; only the tensors that each recording made or used"
             note = "" if changes else "no change"
             if rest := changes[rows:]:
                 note = f"… {len(rest):,} more, {parts.signed(sum(each.change for each in rest))}"

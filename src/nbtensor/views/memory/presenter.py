@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from nbtensor.core.errors import BadRequestError, DataGoneError
+from nbtensor.core.errors import BadRequestError
 from nbtensor.live import host, messages
 from nbtensor.live.delivery import Hold, Presenter
 from nbtensor.live.protocol import Answer, Responder
@@ -180,7 +180,7 @@ def _open_tensor(node: Node) -> TensorResponder:
     (piece,) = node.pieces
     array = find_array(host.shell(), node.holder.name, piece.allocation)
     if array is None:
-        raise DataGoneError
+        raise BadRequestError("no variable of the notebook leads to it now, so it can't be opened")
     if not is_array(type(array)):
         raise BadRequestError("a bare storage, or a packed weight, has no values to show")
     name = node.holder.name + "".join(piece.path)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from nbtensor.core.atomic_write import is_path
 from nbtensor.core.errors import NbtensorError
 from nbtensor.live import host
 from nbtensor.live.delivery import Presenter
@@ -81,14 +82,14 @@ def _state_of(traces: dict[str, Trace], notes: tuple[str, ...]) -> State:
 
 def _load_one(source: Any, prefix: str) -> tuple[Snapshot, State]:
 
-    is_path = _is_path(source)
-    raw = read_snapshot(source) if is_path else source
-    where = f"{os.fspath(source)}: " if is_path else ""
+    is_file = is_path(source)
+    raw = read_snapshot(source) if is_file else source
+    where = f"{os.fspath(source)}: " if is_file else ""
     try:
         snapshot = Snapshot.parse(raw)
         named = {prefix + name: part for name, part in snapshot.devices.items()}
         snapshot = replace(snapshot, devices=named)
-        files = dict.fromkeys(named, pathlib.Path(source).name) if is_path else {}
+        files = dict.fromkeys(named, pathlib.Path(source).name) if is_file else {}
         return snapshot, replace(_state_of(snapshot.traces(), snapshot.notes), files=files)
     except NbtensorError as error:
         raise NbtensorError(f"{where}{error}") from None
@@ -102,13 +103,9 @@ def _load_one(source: Any, prefix: str) -> tuple[Snapshot, State]:
         raise NbtensorError(f"{where}this is no valid memory snapshot: {cause}") from error
 
 
-def _is_path(source: object) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
 def _ranks(sources: tuple[Any, ...]) -> list[int]:
     """Those that the paths name, as in rank7.pickle; or else their order."""
-    named = [re.findall(r"rank[_-]?(\d+)", str(each)) if _is_path(each) else [] for each in sources]
+    named = [re.findall(r"rank[_-]?(\d+)", str(each)) if is_path(each) else [] for each in sources]
     ranks = [int(found[-1]) for found in named if found]
     return ranks if len(set(ranks)) == len(sources) else list(range(len(sources)))
 
@@ -121,7 +118,7 @@ def load_snapshot(*sources: Any) -> MemoryReport:
     if not sources:
         raise TypeError("load_snapshot needs a path or a snapshot")
     first = sources[0]
-    if len(sources) == 1 and type(first) is list and first and all(map(_is_path, first)):
+    if len(sources) == 1 and type(first) is list and first and all(map(is_path, first)):
         sources = tuple(first)
     loaded = [
         _load_one(source, f"rank {rank} " if sources[1:] else "")

@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 from nbtensor.core.numbers import format_bytes
 from nbtensor.live import host
 from nbtensor.live.registry import registry
+from nbtensor.memory.attribution import OTHER
 from nbtensor.memory.devices import DeviceMemory, accelerators, process_memory
 from nbtensor.memory.diagnosis import TraceFinding, diagnose, oom_finding, ooms_with_causes
-from nbtensor.memory.holders import Census, take_census
+from nbtensor.memory.holders import Census, category_of, take_census
 from nbtensor.memory.leaks import Leak, find_leaks
 from nbtensor.memory.live_frames import stack_of_error
-from nbtensor.memory.notebook import last_errors
-from nbtensor.memory.oom_causes import Pressure, cause_of
+from nbtensor.memory.notebook import TRACEBACK, last_errors
+from nbtensor.memory.oom_causes import Contents, cause_of
 from nbtensor.memory.oom_errors import failure_in
 from nbtensor.memory.trace import Oom, Trace
 
 
 class LastOom(NamedTuple):
     oom: Oom
-    pressure: Pressure
     finding: TraceFinding
 
 
@@ -64,20 +64,28 @@ class State:
         return ranks.index(max(ranks)) if ranks else 0
 
 
+def _contents(census: Census, device: str) -> Contents:
+    holders = [each for each in census.everyone if each.device == device and each.bytes]
+    holders.sort(key=lambda each: -each.bytes)
+    shares = ", ".join(f"{each.name} {format_bytes(each.bytes)}" for each in holders[:3])
+    sizes = census.categories(device, None)
+    # The traceback has what the step that failed had made.
+    pieces = (piece for each in holders if not each.hidden for piece in each.pieces)
+    return Contents(
+        shares and f"The largest holders now: {shares}.",
+        model=sizes["parameters"] + sizes["gradients"] + sizes["optimizer"],
+        data=sum(each.allocation.nbytes for each in pieces if category_of(each) == OTHER),
+        stale=sum(each.bytes for each in holders if each.hidden and each.name != TRACEBACK),
+    )
+
+
 def _last_oom(shell: Any, census: Census) -> LastOom | None:
     for error in last_errors(shell):
         # Releasing the traceback ends the matter.
         if error.__traceback__ and (failure := failure_in(error)):
             device, at = failure
             oom = Oom(at.asked, at.free, stack_of_error(error, shell), device, cause=cause_of(at))
-            holders = sorted(
-                (e for e in census.everyone if e.device == device and e.bytes),
-                key=lambda e: -e.bytes,
-            )
-            shares = ", ".join(f"{each.name} {format_bytes(each.bytes)}" for each in holders[:3])
-            return LastOom(
-                oom, at, oom_finding(oom, at, shares and f"The largest holders now: {shares}.")
-            )
+            return LastOom(oom, oom_finding(oom, at, _contents(census, device)))
     return None
 
 

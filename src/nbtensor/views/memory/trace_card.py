@@ -65,14 +65,14 @@ def _visible_phases(trace: Trace) -> list[Span]:
 
 def _facts(trace: Trace, findings: Sequence[TraceFinding]) -> str:
     if not trace.has_history:
-        return "no history was recorded, only the state at the end, so its peak is unknown"
+        return "no allocation was recorded, only the state at the end, so its peak is unknown"
     words = [plural(trace.events, "event")]
     if trace.times is not None:
         words[0] += f" in {(trace.times[-1] - trace.times[0]) / 1e6:.3g} s"
     if trace.live[0]:
         words.append(f"{format_bytes(trace.live[0])} live before them")
     if not trace.has_segments:
-        words.append("only the torch tensors that the block made or used")
+        words.append("only the torch tensors that the block made or used, and their optimizer's")
     if not any(each.kind == "leak" for each in findings):
         words.append(all_clear(trace))
     return "; ".join(words)

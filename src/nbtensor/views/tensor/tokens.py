@@ -36,9 +36,18 @@ def vocabulary_of(tokenizer: Any) -> Vocabulary:
         except (LookupError, OverflowError, ValueError):
             text = None
         text = text.decode(errors="replace") if isinstance(text, bytes) else text
-        return Token(number, None if text is None else str(text))
+        return Token(number, None if text is None else _readable(str(text), tokenizer))
 
     return token
+
+
+def _readable(token: str, tokenizer: Any) -> str:
+    """A byte-level tokenizer spells "é" as "Ã©". Its mark for a space is kept."""
+    rest = token.lstrip("Ġ▁")
+    if rest.isascii() or not callable(join := getattr(tokenizer, "convert_tokens_to_string", None)):
+        return token
+    text = str(join([rest]))
+    return token if "\ufffd" in text or not text else token.removesuffix(rest) + text
 
 
 def _lookup(tokenizer: Any) -> Callable[[int], Any]:

@@ -37,7 +37,7 @@ class TrackPresenter(Presenter):
     @cached_property
     def maps(self) -> dict[str, rows.Heatmap]:
         return {
-            measure: rows.heatmap(self.run, measure)
+            measure: rows.heatmap(self.run, measure, self.findings)
             for measure in (*OF_OUTPUTS, *OF_PARAMETERS)
             if self.run[measure].paths
             and (measure != "nonfinite" or (self.run[measure].high > 0).any())

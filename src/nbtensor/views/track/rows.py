@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nbtensor.core.axes import ceil_div
+from nbtensor.core.summary import Finding
 from nbtensor.sources.values import Array
 from nbtensor.tracking.history import Recording, owner_of
 from nbtensor.tracking.timeline import Series
-from nbtensor.tracking.trends import baselines
+from nbtensor.tracking.trends import LASTING, baselines
 
 MOST_ROWS, _FEWEST_ROWS, MOST_CELLS = 24, 6, 160
 # The ends of the scale, as powers of ten of a layer's own early value.
@@ -48,7 +51,7 @@ def cell_starts(run: Recording, stride: int) -> Array:
     return np.arange(0, steps, stride * ceil_div(ceil_div(steps, stride), MOST_CELLS))
 
 
-def shaded(series: Series, measure: str, starts: Array) -> tuple[Array, Array]:
+def shaded(series: Series, measure: str, starts: Array, early: int) -> tuple[Array, Array]:
     """In each cell the extreme that departs most, and its shade."""
     cells = series.pooled(starts)
     if measure == "dead":
@@ -56,7 +59,7 @@ def shaded(series: Series, measure: str, starts: Array) -> tuple[Array, Array]:
     if measure == "nonfinite":
         return cells.high, np.where(cells.high > 0, np.inf, cells.high)
     with np.errstate(all="ignore"):
-        start = np.nan_to_num(baselines(series.high), nan=0)[:, None]
+        start = np.nan_to_num(baselines(series.high, early), nan=0)[:, None]
         low, high = (
             np.where(ends == start, 0, np.log10(ends / start).clip(-99, 99))
             for ends in (cells.low, cells.high)
@@ -68,9 +71,12 @@ def shaded(series: Series, measure: str, starts: Array) -> tuple[Array, Array]:
     return values, np.where(np.isinf(values), np.inf, 0.5 + decades / (2 * DECADES))
 
 
-def heatmap(run: Recording, measure: str) -> Heatmap:
+def heatmap(run: Recording, measure: str, findings: Sequence[Finding]) -> Heatmap:
+    # Samples from after the trouble began are no measure of what is normal.
+    began = (each.step for each in findings if each.severity != "info" and each.step is not None)
+    early = 1 if min(began, default=math.inf) < LASTING * run.facts.every else LASTING
     series, scale = run[measure], _SCALES.get(measure, _AGAINST_ITS_PAST)
-    values, shades = shaded(series, measure, cell_starts(run, run.facts.every))
+    values, shades = shaded(series, measure, cell_starts(run, run.facts.every), early)
     departures = np.nan_to_num(abs(shades - 0.5 * (scale is _AGAINST_ITS_PAST)), posinf=0)
     # Of equals, the first to run is drawn; so is one that goes non-finite first.
     weights = list(zip(-np.isinf(shades).sum(1), -departures.max(1), strict=True))

@@ -11,6 +11,8 @@ from nbtensor.core.summary import Finding
 from nbtensor.tracking.history import Recording
 from nbtensor.tracking.trends import LASTING
 
+_SPIKE = 10
+
 
 def value_text(value: float, measure: str) -> str:
     if not np.isfinite(value):
@@ -25,9 +27,12 @@ def heading_parts(run: Recording, *, is_running: bool) -> list[str]:
     parts = [plural(facts.steps, "step") + (" so far" if is_running else "")]
     if run.losses.paths:
         first, last = (value_text(run.losses.high[0, at], "loss") for at in (0, -1))
-        parts.append(
-            f"loss {last}" if run.losses.steps[1:2].tolist() != [1] else f"loss {first} → {last}"
-        )
+        is_whole = run.losses.steps[1:2].tolist() == [1]
+        parts.append(f"loss {first} → {last}" if is_whole else f"loss {last}")
+        losses = run.losses.high[0]
+        # Its two ends alone would hide a blow-up.
+        if (highest := losses.max()) > _SPIKE * max(abs(losses[0]), abs(losses[-1])):
+            parts[-1] += f", at most {value_text(highest, 'loss')}"
     if facts.rank:
         parts.append("rank {} of {}".format(*facts.rank))
     return parts

@@ -51,7 +51,7 @@ def _blame(record: Record) -> list[str]:
 def _read(operand: Operand) -> tuple[Operand, Summary, tuple[int, ...]]:
     """With a finding that leads to the place."""
     result, source = scan_statistics(operand.copy), operand.copy
-    words = "given to it"
+    words = "an input of the origin"
     if operand.index is not None and source.printable:
         value = read_value(source.printable, source.axes.squeeze(operand.index, scalar=0))
         words = f"{format_value(value, options.precision)} at {format_index(operand.index)}"
@@ -77,11 +77,13 @@ def _coverage(provenance: Provenance) -> str:
     skipped = plural(provenance.skipped_steps, "step")
     sentences = [
         f"It saw {passes} and {updates}.",
+        provenance.ended_by and f"The block was ended by {provenance.ended_by}.",
         provenance.on_purpose
         and f"{plural(provenance.on_purpose, 'tensor')} had infinities on purpose.",
         provenance.by_accident
         and f"{plural(provenance.by_accident, 'other non-finite result')} "
-        "reached no loss, output, gradient or weight.",
+        "reached no backward pass, output or weight; "
+        f"the last began in {provenance.last_accident}.",
         provenance.skipped_steps
         and f"The loss scaler skipped {skipped}, the last for {provenance.last_skip}",
     ]
@@ -98,7 +100,6 @@ def _origin_html(origin: Origin) -> str:
         )
         for line in origin.context
     ]
-    through = f"It spread through {' → '.join(origin.chain)}." if origin.chain else ""
     source = tag(
         "div",
         "".join(lines),
@@ -107,7 +108,7 @@ def _origin_html(origin: Origin) -> str:
     return (
         tag("div", escape(message), "font-weight:600")
         + source
-        + tag("div", f"{escape(remedy)} {muted(through)}", "margin-bottom:6px")
+        + tag("div", f"{escape(remedy)} {muted(origin.spread)}", "margin-bottom:6px")
     )
 
 
@@ -116,6 +117,7 @@ class WatchTable(TablePresenter):
         self._title, self._lines, self._culprit = title, log.lines(), log.culprit
         self._origin = origin = provenance.origin if provenance else None
         self._operands = [_read(each) for each in provenance.operands] if provenance else []
+        self._operator = provenance.operator if provenance else ""
         self._operators = provenance.run.operators if provenance else 0
         self._facts = (
             [plural(log.step + 1, "step"), plural(len(self._lines), "record")] if title else []
@@ -126,7 +128,8 @@ class WatchTable(TablePresenter):
         remarks = [
             provenance and not origin and self._operators and _coverage(provenance),
             *(_blame(log.culprit) if log.culprit else ()),
-            log.outside_cause and f"non-finite values came from outside: {log.outside_cause}",
+            log.outside_cause
+            and f"non-finite values came from outside the model: {log.outside_cause}",
             *(() if origin else ahead[:_MOST_RISKS]),
             not origin
             and ahead[_MOST_RISKS:]
@@ -157,7 +160,7 @@ class WatchTable(TablePresenter):
                 _Row(clip_start(record.path, 160), findings, record.summary, line.histogram)
             )
         for number, (_, summary, counts) in enumerate(self._operands):
-            name = f"operand {number} of {self._origin and self._origin.operator}"
+            name = f"operand {number} of {self._operator}"
             rows.append(_Row(name, summary.findings, summary, counts))
         columns, shared = tensor_columns([each.summary for each in rows], options.precision)
         title = f"watch {self._title}"[:120]

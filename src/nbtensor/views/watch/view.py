@@ -59,7 +59,7 @@ class Watch(Output):
                 hooks = Hooks(module, self._log, provenance)
                 undo.callback(hooks.remove)
                 hooks.install()
-            undo.push(lambda kind, *_: provenance.finish(may_raise=kind is None))
+            undo.push(lambda _kind, error, _traceback: provenance.finish(error))
             undo.enter_context(provenance.run.hooked())
             undo.enter_context(following_operators(provenance))
             self._undo, self._was_grad_enabled = undo.pop_all(), torch.is_grad_enabled()

@@ -1,5 +1,5 @@
-import { h, makePressable } from "../common/dom.ts";
 import type { Session } from "../session.ts";
+import { h, makePressable } from "./dom.ts";
 
 /** The number in an element's class `nbt-kind-N`. */
 export function numberIn(element: Element, kind: string): number {
