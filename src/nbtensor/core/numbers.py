@@ -12,6 +12,8 @@ from typing import Any
 
 _WHOLE_DIGITS_BELOW = 1e6
 
+LARGEST_FLOAT16 = 65504
+
 
 def to_fraction(value: Any) -> Fraction:
     return Fraction(*value.as_integer_ratio())

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nbtensor.core.numbers import format_number, plural
+from nbtensor.core.numbers import LARGEST_FLOAT16, format_number, plural
 from nbtensor.core.summary import Finding
 from nbtensor.tracking.history import Recording
 from nbtensor.tracking.trends import (
@@ -22,7 +22,6 @@ from nbtensor.tracking.trends import (
 
 _SUDDEN_GROWTH, _STEADY_GROWTH = 10, 100
 _MOSTLY_DEAD, _ALL_BUT_DEAD, _NEWLY_DEAD, _DEAD_AT_ONCE = 0.75, 0.95, 0.3, 0.4
-_LARGEST_FLOAT16 = 65504
 
 
 def _with_later_ones(count: int) -> str:
@@ -120,14 +119,14 @@ def float16_limit(run: Recording) -> Iterator[Finding]:
     peaks, found = run["max"], []
     for path, row in zip(peaks.paths, peaks.high, strict=True):
         steps, values = measured(peaks.steps, row)
-        near = values >= _LARGEST_FLOAT16 / 4
+        near = values >= LARGEST_FLOAT16 / 4
         # The fill of a mask is the same in every step.
         if near.any() and values.min() < values.max():
             is_half = run.facts.layers[path].dtype == "float16"
             found.append((not is_half, int(steps[near.argmax()]), path, float(values.max())))
     if found:
         is_wider, step, path, peak = min(found, key=lambda each: each[:2])
-        how = "beyond" if peak > _LARGEST_FLOAT16 else "near"
+        how = "beyond" if peak > LARGEST_FLOAT16 else "near"
         message = (
             f"{run.name(path)} reaches {format_number(peak, 3)}, {how} float16's limit of 65,504; "
             f"it passed a quarter of that at step {step:,}"

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from nbtensor.containers.triage import largest_magnitude
-from nbtensor.core.numbers import format_number
+from nbtensor.core.numbers import LARGEST_FLOAT16, format_number
 from nbtensor.core.summary import Finding
 from nbtensor.watching.records import Record
-
-_LARGEST_FLOAT16 = 65504
 
 
 def risks(records: Sequence[Record]) -> list[Finding]:
@@ -22,7 +20,7 @@ def risks(records: Sequence[Record]) -> list[Finding]:
         size = largest_magnitude(summary) if summary.dtype in ("float32", "bfloat16") else None
         # The fill of a mask is chosen anew for each dtype.
         is_mask = "mask" in kinds or (summary.stats and summary.stats.max == 0)
-        if size and size > _LARGEST_FLOAT16 and not is_mask:
+        if size and size > LARGEST_FLOAT16 and not is_mask:
             message = f"{name} reaches {format_number(size, 6)}, which would overflow float16"
             found.setdefault(name, Finding("float16_overflow", "warning", message, None, *where))
         if (outlier := kinds.get("outlier")) and outlier.severity == "warning":

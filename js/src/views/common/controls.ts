@@ -1,5 +1,6 @@
 import type { Session } from "../session.ts";
 import { button, h } from "./dom.ts";
+import type { Steerable } from "./gestures.ts";
 
 export interface Stepper {
   element: HTMLElement;
@@ -61,4 +62,18 @@ export function finisher(session: Session): HTMLElement {
     }
   });
   return h("span", { class: "row" }, toggle, bar);
+}
+
+/** `target` is asked at each click, since a pane may have been replaced. */
+export function zoomButtons(whole: string, target: () => Steerable): HTMLElement[] {
+  return [
+    button("−", "zoom out", () => target().zoomBy(1 / 3)),
+    button("+", "zoom in", () => target().zoomBy(3)),
+    button("fit", `show the whole ${whole}`, () => target().reset()),
+  ];
+}
+
+export function swatch(colour: string | undefined, meaning: string): HTMLElement {
+  const patch = h("span", { style: `color:${colour}` }, "■ ");
+  return h("span", {}, patch, h("span", { class: "muted" }, meaning));
 }

@@ -1,5 +1,6 @@
 import type { Link, Method, Params, Result } from "../../link.ts";
 import type { ComparisonInfo } from "../../messages.ts";
+import { zoomButtons } from "../common/controls.ts";
 import { button, h, makePressable, shadow } from "../common/dom.ts";
 import type { Session } from "../session.ts";
 import { axesBar } from "../tensor/axes-bar.ts";
@@ -69,13 +70,7 @@ export async function showComparison(session: Session, info: ComparisonInfo): Pr
     });
   });
   const steered = panes.at(-1) as Pane;
-  const zoom = h(
-    "span",
-    { class: "zoom" },
-    button("−", "zoom out", () => steered.zoomBy(1 / 3)),
-    button("+", "zoom in", () => steered.zoomBy(3)),
-    button("fit", "show the whole slice", () => steered.reset()),
-  );
+  const zoom = h("span", { class: "zoom" }, ...zoomButtons("slice", () => steered));
   const current = h(
     "span",
     { class: "small muted" },

@@ -1,3 +1,4 @@
+import { swatch, zoomButtons } from "../common/controls.ts";
 import { button, h, makePressable, shadow } from "../common/dom.ts";
 import type { Session } from "../session.ts";
 import { segmentMap } from "./segments.ts";
@@ -35,9 +36,7 @@ export async function showHistory(session: Session, device: number): Promise<voi
     { class: "zoom" },
     button("peak", "go to the peak", () => choose(peak)),
     button("end", "go to the end", () => choose(events)),
-    button("−", "zoom out", () => timeline.zoomBy(1 / 3)),
-    button("+", "zoom in", () => timeline.zoomBy(3)),
-    button("fit", "show the whole trace", () => timeline.reset()),
+    ...zoomButtons("trace", () => timeline),
   );
   container.querySelector(".nbt-caption")?.setAttribute("slot", "caption");
   const caption = h("div", { class: "row" }, h("slot", { name: "caption" }));
@@ -66,12 +65,7 @@ function colouringTools(trace: Trace, redraw: () => void): HTMLElement {
       each.ariaPressed = String(number === at);
     });
     const swatches = (colourings[at]?.legend ?? []).map(([layer, name]) =>
-      h(
-        "span",
-        {},
-        h("span", { style: `color:${colours[layer]}` }, "■ "),
-        h("span", { class: "muted" }, name),
-      ),
+      swatch(colours[layer], name),
     );
     legend.replaceChildren(...swatches);
     redraw();

@@ -1,4 +1,5 @@
 import type { Segment, SegmentMaps } from "../../messages.ts";
+import { swatch } from "../common/controls.ts";
 import { button, h, prepareCanvas } from "../common/dom.ts";
 import { formatBytes } from "./bytes.ts";
 
@@ -83,7 +84,7 @@ export function segmentMap({ maps, places }: SegmentMaps, width: number): HTMLEl
     pointed.textContent = hit ? describe(hit, x, places) : "\u00a0";
   });
   const legend = Object.entries({ allocated: USED, cached: CACHED, fragmented: FRAGMENTED }).map(
-    ([name, colour]) => h("span", {}, h("span", { style: `color:${colour}` }, "■ "), name),
+    ([name, colour]) => swatch(colour, name),
   );
   const controls = h("div", { class: "row" }, h("span", { class: "tools" }, ...buttons), ...legend);
   return h("div", { class: "small map" }, controls, words, canvas, pointed);

@@ -141,9 +141,7 @@ export class Timeline implements Steerable {
     area("rgba(128, 128, 128, 0.16)", reserved);
     // From the top down, each over the last.
     for (const [count, colour] of [...this.#trace.info.colours.entries()].reverse()) {
-      const heights = columns.map(({ layers }) =>
-        layers.slice(0, count + 1).reduce((a, b) => a + b),
-      );
+      const heights = columns.map((layers) => layers.slice(0, count + 1).reduce((a, b) => a + b));
       area(colour, heights);
     }
   }

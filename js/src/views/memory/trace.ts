@@ -7,12 +7,6 @@ export interface Total {
   count: number;
 }
 
-export interface Column {
-  moment: number;
-  /** Bytes for each colour. */
-  layers: Float64Array;
-}
-
 interface Allocations {
   birth: Uint32Array;
   death: Uint32Array;
@@ -108,8 +102,8 @@ export class Trace {
     return best;
   }
 
-  /** The layers at each of some moments, which never decrease. */
-  columns(moments: number[]): Column[] {
+  /** The bytes of each colour at each of some moments, which never decrease. */
+  columns(moments: number[]): Float64Array[] {
     const layers = this.#atStart.slice();
     let reached = 0;
     return moments.map((moment) => {
@@ -118,7 +112,7 @@ export class Trace {
         this.#count(layers, this.#born[reached] ?? -1, 1);
         this.#count(layers, this.#dies[reached] ?? -1, -1);
       }
-      return { moment, layers: layers.slice() };
+      return layers.slice();
     });
   }
 

@@ -1,4 +1,5 @@
 import type { Axis } from "../common/axis.ts";
+import { swatch } from "../common/controls.ts";
 import { h } from "../common/dom.ts";
 import type { Model } from "./model.ts";
 import type { Painted } from "./tile.ts";
@@ -20,14 +21,8 @@ export function colourBar({ scale, magnitudes }: Painted): HTMLElement[] {
 }
 
 export function caption({ caption, legend }: Painted): HTMLElement[] {
-  const swatch = ([colour, name]: [string, string]) =>
-    h(
-      "span",
-      {},
-      h("span", { style: `color:${colour}` }, "■ "),
-      h("span", { class: "muted" }, name),
-    );
-  return [h("span", { class: "muted" }, caption), ...legend.map(swatch)];
+  const swatches = legend.map(([colour, meaning]) => swatch(colour, meaning));
+  return [h("span", { class: "muted" }, caption), ...swatches];
 }
 
 /** The labels of the indices in sight: as many as have room. */

@@ -1,3 +1,4 @@
+import { zoomButtons } from "../common/controls.ts";
 import { button, h, shadow } from "../common/dom.ts";
 import { applySlices, axesBar } from "./axes-bar.ts";
 import { explorer, selectionStats } from "./explorer.ts";
@@ -99,14 +100,7 @@ export function showPicture(model: Model): void {
     beside.append(tools.beside);
     root?.append(tools.below);
   };
-  const zoom = h(
-    "span",
-    { class: "zoom" },
-    button("−", "zoom out", () => pane.zoomBy(1 / 3)),
-    button("+", "zoom in", () => pane.zoomBy(3)),
-    button("fit", "show the whole slice", () => pane.reset()),
-    explore,
-  );
+  const zoom = h("span", { class: "zoom" }, ...zoomButtons("slice", () => pane), explore);
   // In the heading, where nothing moves between one click and the next.
   card.firstElementChild?.append(shadow(h("span"), zoom));
 
