@@ -1,7 +1,7 @@
 import type { Link, Method, Params, Result } from "../../link.ts";
 import type { ComparisonInfo } from "../../messages.ts";
 import { zoomButtons } from "../common/controls.ts";
-import { button, h, makePressable, shadow } from "../common/dom.ts";
+import { h, makePressable, shadow } from "../common/dom.ts";
 import type { Session } from "../session.ts";
 import { axesBar } from "../tensor/axes-bar.ts";
 import { Model } from "../tensor/model.ts";
