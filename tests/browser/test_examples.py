@@ -10,7 +10,9 @@ EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.ipynb"))
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_an_example_runs_and_comes_alive(lab, path):
-    lab.create(*nbformat.read(path, 4).cells)
+    # transformers imports torchao where it is installed, as it is here, and that prints warnings.
+    before = ["%%capture\nimport torchao"] if "transformers" in path.read_text() else []
+    lab.create(*before, *nbformat.read(path, 4).cells)
     lab.command("notebook:run-all-cells")
     outputs = lab.panel(
         "return panel.content.model.toJSON().cells.flatMap(cell => cell.outputs ?? [])"
