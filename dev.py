@@ -25,7 +25,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENV = ROOT / ".venv"
 BIN = ENV / ("Scripts" if os.name == "nt" else "bin")
-OLDEST = ENV / "oldest"
+OLDEST = ENV / "oldest" / "site-packages"
 PINS = ROOT / "requirements"
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
 PIP_INSTALL = ("-m", "pip", "install", "--no-compile")
