@@ -143,17 +143,23 @@ def why_no_cuda(environment: Path) -> str | None:
     return None
 
 
-def test_on_cuda(torch: str, arguments: list[str]) -> None:
-    environment = ROOT / f".venv-cuda-{torch}"
+def cuda_environment(torch: str) -> Path:
+    return ROOT / f".venv-cuda-{torch}"
+
+
+def test_on_cuda(torch: str, arguments: list[str]) -> bool:
+    """Whether the tests could be run."""
+    environment = cuda_environment(torch)
     if reason := why_no_cuda(environment):
         say_skipped("GPU", reason)
-        return
+        return False
     set_up_python()
     set_up_cuda(environment, torch)
     python = python_of(environment)
     has_gpu = succeeds(python, "-c", "import torch; exit(not torch.cuda.is_available())")
     variables = {} if has_gpu else set_up_standin(environment)
     run(python, "-m", "pytest", *arguments, OMP_WAIT_POLICY="passive", **variables)
+    return True
 
 
 def set_up_node() -> None:
@@ -221,7 +227,7 @@ def test(arguments: list[str]) -> None:
         pytest(*arguments)
         return
     side_by_side(check_python, check_the_rest)
-    pytest(*IN_PARALLEL, "-m", "not extended")
+    pytest(*IN_PARALLEL, "-m", "not extended and not gpu")
 
 
 def extended(_arguments: list[str]) -> None:
@@ -246,7 +252,7 @@ def firefox(arguments: list[str]) -> None:
 def oldest(arguments: list[str]) -> None:
     set_up_with_browser()
     set_up_oldest()
-    chosen = arguments or IN_PARALLEL
+    chosen = arguments or [*IN_PARALLEL, "-m", "not gpu"]
     pytest("--oldest", *chosen, PYTHONPATH=str(OLDEST), NBTENSOR_EXAMPLES="15")
 
 
@@ -255,9 +261,13 @@ def cuda(arguments: list[str]) -> None:
 
 
 def old_cuda(arguments: list[str]) -> None:
+    if not test_on_cuda(OLDEST_TORCH, arguments or ["tests/gpu"]) or arguments:
+        return
+    # In a process of their own, since they take it that CUDA has not been started.
     subjects = ("holders", "kinds", "leaks", "origin", "pairing", "peak", "track", "watch", "zoo")
-    usual = ["-m", "not extended", "tests/gpu", *(f"tests/test_{each}.py" for each in subjects)]
-    test_on_cuda(OLDEST_TORCH, arguments or usual)
+    files = (f"tests/test_{each}.py" for each in subjects)
+    python = python_of(cuda_environment(OLDEST_TORCH))
+    run(python, "-m", "pytest", "-m", "not extended", *files, CUDA_VISIBLE_DEVICES="")
 
 
 def bench(arguments: list[str]) -> None:

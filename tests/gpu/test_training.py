@@ -260,6 +260,7 @@ def test_the_advice_after_an_oom_follows_what_fills_the_device(shell):
     assert "It failed in the update" in words
     for text in (words, str(nbtensor.memory_summary())):
         assert "which a smaller batch can't shrink" in text
+    release(shell, [TRACEBACK])
 
 
 def test_a_derivative_in_a_reentrant_checkpoint_has_its_own_line():
