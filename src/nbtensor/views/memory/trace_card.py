@@ -68,7 +68,9 @@ def _facts(trace: Trace, findings: Sequence[TraceFinding]) -> str:
         return "no allocation was recorded, only the state at the end, so its peak is unknown"
     words = [plural(trace.events, "event")]
     if trace.times is not None:
-        words[0] += f" in {(trace.times[-1] - trace.times[0]) / 1e6:.3g} s"
+        # From the first event, since a file does not have the moment before it.
+        first = trace.times[min(1, trace.events)]
+        words[0] += f" in {(trace.times[-1] - first) / 1e6:.3g} s"
     if trace.live[0]:
         words.append(f"{format_bytes(trace.live[0])} live before them")
     if not trace.has_segments:
