@@ -292,7 +292,12 @@ def test_a_loop_that_skips_its_nan_loss_is_no_all_clear(is_bad, shift, on_device
     assert (w.origin and w.origin.operator) == ("log" if shift < 0 else None)
 
 
-@pytest.mark.parametrize("sample", [lambda p: p.multinomial(1), torch.distributions.Categorical])
+def categorical(probabilities):
+    # torch.compile turns validation off for the rest of the process.
+    return torch.distributions.Categorical(probabilities, validate_args=True)
+
+
+@pytest.mark.parametrize("sample", [lambda p: p.multinomial(1), categorical])
 def test_an_error_about_a_nan_has_its_origin(sample):
     with pytest.raises((RuntimeError, ValueError)), watch() as w:
         sample((torch.randn(2, 5) / 0.0).softmax(-1))
