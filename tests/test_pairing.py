@@ -154,6 +154,18 @@ def test_a_change_within_tolerance_is_named():
     assert "75 identical | 1 changed within tolerance\nchanged most: h.50.w" in repr(result)
 
 
+def test_counts_do_not_bury_the_weight_that_changed_most():
+    before = {"batches": torch.tensor(30), "step": torch.tensor(30.0), "scale": torch.tensor(2.5)}
+    before |= {"rng": torch.ones(9, dtype=torch.uint8), "weight": torch.ones(4, 4)}
+    after = {name: x * 5 for name, x in before.items()}
+    after |= {"scale": torch.tensor(3.0), "weight": torch.full((4, 4), 1.5)}
+    _, most, largest, _, *rows = repr(compare(after, before)).splitlines()
+    assert most == "changed most, counts aside: weight, by a relative L2 error of 0.5"
+    assert largest == "largest error: 120 in batches"
+    assert [row.split()[0] for row in rows] == ["weight", "scale", "batches", "step", "rng"]
+    assert "changed most: step," in repr(compare(before | {"step": after["step"]}, before))
+
+
 @pytest.mark.parametrize("dtype", [np.float16, np.float64, np.longdouble, np.complex64])
 def test_identical_is_bit_for_bit(dtype):
     x = np.array([0.0, math.nan, 1], dtype)

@@ -54,10 +54,10 @@ def _verdict(pair: PairResult) -> str:
 
 
 def urgency(pair: PairResult) -> tuple[bool, float]:
-    """New NaNs come first, then the largest relative changes, then what has no figures."""
-    return pair.new_nonfinite > 0, -1 if pair.rel_l2 is None or math.isnan(
-        pair.rel_l2
-    ) else pair.rel_l2
+    """New NaNs come first, then the largest relative changes, counts, and what has no figures."""
+    if pair.rel_l2 is None or math.isnan(pair.rel_l2):
+        return pair.new_nonfinite > 0, -1
+    return pair.new_nonfinite > 0, 0 if pair.is_count else pair.rel_l2
 
 
 def _not_compared(collection: CollectionResult) -> dict[str, list[str]]:
@@ -102,7 +102,8 @@ def remarks(collection: CollectionResult) -> Iterator[Remark]:
     if (path := collection.largest_error_path) is not None:
         pair = collection.pairs[path]
         assert pair.largest
-        place = f"{_name(path)} at {format_index(pair.largest.position)}"
+        index = pair.largest.position
+        place = _name(path) + (f" at {format_index(index)}" if index else "")
         yield Remark(f"largest error: {format_number(pair.max_abs, 4)} in {place}", path)
     reasons = list(_not_compared(collection).items())
     for reason, paths in reasons[:_MOST_REASONS]:
@@ -123,9 +124,11 @@ def _of_changes(collection: CollectionResult) -> Iterator[Remark]:
         worst = collection.pairs[spoiled[0]].worst
         first = f", first at {format_index(worst.position)}: {worst.words}" if worst else ""
         yield Remark(f"NaN or infinity on one side: {_name(spoiled[0])}{more}{first}", spoiled[0])
-    if (path := collection.most_changed_path) is not None:
+    if (most := collection.most_changed_path) is not None:
+        path = collection.most_changed_but_for_counts or most
+        aside = "" if path == most else ", counts aside"
         error = format_number(collection.pairs[path].rel_l2, 3)
-        yield Remark(f"changed most: {_name(path)}, by a relative L2 error of {error}", path)
+        yield Remark(f"changed most{aside}: {_name(path)}, by a relative L2 error of {error}", path)
 
 
 def _of_runs(collection: CollectionResult) -> Iterator[Remark]:

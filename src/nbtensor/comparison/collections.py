@@ -83,6 +83,10 @@ class CollectionResult:
     def most_changed_path(self) -> str | None:
         return self._path_of_most(lambda pair: pair.rel_l2)
 
+    @property
+    def most_changed_but_for_counts(self) -> str | None:
+        return self._path_of_most(lambda pair: 0 if pair.is_count else pair.rel_l2)
+
     def total(self) -> PairResult:
         measured = self.measured
         known = measured.values()

@@ -86,6 +86,13 @@ class PairResult:
         return self.nonfinite - self.shared_nan
 
     @property
+    def is_count(self) -> bool:
+        """Integers, or one whole number: a count of steps or a generator's state, and no weight."""
+        if self.count == 1 and self.largest and isinstance(self.largest.actual, float):
+            return self.largest.actual.is_integer() and float(self.largest.expected).is_integer()
+        return isinstance(self.max_abs, int)
+
+    @property
     def ok(self) -> bool:
         return not self.mismatched and all(each.severity != "error" for each in self.findings)
 
