@@ -18,6 +18,8 @@ from nbtensor.tracing.users_code import CELL_FILE
 _MACHINERY = (Path(torch.__file__).parent, Path(__file__).parents[1])
 # Above this lies the call of backward(), which is the line of no derivative.
 STARTS_BACKWARD = "_engine_run_backward"
+# A subclass, or a mode such as torch.set_default_device's, only passes a call on.
+PASSES_ON = "__torch_function__"
 
 
 class Site(NamedTuple):
@@ -47,7 +49,7 @@ def is_machinery(filename: str) -> bool:
 def calling_site(frame: FrameType | None) -> Site | None:
     """None in the backward pass, unless a hook or a custom function is running."""
     while frame and frame.f_code.co_name != STARTS_BACKWARD:
-        if not is_machinery(frame.f_code.co_filename):
+        if not (is_machinery(frame.f_code.co_filename) or frame.f_code.co_name == PASSES_ON):
             return Site(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return None

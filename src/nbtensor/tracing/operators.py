@@ -14,6 +14,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from nbtensor.sources import is_a
+from nbtensor.tracing.frames import PASSES_ON
 
 # They give memory as it was found, or the values that they were given.
 _NO_NEW_VALUES = ("empty", "new_empty", "resize", "set_", "lift_fresh", "record_stream")
@@ -99,7 +100,10 @@ class _Mode(TorchDispatchMode):
 def _callers_frame() -> FrameType:
     """The mode's own, in the thread that runs a device's backward pass: that has no other."""
     mode = sys._getframe(1)
-    return mode.f_back or mode
+    frame = mode.f_back
+    while frame and frame.f_code.co_name == PASSES_ON:
+        frame = frame.f_back
+    return frame or mode
 
 
 def is_compiled(module: torch.nn.Module) -> bool:

@@ -26,7 +26,11 @@ class Scalers:
 
     def note(self, loss: torch.Tensor) -> None:
         """Remember each scaler's factor, if the loss may have been multiplied by one."""
-        if self._rounds or type(loss.grad_fn).__name__ != "MulBackward0":
+        node = loss.grad_fn
+        # A subclass wraps each result.
+        while node and type(node).__name__ == "AliasBackward0":
+            node = node.next_functions[0][0]
+        if self._rounds or type(node).__name__ != "MulBackward0":
             return
         if self._known is None:
             kind = torch.amp.GradScaler

@@ -22,7 +22,7 @@ from torch.optim.optimizer import (
 from nbtensor.sources.weak_references import weakly
 from nbtensor.tracing.frames import backward_roots
 from nbtensor.tracing.scalers import Scalers
-from nbtensor.tracing.tensors import is_dense_float
+from nbtensor.tracing.tensors import dense_values
 
 Hook = Callable[..., None]
 
@@ -104,11 +104,12 @@ class Steps:
         if gradient is not None:
             self._gradient = weakly(gradient)
             self._versions = (parameter._version, gradient._version)
-        roots = [each for each in backward_roots(self._thread) if is_dense_float(each)]
-        if roots and roots[0] is not self._root() and all(each.numel() == 1 for each in roots):
+        roots = backward_roots(self._thread)
+        losses = [x for x in map(dense_values, roots) if x is not None]
+        if losses and roots[0] is not self._root() and all(each.numel() == 1 for each in losses):
             self._root = weakly(roots[0])
             self._scalers.note(roots[0])
-            step.losses += [each.detach().clone() for each in roots]
+            step.losses += [each.detach().clone() for each in losses]
 
     def _concerns(self, optimizer: Any) -> bool:
         if optimizer not in self._is_ours:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from nbtensor.sources import torch_memory
+from nbtensor.sources import is_dtensor, torch_memory
 from nbtensor.sources.torch_devices import has_float64
-from nbtensor.sources.torch_memory import own_storage, storage_fault, unobserved
+from nbtensor.sources.torch_memory import own_storage, sparse_parts, storage_fault, unobserved
 from nbtensor.sources.values import Array
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
@@ -23,6 +23,36 @@ def is_dense_float(x: Any) -> bool:
     if type(x) not in _PLAIN or not (x.is_floating_point() or x.is_complex()):
         return False
     return x.layout == torch.strided and x.element_size() > 1 and not (x.is_meta or x.is_nested)
+
+
+def dense_values(x: Any) -> torch.Tensor | None:
+    """A plain tensor on the memory that holds the floats of ``x``; None if there is none such.
+
+    Of a DTensor that is this rank's shard, and of a sparse or jagged tensor the stored values.
+    """
+    if is_dense_float(x):
+        return x  # type: ignore[no-any-return]
+    if not isinstance(x, torch.Tensor) or not (x.is_floating_point() or x.is_complex()):
+        return None
+    is_weight, inner = isinstance(x, torch.nn.Parameter), _inner(x)
+    # A frozen weight of another class may be packed codes, in a float's dtype.
+    is_packed = is_weight and inner is x and not x.requires_grad
+    if is_packed or inner.is_nested or inner.layout != torch.strided or own_storage(inner) is None:
+        return None
+    if type(inner).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        return None
+    kind = torch.nn.Parameter if is_weight else torch.Tensor
+    plain = torch.Tensor._make_subclass(kind, inner, x.requires_grad)
+    return plain if is_dense_float(plain) else None
+
+
+def _inner(x: Any) -> Any:
+    if is_dtensor(x):
+        return x._local_tensor
+    # With lengths, it has holes that may hold anything.
+    if x.layout == torch.jagged and x._lengths is None:
+        return x._values
+    return (sparse_parts(x) or [x])[-1]
 
 
 def is_on_device(x: torch.Tensor) -> bool:
@@ -52,6 +82,6 @@ def surely_finite(x: torch.Tensor) -> bool:
     if not (x.is_floating_point() or x.is_complex()):
         return True
     with unobserved():
-        if not (is_dense_float(x) and own_storage(x)) or storage_fault(x):
+        if (values := dense_values(x)) is None or not own_storage(values) or storage_fault(values):
             return False
-        return cmath.isfinite(x.detach().sum().item())
+        return cmath.isfinite(values.detach().sum().item())

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import torch
 
 from nbtensor.core.axes import ceil_div
-from nbtensor.sources import is_dtensor
 from nbtensor.sources.torch_memory import own_storage
-from nbtensor.tracing.tensors import is_dense_float, is_on_device, widest_float
+from nbtensor.tracing.tensors import dense_values, is_on_device, widest_float
 from nbtensor.tracking.history import MOST_COMPARED
 
 
@@ -24,11 +23,9 @@ class OutputReading(NamedTuple):
 
 def local_values(x: Any) -> torch.Tensor | None:
     """What this process holds of a tensor of real numbers; None of anything else."""
-    if is_dtensor(x):
-        x = x._local_tensor
-    if isinstance(x, torch.Tensor) and x.layout == torch.sparse_coo:
-        x = x.coalesce().values()
-    is_readable = is_dense_float(x) and x.numel() and (storage := own_storage(x)) is not None
+    is_coo = isinstance(x, torch.Tensor) and x.layout == torch.sparse_coo
+    x = dense_values(x.coalesce() if is_coo else x)
+    is_readable = x is not None and x.numel() and (storage := own_storage(x)) is not None
     if not (is_readable and storage and storage.nbytes()):
         return None
     values: torch.Tensor = x.detach()

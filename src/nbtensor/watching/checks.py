@@ -13,7 +13,7 @@ from nbtensor.core.axes import unravel
 from nbtensor.core.summary import Index
 from nbtensor.tracing.operators import Operator
 from nbtensor.tracing.run import Place
-from nbtensor.tracing.tensors import fetch, is_dense_float
+from nbtensor.tracing.tensors import dense_values, fetch, is_dense_float
 
 _MOST_QUEUED, _MOST_QUEUED_BYTES = 512, 256 * 2**20
 
@@ -34,6 +34,9 @@ class Event(NamedTuple):
     is_scaled: bool
     # The leaf whose gradient it accumulates.
     leaf: torch.Tensor | None
+    # As an `Unwrapper` has found them.
+    unchecked: str | None
+    indexed: str | None
 
 
 def flat(values: Sequence[Any]) -> Iterator[Any]:
@@ -74,7 +77,8 @@ class CheckQueue:
 
     def holds_any(self, tensors: Sequence[Any]) -> bool:
         """A write to one of those would spoil the evidence."""
-        return any(is_dense_float(x) and _storage_id(x) in self._bytes_at for x in tensors)
+        plain = map(dense_values, tensors)
+        return any(x is not None and _storage_id(x) in self._bytes_at for x in plain)
 
     def add(self, event: Event) -> None:
         self._events.append((event, [_total(x) for _, x in event.results]))

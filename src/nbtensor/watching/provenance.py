@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import weakref
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +19,7 @@ from nbtensor.sources.torch_devices import is_capturing
 from nbtensor.sources.torch_memory import own_storage, placement_of, storage_fault, unobserved
 from nbtensor.tracing.operators import Call, unseen
 from nbtensor.tracing.run import Place, Run, in_backward
-from nbtensor.tracing.tensors import is_dense_float, is_on_device
+from nbtensor.tracing.tensors import dense_values, is_dense_float, is_on_device
 from nbtensor.watching.checks import (
     CheckQueue,
     Event,
@@ -29,6 +30,7 @@ from nbtensor.watching.checks import (
 from nbtensor.watching.operands import Operand, copied_operands
 from nbtensor.watching.origin import Origin, origin_at, place_words
 from nbtensor.watching.reasons import masked_row, operator_words, reason
+from nbtensor.watching.unwrapping import Unwrapper, unchecked_kind
 
 _LONGEST_CHAIN = 6
 # What isnan and isfinite come down to.
@@ -94,6 +96,8 @@ class Provenance:
         self._births = self.on_purpose = self.by_accident = self.skipped_steps = 0
         self.last_skip: str | None = None
         self.last_accident: str | None = None
+        # By kind, how many results could not be checked.
+        self.unchecked = Counter[str]()
         # The class of the error that ended the block.
         self.ended_by: str | None = None
 
@@ -129,26 +133,32 @@ class Provenance:
             self._received.update({x.untyped_storage(): receipt for x in tensors})
         # One that works in place returns what it wrote to.
         groups = written if any(result is each for each in written) else [result, *written]
-        results = [
-            (position, x)
-            for group in (groups if operator.makes_values else ())
-            for position, x in enumerate(flat([group]))
-            if is_dense_float(x)
-        ]
+        plain, results = Unwrapper(), []
+        for group in groups if operator.makes_values else ():
+            for position, x in enumerate(flat([group])):
+                if is_dense_float(values := plain(x)):
+                    results.append((position, values))
+                elif kind := unchecked_kind(x):
+                    self.unchecked[kind] += 1
         is_queued = bool(self._queue) or any(is_on_device(x) for _, x in results)
         bad = [] if is_queued else [is_bad(x) for _, x in results]
         if self.origin or not (is_queued or self._trails or any(bad)):
             return
+        arguments, written = plain([*call.arguments, *call.keywords.values()]), [*flat(written)]
+        # Stored values don't line up with those of another tensor.
+        is_apart = plain.has_sparse and sum(map(is_dense_float, flat(arguments))) > 1
         event = Event(
-            operator,
-            [*call.arguments, *call.keywords.values()],
-            list(flat(written)),
+            operator._replace(is_pointwise=False) if is_apart else operator,
+            arguments,
+            plain(written),
             results,
-            spoilt,
+            {id(plain(x)): spoilt[id(x)] for x in written if id(x) in spoilt},
             self.run.place(call),
             caller,
             self.is_scaled and (in_scaler or in_backward()),
-            getattr(torch._C._current_autograd_node(), "variable", None),
+            plain(getattr(torch._C._current_autograd_node(), "variable", None)),
+            plain.unchecked,
+            plain.indexed,
         )
         if not is_queued:
             self._follow(event, bad)
@@ -166,7 +176,7 @@ class Provenance:
             self._follow(event, bad)
 
     def _trail_of(self, x: Any) -> _Trail | None:
-        storage = own_storage(x) if is_dense_float(x) else None
+        storage = None if (x := dense_values(x)) is None else own_storage(x)
         trail = None if storage is None else self._trails.get(storage)
         return trail if trail and not storage_fault(x) and is_bad(x) else None
 
@@ -219,11 +229,16 @@ class Provenance:
     ) -> _Trail:
         """The birth of a value that nobody wanted; ``masks`` are infinities that came in."""
         words = reason(event.operator, event.place, inputs, x, index)
+        if event.unchecked:
+            words = f"its {event.unchecked} input can't be checked, and may have brought it."
         if masks:
             source = f"{masks[0].place.operator} at {masks[0].place.site}"
             row = masked_row(event.operator, inputs, index)
             remedy = "\nLeave one value of each row unmasked." if row else ""
             words = f"{row or words.rstrip('.')}, from {source}.{remedy}"
+        if event.indexed:
+            cause, line_break, remedy = words.partition("\n")
+            words = f"{cause} Indices count {event.indexed}.{line_break}{remedy}"
         trail = self._born(event.place, index, words, is_scaled=event.is_scaled)
         if trail.is_scaled:
             return trail
@@ -277,9 +292,10 @@ class Provenance:
                 ("weight", model.named_parameters()),
                 ("buffer", model.named_buffers()),
             ):
-                for name, each in members:
-                    shares_storage = is_dense_float(each) and own_storage(each) is storage
-                    if shares_storage and start in range(*placement_of(each).span):
+                for name, member in members:
+                    if (each := dense_values(member)) is None or own_storage(each) is not storage:
+                        continue
+                    if start in range(*placement_of(each).span):
                         return f"the {kind} {name}", each
         return None
 

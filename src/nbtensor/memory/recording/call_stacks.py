@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from nbtensor.memory.live_frames import live_frame
 from nbtensor.memory.stacks import Frame, Stack
-from nbtensor.tracing.frames import STARTS_BACKWARD, is_machinery
+from nbtensor.tracing.frames import PASSES_ON, STARTS_BACKWARD, is_machinery
 
 _PLUMBING = (
     "IPython",
@@ -58,7 +58,8 @@ class CallStacks:
             names.append(code.co_name)
             if code.co_name == STARTS_BACKWARD and is_derivative is None:
                 is_derivative = not frames
-            if not (is_machinery(code.co_filename) or package in _PLUMBING):
+            is_plumbing = package in _PLUMBING or code.co_name == PASSES_ON
+            if not (is_machinery(code.co_filename) or is_plumbing):
                 innermost_own = innermost_own or len(names) - 1
                 frames.append(
                     live_frame(code.co_filename, frame.f_lineno, code.co_name, self._shell)

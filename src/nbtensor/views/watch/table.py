@@ -78,6 +78,9 @@ def _coverage(provenance: Provenance) -> str:
     sentences = [
         f"It saw {passes} and {updates}.",
         provenance.ended_by and f"The block was ended by {provenance.ended_by}.",
+        provenance.unchecked
+        and f"{plural(provenance.unchecked.total(), 'result')} could not be checked: "
+        f"{', '.join(provenance.unchecked)}.",
         provenance.on_purpose
         and f"{plural(provenance.on_purpose, 'tensor')} had infinities on purpose.",
         provenance.by_accident
@@ -119,6 +122,7 @@ class WatchTable(TablePresenter):
         self._operands = [_read(each) for each in provenance.operands] if provenance else []
         self._operator = provenance.operator if provenance else ""
         self._operators = provenance.run.operators if provenance else 0
+        self._has_unchecked = bool(provenance and provenance.unchecked)
         self._facts = (
             [plural(log.step + 1, "step"), plural(len(self._lines), "record")] if title else []
         )
@@ -181,6 +185,8 @@ class WatchTable(TablePresenter):
         if record := self._culprit:
             name = clip_start(record.module or record.kind, 80)
             return [Finding("nonfinite", "warning", f"non-finite in {name}, with no harm seen")]
+        if self._has_unchecked:
+            return [Finding("finite", "warning", "no harm seen, but not all could be checked")]
         return [Finding("finite", "info", "no NaN or infinity did harm")] if self._operators else []
 
     def child(self, number: int) -> Responder:

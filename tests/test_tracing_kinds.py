@@ -1,0 +1,150 @@
+"""watch, track and record_memory on programs whose tensors are not plain and dense."""
+
+from contextlib import nullcontext
+
+import pytest
+import torch
+import torch.distributed as dist
+from helpers import scanning
+from reported_mishaps import HEALTHY, MISHAPS
+from torch import nn
+
+from nbtensor import record_memory, track, watch
+
+
+class Tagged(torch.Tensor):
+    """Like MONAI's and fastai's, it passes each call on and wraps the result."""
+
+    @classmethod
+    def __torch_function__(cls, func, types, args=(), kwargs=None):
+        return super().__torch_function__(func, types, args, kwargs)
+
+    def sum(self, *_arguments, **_keywords):
+        raise AssertionError("a subclass's own code was run")
+
+
+def net():
+    return nn.Sequential(nn.Linear(6, 12), nn.Tanh(), nn.Linear(12, 4))
+
+
+def jagged(x):
+    return torch.nested.nested_tensor([x[:2], x[2:]], layout=torch.jagged)
+
+
+def train_with_a_scaler(model, kind, overflow_at=None):
+    optimizer, scaler = torch.optim.SGD(model.parameters(), 1e-3), torch.amp.GradScaler("cpu")
+    losses = []
+    for step in range(12):
+        x = torch.randn(4, 6).as_subclass(kind) * (1e6 if step == overflow_at else 1)
+        with torch.autocast("cpu", torch.float16):
+            loss = 16 * model(x).float().square().mean()
+        optimizer.zero_grad()
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        losses.append(loss.item())
+    assert scaler.get_scale() < 2**16
+    return losses
+
+
+# A default device is a mode, whose frame stands between each call and its operator.
+PASSED_ON = [(Tagged, nullcontext), (torch.Tensor, lambda: torch.device("cpu"))]
+
+
+@pytest.mark.parametrize("overflow_at", [None, 10])
+@pytest.mark.parametrize(("kind", "scope"), PASSED_ON)
+def test_a_watch_knows_the_scaler_though_calls_are_passed_on(kind, scope, overflow_at):
+    with scope(), watch(model := net()) as w:
+        train_with_a_scaler(model, kind, overflow_at)
+    assert (w.origin and w.origin.step) == overflow_at
+    assert "model(x)" in w.origin.source if overflow_at else "loss scaler skipped" in repr(w)
+
+
+@pytest.mark.parametrize(("kind", "scope"), PASSED_ON)
+def test_a_track_knows_the_scaler_though_calls_are_passed_on(kind, scope):
+    with scope(), track(model := net(), every=1) as t:
+        losses = train_with_a_scaler(model, kind)
+    assert t.findings == ()
+    assert t.series("loss")[""] == pytest.approx(losses)
+    assert list(t.series("rms")) == ["0", "1", "2", ""]
+
+
+@pytest.mark.parametrize("program", [*MISHAPS, *HEALTHY], ids=lambda each: each.__name__)
+def test_a_default_device_changes_no_origin(program):
+    origins = []
+    for scope in (nullcontext(), torch.device("cpu")):
+        torch.manual_seed(0)
+        with scope, watch(model := net()) as w:
+            program(model)
+        origins.append(w.origin)
+    assert origins[0] == origins[1]
+
+
+def test_a_leak_of_a_subclass_names_the_users_line():
+    model, kept = net(), []
+    with record_memory() as report:
+        for _ in range(8):
+            kept.append(model(torch.randn(512, 6).as_subclass(Tagged)))
+    own = test_a_leak_of_a_subclass_names_the_users_line.__code__.co_firstlineno + 4
+    assert {(leak.line, leak.holder) for leak in report.leaks} == {(own, "kept")}
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("on_device", [False, True])
+@pytest.mark.parametrize("last", [-1.0, 1.0])
+@pytest.mark.parametrize(
+    ("make", "use"),
+    [
+        (lambda x: x.as_subclass(Tagged), lambda x: x),
+        (torch.Tensor.to_sparse, lambda x: torch.sparse.mm(x, torch.eye(6))),
+        (torch.Tensor.to_sparse_csr, lambda x: torch.sparse.mm(x, torch.eye(6))),
+        (jagged, lambda x: x.values()),
+    ],
+    ids=["subclass", "coo", "csr", "jagged"],
+)
+def test_a_nan_is_followed_through_each_kind(make, use, last, on_device):
+    x, model = torch.ones(5, 6), net()
+    x[-1, -1] = last
+    x = make(x)
+    with scanning(on_device=on_device), watch() as w:
+        model(use(x.sqrt())).mean().backward()
+    if last > 0:
+        assert "no NaN or infinity did harm" in repr(w)
+    else:
+        assert (w.origin.operator, w.origin.phase) == ("sqrt", "forward")
+        assert "the root of a negative number" in w.origin.message
+        assert ("stored values" in w.origin.message) == (x.layout != torch.strided)
+
+
+@pytest.mark.parametrize("size", [1.0, 1e6])
+def test_what_cannot_be_checked_is_said(size):
+    with watch() as w:
+        torch.tensor([size]).to(torch.float8_e5m2).float().item()
+    if size > 1:
+        assert "its float8_e5m2 input can't be checked" in w.origin.message
+    else:
+        assert "not all could be checked" in repr(w)
+        assert "1 result could not be checked: float8_e5m2." in repr(w)
+
+
+@pytest.fixture
+def mesh():
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    yield dist.device_mesh.init_device_mesh("cpu", (1,))
+    dist.destroy_process_group()
+
+
+@pytest.mark.parametrize("eps", [1e-8, 1e-3])
+def test_an_update_of_sharded_weights_is_followed(mesh, eps):
+    fsdp = pytest.importorskip("torch.distributed.fsdp")
+    if not hasattr(fsdp, "fully_shard"):
+        pytest.skip("this torch shards no weights on the CPU")
+    model = fsdp.fully_shard(net().half(), mesh=mesh)
+    optimizer = torch.optim.Adam(model.parameters(), eps=eps)
+    with watch() as w:
+        (model(torch.randn(5, 6).half()).sum() * 1e-4).backward()
+        optimizer.step()
+    assert (w.origin is None) == bool(model[0].weight.to_local().isfinite().all()) == (eps > 1e-8)
+    if w.origin:
+        assert "in the weight 0.weight" in w.origin.message
+        assert "eps is lost in float16" in w.origin.message
