@@ -127,6 +127,65 @@ def test_what_cannot_be_checked_is_said(size):
         assert "1 result could not be checked: float8_e5m2." in repr(w)
 
 
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+def test_half_precision_complex_is_left_unchecked():
+    with watch() as w:
+        torch.complex(*torch.ones(2, 3).half())
+    assert "could not be checked: complex32" in repr(w)
+
+
+@pytest.mark.parametrize("floor", [0, 1])
+@pytest.mark.parametrize("tool", [watch, track])
+def test_gradients_that_have_no_memory(tool, floor):
+    model, x = net(), torch.randn(5, 6, requires_grad=True)
+    with tool(model) as result:
+        (slope,) = torch.autograd.grad(model(x).abs().sum(), x, create_graph=True)
+        (slope.square().sum() + (model(x).square() * 0 + floor).sqrt().sgn().sum()).backward()
+    is_finite = all(each.grad.isfinite().all() for each in model.parameters())
+    assert (result.findings == ()) == is_finite
+
+
+def test_a_test_inside_a_derivative_is_none_of_the_programs():
+    x = torch.full((2,), 1e30, requires_grad=True)
+    with watch() as w:
+        (1 / x.norm()).backward()
+    assert x.grad.isfinite().all()
+    assert w.origin is None
+
+
+def per_sample_gradients(model, x):
+    def loss(weights, row):
+        return torch.func.functional_call(model, weights, row).sum()
+
+    weights = dict(model.named_parameters())
+    return torch.func.vmap(torch.func.grad(loss), (None, 0))(weights, x)["0.weight"]
+
+
+def traced(model, x):
+    return torch.jit.trace(model, x, check_trace=False)(x)
+
+
+def padded_encoder(model, x):
+    """Its fast path makes nested tensors."""
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 2)
+    with torch.no_grad():
+        return encoder.eval()(model(x)[None], src_key_padding_mask=torch.arange(5)[None] > 2)
+
+
+@pytest.mark.filterwarnings("ignore:.*(jit.trace|nested tensors)")
+@pytest.mark.parametrize("shift", [0, 9])
+@pytest.mark.parametrize("program", [per_sample_gradients, traced, padded_encoder])
+def test_a_transformed_program_gives_what_it_gives_alone(program, shift):
+    model, x, results = net(), torch.randn(5, 6), []
+    for scope in (nullcontext(), w := watch(model), track(model), record_memory()):
+        torch.manual_seed(0)
+        with scope:
+            results.append(program(model, (x + shift).log()))
+    for each in results[1:]:
+        torch.testing.assert_close(each, results[0], rtol=0, atol=0, equal_nan=True)
+    assert ("no NaN or infinity did harm" if shift else "origin: log") in repr(w)
+
+
 @pytest.fixture
 def mesh():
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)

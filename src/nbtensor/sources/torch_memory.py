@@ -28,7 +28,7 @@ _FEW_KERNELS = {torch.uint16, torch.uint32, torch.uint64}
 
 
 class unobserved:
-    """Keep subclasses, modes and autograd from seeing or changing what we do.
+    """Keep subclasses, modes, autograd and jit.trace from seeing or changing what we do.
 
     It is no generator: one that an interrupt left open would set the modes whenever it was freed.
     """
@@ -40,8 +40,13 @@ class unobserved:
             self._guards.append(torch._C._DisableTorchDispatch())
         for guard in self._guards:
             guard.__enter__()
+        if trace := torch._C._get_tracing_state():
+            torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
+        self._trace = trace
 
     def __exit__(self, *_: object) -> None:
+        if self._trace:
+            torch._C._set_tracing_state(self._trace)  # type: ignore[attr-defined]
         for guard in reversed(self._guards):
             guard.__exit__(None, None, None)
 

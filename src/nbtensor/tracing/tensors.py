@@ -22,13 +22,15 @@ def is_dense_float(x: Any) -> bool:
     """Whether torch's own reductions work on it, and run no subclass's code."""
     if type(x) not in _PLAIN or not (x.is_floating_point() or x.is_complex()):
         return False
-    return x.layout == torch.strided and x.element_size() > 1 and not (x.is_meta or x.is_nested)
+    has_kernels = x.element_size() > (4 if x.is_complex() else 1)
+    has_memory = not (x.is_meta or x._is_zerotensor())
+    return x.layout == torch.strided and has_kernels and has_memory and not x.is_nested
 
 
 def dense_values(x: Any) -> torch.Tensor | None:
     """A plain tensor on the memory that holds the floats of ``x``; None if there is none such.
 
-    Of a DTensor that is this rank's shard, and of a sparse or jagged tensor the stored values.
+    Of a DTensor that is this rank's shard, and of a sparse or nested tensor the stored values.
     """
     if is_dense_float(x):
         return x  # type: ignore[no-any-return]
@@ -47,11 +49,16 @@ def dense_values(x: Any) -> torch.Tensor | None:
 
 
 def _inner(x: Any) -> Any:
+    # Autograd's gradient of a step function has no memory, and reading it would crash.
+    if x._is_zerotensor():
+        return torch.zeros((), dtype=x.dtype, device=x.device).expand(x.shape)
     if is_dtensor(x):
         return x._local_tensor
     # With lengths, it has holes that may hold anything.
     if x.layout == torch.jagged and x._lengths is None:
         return x._values
+    if x.is_nested and x.layout == torch.strided and x.is_contiguous():
+        return x.values()[: x.numel()]
     return (sparse_parts(x) or [x])[-1]
 
 

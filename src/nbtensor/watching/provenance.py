@@ -319,7 +319,9 @@ class Provenance:
             self._harm(next(trails, None), "the loss", step, despite_purpose=True)
         elif name == "local_scalar_dense":
             self._harm(next(trails, None), "a number that Python read", step)
-        elif name in _TESTS and _may_be_a_loss(event.arguments[0]):
+        elif (
+            name in _TESTS and not event.place.is_derivative and _may_be_a_loss(event.arguments[0])
+        ):
             self._harm(next(trails, None), "a loss that the program tested", step)
         elif event.leaf is not None:
             for trail in trails:

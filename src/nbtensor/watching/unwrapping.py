@@ -50,6 +50,7 @@ class Unwrapper:
             self.unchecked = kind
         elif is_dtensor(x):
             self.indexed = "this rank's shard, and the value may have come from another's"
-        elif x.layout != torch.strided:
-            self.indexed, self.has_sparse = "the stored values", x.layout != torch.jagged
+        elif x.is_nested or x.layout != torch.strided:
+            self.indexed = "the stored values"
+            self.has_sparse |= not x.is_nested
         return values

@@ -39,7 +39,7 @@ def tensors_in(items: Iterable[Any]) -> Iterator[torch.Tensor]:
     """Those that have a storage of their own, also from inside sparse and wrapper tensors."""
     for x in items:
         kind = type(x)
-        if kind in _PLAIN and x.layout is torch.strided:
+        if kind in _PLAIN and torch._C._has_storage(x):
             yield x
         elif kind is list or kind is tuple:
             yield from tensors_in(x)
