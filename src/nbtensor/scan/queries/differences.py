@@ -24,6 +24,7 @@ from nbtensor.scan.reducers.closeness import (
     Measured,
     ToleranceCheck,
     integer_difference,
+    measure_identical,
     same_bits,
     working_dtype,
 )
@@ -132,9 +133,9 @@ def differences(a: Values, b: Values, tolerance: Tolerance, names: tuple[str, st
             return block
         check = vars(per_thread).setdefault("check", ToleranceCheck(tolerance, names))
         x, y = (each.read(box).transpose(blocks.order).reshape(-1) for each in (a, b))
-        measured = check.measure(x, y)
+        is_same = found.same_bits and same_bits(x, y)
+        measured = (is_same and measure_identical(y)) or check.measure(x, y)
         located = None if measured.excess is None else _locate(measured.excess, blocks, box)
-        is_same = found.same_bits and not measured.max_abs and same_bits(x, y)
         largest = _index_of(measured.largest, blocks, box)
         return _Block(measured, located, largest, is_same, _sample(x, y, share, number))
 

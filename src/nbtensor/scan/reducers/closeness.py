@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbtensor.core.tolerance import Tolerance
-from nbtensor.scan.reducers.sums import sum_of_squares
+from nbtensor.scan.reducers.sums import plain_squares, sum_of_squares
 from nbtensor.sources.decode import dtype_named
 from nbtensor.sources.values import Array
 
@@ -55,6 +55,12 @@ def half_precision(names: tuple[str, str]) -> np.dtype[Any] | None:
     """The 16-bit float in which torch would compare these two dtypes, if any."""
     floats = {name for name in names if "int" not in name[:4] and name != "bool"}
     return dtype_named(floats.pop()) if floats in ({"float16"}, {"bfloat16"}) else None
+
+
+def measure_identical(block: Array) -> Measured | None:
+    """Of a block against its own bits, in one pass. None if it takes the full check."""
+    squares = plain_squares(block) if type(block) is np.ndarray else None
+    return None if squares is None else Measured(0.0, 0, 0.0, Fraction(0), squares, None)
 
 
 class ToleranceCheck:

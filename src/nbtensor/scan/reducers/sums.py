@@ -37,14 +37,20 @@ def narrowed(flat: Array, low: Any, high: Any) -> Array:
     return flat.astype(np.float32)
 
 
+def plain_squares(flat: Array) -> Fraction | None:
+    """Σx² in the values' own precision. None if it is not finite, or may have underflowed."""
+    if flat.dtype not in _ONES:
+        return None
+    whole = flat.size - flat.size % _ROW
+    rows, rest = flat[:whole].reshape(-1, 1, _ROW), flat[whole:]
+    total = float(np.matmul(rows, rows.transpose(0, 2, 1)).sum(dtype=np.float64) + rest @ rest)
+    return Fraction(total) if SAFE_MAGNITUDES[flat.itemsize][0] ** 2 < total < math.inf else None
+
+
 def sum_of_squares(sizes: Array) -> Fraction:
     """Of finite numbers that are not negative, at any magnitude."""
-    if sizes.dtype in _ONES:
-        whole = sizes.size - sizes.size % _ROW
-        rows, rest = sizes[:whole].reshape(-1, 1, _ROW), sizes[whole:]
-        total = float(np.matmul(rows, rows.transpose(0, 2, 1)).sum(dtype=np.float64) + rest @ rest)
-        if SAFE_MAGNITUDES[sizes.itemsize][0] ** 2 < total < math.inf:
-            return Fraction(total)
+    if total := plain_squares(sizes):
+        return total
     if not (top := sizes.max(initial=0)):
         return Fraction(0)
     exponent = int(np.frexp(top)[1])
