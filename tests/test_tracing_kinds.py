@@ -9,7 +9,7 @@ from helpers import scanning
 from reported_mishaps import HEALTHY, MISHAPS
 from torch import nn
 
-from nbtensor import record_memory, track, watch
+from nbtensor import record_memory, summarize, track, watch
 
 
 class Tagged(torch.Tensor):
@@ -184,6 +184,19 @@ def test_a_transformed_program_gives_what_it_gives_alone(program, shift):
     for each in results[1:]:
         torch.testing.assert_close(each, results[0], rtol=0, atol=0, equal_nan=True)
     assert ("no NaN or infinity did harm" if shift else "origin: log") in repr(w)
+
+
+@pytest.mark.parametrize(
+    "view", [torch.t, torch.conj, lambda x: x.conj().imag, lambda x: x[:, ::2]]
+)
+def test_a_record_that_is_read_later_is_of_the_tensor_as_it_was(view):
+    model, x = nn.Identity(), view(torch.randn(6, 4, dtype=torch.complex64))
+    expected = summarize(x)
+    with watch(model) as w:
+        model(x).zero_()
+    (found,) = (record.summary for record in w.records)
+    assert (found.placement, found.stats.argmin) == (expected.placement, expected.stats.argmin)
+    assert found.stats.mean == pytest.approx(expected.stats.mean, abs=1e-6)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -69,6 +70,13 @@ def describe(x: torch.Tensor) -> Source:
         # Asking any other tensor for its gradient warns.
         gradient = x.grad if x.is_leaf or x.retains_grad else None
         return source if gradient is None else replace(source, gradient=_describe(gradient))
+
+
+def describe_later(x: torch.Tensor) -> Callable[[], Source]:
+    """Of a plain strided tensor as it is now. Copying a small one is quicker than describing it."""
+    with unobserved():
+        metadata, placement, copy = _metadata(x), placement_of(x), x.to("cpu", copy=True)
+    return lambda: replace(describe(copy), metadata=replace(metadata, placement=placement))
 
 
 def describe_packed(x: Any) -> Source:

@@ -91,4 +91,4 @@ def surely_finite(x: torch.Tensor) -> bool:
     with unobserved():
         if (values := dense_values(x)) is None or not own_storage(values) or storage_fault(values):
             return False
-        return cmath.isfinite(values.detach().sum().item())
+        return cmath.isfinite(values.sum().item())

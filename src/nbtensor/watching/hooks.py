@@ -25,10 +25,11 @@ from nbtensor.core.summary import Finding
 from nbtensor.scan.summaries.summarizer import scan_statistics
 from nbtensor.sources import describe
 from nbtensor.sources.torch_memory import unobserved
+from nbtensor.sources.torch_tensors import describe_later
 from nbtensor.sources.weak_references import weakly
 from nbtensor.tracing.operators import can_run_eagerly, is_compiled, unseen
 from nbtensor.tracing.run import in_backward
-from nbtensor.tracing.tensors import surely_finite
+from nbtensor.tracing.tensors import is_dense_float, surely_finite
 from nbtensor.watching.provenance import Provenance
 from nbtensor.watching.records import Reading, Record, RecordLog, StoredRecord, first_error
 
@@ -166,10 +167,12 @@ class Hooks:
     ) -> Finding | None:
         """With ``explain``, a NaN or an infinity is blamed on the call, with that as its note."""
         log, reading = self._log, self._reading_of(x)
-        source = replace(describe(x), gradient=None) if log.keep_bytes or not reading else None
+        source = replace(describe(x), gradient=None) if log.keep_bytes else None
         if reading is None:
-            assert source
-            reading = Reading(source, later=log.can_wait(source.copy_bytes) and surely_finite(x))
+            if is_dense_float(x) and log.can_wait(x.nbytes) and surely_finite(x):
+                reading = Reading(describe_later(x), x.nbytes)
+            else:
+                reading = Reading(partial(describe, x))
             self._latest = _Latest(weakly(x), self._provenance.run.operators, reading)
         blamed = bool(reading.fault and explain and not call.got_nonfinite and not log.culprit)
         with progress.reporting_to(None):

@@ -48,18 +48,18 @@ def first_error(summary: Summary) -> Finding | None:
 
 
 class Reading:
-    """A tensor's summary and histogram. If ``later``, it is copied, and read when asked for."""
+    """A tensor's summary and histogram. A finite copy of ``held_bytes`` is read when asked for."""
 
-    def __init__(self, source: Source, *, later: bool) -> None:
-        self.held_bytes = source.copy_bytes if later else 0
-        self._source: Source | None = source.detached(copy=True) if later else source
-        self.fault = None if later else first_error(self.result[0])
+    def __init__(self, source: Callable[[], Source], held_bytes: int = 0) -> None:
+        self.held_bytes = held_bytes
+        self._source: Callable[[], Source] | None = source
+        self.fault = None if held_bytes else first_error(self.result[0])
 
     @cached_property
     def result(self) -> tuple[Summary, tuple[int, ...]]:
         assert self._source
         with progress.reporting_to(None):
-            result, self._source = scan_statistics(self._source), None
+            result, self._source = scan_statistics(self._source()), None
         return result.summary, result.overview.histogram if result.overview else ()
 
 
