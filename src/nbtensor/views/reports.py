@@ -91,7 +91,8 @@ def _snapshot(report: MemoryReport) -> Report:
             key: {n: getattr(each, n) for n in names} for key, each in report.devices.items()
         },
         "ooms": [
-            {"device": e.device, "requested": e.requested, "free": e.free} for e in report.ooms
+            {"device": e.device, "requested": e.requested, "free": e.free, "cause": e.cause}
+            for e in report.ooms
         ],
     }
     return Report(report._present(), report, _plain(facts))
