@@ -29,6 +29,10 @@ class Ends:
         runs = [slice(0, self.head), slice(self.size - self.tail, self.size)]
         return [run for run in runs if run.stop > run.start]
 
+    @property
+    def indices(self) -> list[int]:
+        return [at for run in self.runs for at in range(run.start, run.stop)]
+
 
 @dataclass(frozen=True)
 class Excerpt:
@@ -65,7 +69,7 @@ def sequence_excerpts(
     everything = lod.levels[-1][-1] < max_values and lod.sequences <= max_values
     (ends,) = choose_ends([lod.sequences], max(1, min(6, max_values // 4)))
     ends = Ends(lod.sequences, lod.sequences) if everything and lod.sequences > 6 else ends
-    rows = {n: len(range(*lod.rows_of(n))) for run in ends.runs for n in range(run.start, run.stop)}
+    rows = {n: len(range(*lod.rows_of(n))) for n in ends.indices}
     total = max(1, sum(rows.values()))
     items: list[tuple[tuple[int, ...], Excerpt] | None] = [
         (lod.path(number), read(number, max(1, max_values * length // total)))

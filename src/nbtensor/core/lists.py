@@ -97,7 +97,7 @@ class NestedLists:
         ends = choose_ends(shape, max_values)
         positions = [0]
         for end in ends:
-            shown = [at for run in end.runs for at in range(run.start, run.stop)]
+            shown = end.indices
             positions = [position * end.size + at for position in positions for at in shown]
         return Excerpt(ends, [self.flat[skipped + position] for position in positions])
 

@@ -14,6 +14,8 @@ from nbtensor.live.messages import ChildRequest, Json, Methods
 # A method, its parameters and its result.
 Answer = tuple[str, Json, Any]
 _MOST_CHILDREN = 4
+# How long one "finish" request reads, so that the front end can show progress and cancel.
+FINISH_STEP_SECONDS = 0.2
 
 
 class Responder(ABC):

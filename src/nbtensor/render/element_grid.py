@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 
 from nbtensor.core.excerpt import Ends, Excerpt
@@ -11,10 +12,6 @@ from nbtensor.render.markup import MONO, escape, tag
 
 MOST_ROWS = 10
 _GAP = "…"
-
-
-def _indices(end: Ends) -> list[int]:
-    return [at for run in end.runs for at in range(run.start, run.stop)]
 
 
 def elements_html(excerpt: Excerpt, fields: Sequence[str]) -> str:
@@ -29,14 +26,14 @@ def elements_html(excerpt: Excerpt, fields: Sequence[str]) -> str:
         gap = width if width < len(fields) else None
     else:
         *leading, last = ends or [Ends(1, 1)]
-        ends, titles = tuple(leading), [str(at) for at in _indices(last)]
+        ends, titles = tuple(leading), [str(at) for at in last.indices]
         rows = [values[at : at + last.shown] for at in range(0, len(values), last.shown)]
         gap = last.head if last.shown < last.size else None
     for cells in (titles, *rows) if gap is not None else ():
         cells.insert(gap or 0, _GAP)
 
     lines, previous = [_line("th", "", titles)], -1
-    for index, cells in zip(itertools.product(*map(_indices, ends)), rows, strict=True):
+    for index, cells in zip(itertools.product(*(end.indices for end in ends)), rows, strict=True):
         position = 0
         for at, end in zip(index, ends, strict=True):
             position = position * end.size + at
@@ -45,10 +42,7 @@ def elements_html(excerpt: Excerpt, fields: Sequence[str]) -> str:
         previous = position
         name = ",".join(str(at) for at, end in zip(index, ends, strict=True) if end.size > 1)
         lines.append(_line("td", name, cells))
-    total = 1
-    for end in ends:
-        total *= end.size
-    if previous + 1 < total:
+    if previous + 1 < math.prod(end.size for end in ends):
         lines.append(_line("td", _GAP, [""] * len(titles)))
     style = f"{MONO};line-height:14px;margin:2px 0;white-space:pre;border-spacing:8px 2px"
     return tag("div", tag("table", "".join(lines), style), "overflow-x:auto")

@@ -10,7 +10,7 @@ from functools import cached_property
 from nbtensor.core.errors import BadRequestError, DataGoneError
 from nbtensor.live import messages
 from nbtensor.live.delivery import Hold, Presenter
-from nbtensor.live.protocol import Answer, Responder
+from nbtensor.live.protocol import FINISH_STEP_SECONDS, Answer, Responder
 from nbtensor.render.markup import frame, stored_bytes
 from nbtensor.render.table import Table, table_text
 from nbtensor.render.table_card import TableCard
@@ -18,7 +18,6 @@ from nbtensor.render.table_card import TableCard
 # The text and the HTML together, as a notebook file stores them; and a file of its own.
 MOST_BYTES, _MOST_SAVED_BYTES = 60_000, 2**23
 TEXT_ROWS, _MOST_TEXT_BYTES = 40, 12_000
-_FINISH_STEP_SECONDS = 0.2
 _ROW_BYTES = 300
 _MOST_SAVED_ROWS, _SAVED_CARDS = 20_000, 12
 
@@ -150,7 +149,7 @@ class _TableResponder(Responder):
         return rows.search(table.matching(params["words"], column, descending=params["descending"]))
 
     def _finish(self, _params: messages.Restart) -> messages.Progress:
-        share = self._presenter.read_on(_FINISH_STEP_SECONDS)
+        share = self._presenter.read_on(FINISH_STEP_SECONDS)
         if self._presenter.done:
             self._presenter.table = self._presenter.build()
             self._new_card = frame(self._presenter.card())

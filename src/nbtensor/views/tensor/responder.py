@@ -10,7 +10,7 @@ from nbtensor.core.names import AxisNames
 from nbtensor.core.options import options
 from nbtensor.core.summary import Finding
 from nbtensor.live import messages
-from nbtensor.live.protocol import Answer, Responder
+from nbtensor.live.protocol import FINISH_STEP_SECONDS, Answer, Responder
 from nbtensor.render.card import Card, card_html
 from nbtensor.render.text import value_digits
 from nbtensor.scan.queries.lookup import read_value
@@ -21,7 +21,6 @@ from nbtensor.views.tensor.sequences import Sequences
 from nbtensor.views.tensor.setup import local_values, setup
 from nbtensor.views.tensor.tiles import Tiles
 
-_FINISH_STEP_SECONDS = 0.2
 # Findings, geometry and Python's own overhead.
 _BASE_BYTES = 4096
 _ATTRIBUTES = {"gradient": ".grad", "real": ".real", "imaginary": ".imag"}
@@ -187,7 +186,7 @@ class TensorResponder(Responder):
         summarizer, self._finishing = self._finishing, None
         if summarizer is None or params["restart"]:
             summarizer = Summarizer(self._source)
-        if not summarizer.run(_FINISH_STEP_SECONDS).done:
+        if not summarizer.run(FINISH_STEP_SECONDS).done:
             self._finishing = summarizer
             return {"progress": summarizer.share_read, "done": False}
         self._redraw(summarizer.result())

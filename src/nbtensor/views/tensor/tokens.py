@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nbtensor.core.excerpt import Ends, choose_ends
+from nbtensor.core.excerpt import choose_ends
 from nbtensor.core.numbers import format_index
 from nbtensor.render.tokens import (
     Prediction,
@@ -108,17 +108,13 @@ def token_listing(source: Source, vocabulary: Vocabulary, most_tokens: int) -> L
 _Reader = Callable[[slice], Array]
 
 
-def _indices(ends: Ends) -> list[int]:
-    return [at for run in ends.runs for at in range(run.start, run.stop)]
-
-
 def _rows(source: Source, most: int) -> Iterator[tuple[str, int, _Reader] | None]:
     """The place, length and reader of the first and last rows, with None for those between."""
     assert source.values
     grid, lod = source.grid or (1,), source.lod if len(source.grid) == 1 else None
     values = source.values.reshaped(grid)
     (ends,) = choose_ends([lod.sequences if lod else math.prod(grid[:-1])], most)
-    for count, number in enumerate(_indices(ends), 1):
+    for count, number in enumerate(ends.indices, 1):
         index = () if lod else tuple(map(int, np.unravel_index(number, grid[:-1])))
         start, stop = lod.rows_of(number) if lod else (0, grid[-1])
 
