@@ -74,3 +74,20 @@ def test_a_slice_that_keeps_its_tensor_is_named_or_at_least_mentioned(rows, said
             firsts.append(model(x)[:rows].clone()[0])
     assert said in str(report)
     assert [leak.holder for leak in report.leaks] == (["firsts"] if rows > 4 else [])
+
+
+@pytest.mark.parametrize("keep", [torch.Tensor.item, torch.clone])
+def test_what_piles_up_in_a_function_is_named_though_it_is_freed(keep):
+    model, x = torch.nn.Sequential(torch.nn.Linear(8, 256), torch.nn.Tanh()), torch.ones(64, 8)
+
+    def validate():
+        total = 0
+        for _ in range(20):
+            total += keep(model(x).mean())
+
+    with record_memory() as report:
+        validate()
+    assert report.leaks == []
+    assert ("no leak in 20 steps" in str(report)) == (keep is torch.Tensor.item)
+    # Each step saves the output of tanh, 64 KiB.
+    assert ("1.19 MiB of the peak piled up over 19 steps" in str(report)) == (keep is torch.clone)

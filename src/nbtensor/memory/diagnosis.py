@@ -11,7 +11,7 @@ import numpy as np
 from nbtensor.core.numbers import format_bytes, format_share, plural
 from nbtensor.core.summary import Finding
 from nbtensor.memory import attribution as kinds
-from nbtensor.memory.leaks import FEWEST_STEPS, Leak, kept_per_step
+from nbtensor.memory.leaks import FEWEST_STEPS, Leak, kept_per_step, piled_up
 from nbtensor.memory.notebook import TRACEBACK
 from nbtensor.memory.oom_causes import Contents, Pressure, cause_of, explanation
 from nbtensor.memory.segments import ROUNDING, SMALL_REQUEST, Block, Segment, fragmentation, rewind
@@ -27,7 +27,7 @@ _STALE = re.compile(rf"{TRACEBACK}|{GARBAGE}|Out\[")
 
 @dataclass(frozen=True, kw_only=True)
 class TraceFinding(Finding):
-    """``kind`` is an OOM's cause, or "oom" if that is unknown; or "leak"."""
+    """``kind`` is an OOM's cause, or "oom" if that is unknown; or "leak", or "piled_up"."""
 
     explanation: str
     moment: int
@@ -92,7 +92,23 @@ def diagnose(trace: Trace, leaks: list[Leak]) -> list[TraceFinding]:
     by_holder: dict[object, list[Leak]] = defaultdict(list)
     for leak in leaks:
         by_holder[leak.holder or leak.site].append(leak)
-    return [*ooms, *(_leak_finding(trace, each) for each in list(by_holder.values())[:_MOST_LEAKS])]
+    growth = [_leak_finding(trace, each) for each in list(by_holder.values())[:_MOST_LEAKS]]
+    return [*ooms, *(growth or _pile_findings(trace))]
+
+
+def _pile_findings(trace: Trace) -> list[TraceFinding]:
+    """A function's own variable is gone by the end. Backpropagation through time looks the same."""
+    if not (rows := piled_up(trace)).size:
+        return []
+    site = int(np.bincount(trace.site[rows], trace.size[rows]).argmax())
+    steps, size = np.unique(trace.attribution.step[rows]).size, int(trace.size[rows].sum())
+    message = f"{format_bytes(size)} of the peak piled up over {steps:,} steps"
+    words = (
+        f"Most is from {trace.sites[site].place}, and it was freed later. Unless one backward "
+        "pass needs all those steps, keep .item() or .detach(), or use no_grad."
+    )
+    moment = trace.peak_moment
+    return [TraceFinding("piled_up", "info", message, explanation=words, moment=moment, site=site)]
 
 
 def stale_bytes(trace: Trace) -> int:

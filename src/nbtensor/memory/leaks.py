@@ -57,6 +57,17 @@ def kept_per_step(trace: Trace) -> int:
     return usual if usual >= _FEWEST_BYTES else 0
 
 
+def piled_up(trace: Trace) -> Array:
+    """The activations of earlier steps that make most of the peak, and are freed later."""
+    known, peak = trace.attribution, trace.peak_moment
+    latest = known.step[trace.birth <= peak].max(initial=kinds.NO_STEP)
+    is_earlier = (known.step != kinds.NO_STEP) & (known.step < latest)
+    is_freed = trace.live_at(peak) & ~trace.live_at(trace.events)
+    rows = np.flatnonzero(is_earlier & is_freed & (known.category == kinds.ACTIVATIONS))
+    is_most = 2 * trace.size[rows].sum() > trace.live[peak]
+    return rows if is_most and np.unique(known.step[rows]).size >= FEWEST_STEPS else rows[:0]
+
+
 def find_leaks(device: str, trace: Trace) -> list[Leak]:
     """Largest first."""
     rows = np.flatnonzero(_kept(trace))

@@ -75,7 +75,7 @@ def _facts(trace: Trace, findings: Sequence[TraceFinding]) -> str:
         words.append(f"{format_bytes(trace.live[0])} live before them")
     if not trace.has_segments:
         words.append("only the torch tensors that the block made or used, and their optimizer's")
-    if not any(each.kind == "leak" for each in findings):
+    if not any(each.kind in ("leak", "piled_up") for each in findings):
         words.append(all_clear(trace))
     return "; ".join(words)
 
