@@ -131,6 +131,22 @@ def test_a_loss_scaler_is_seen_through_and_its_overflows_are_no_trouble(fused):
     assert f"skipped {np.isnan(norms).sum()} " in repr(t)
 
 
+@pytest.mark.parametrize("last", [1, np.nan])
+def test_a_loss_after_the_last_update_counts_only_if_it_is_trouble(last):
+    critic, losses = mlp(), []
+    optimizer = torch.optim.SGD(critic.parameters(), 0.01)
+    with track(critic, optimizer) as t:
+        for step in range(5):
+            optimizer.zero_grad()
+            (loss := critic(torch.ones(4, 32)).square().mean()).backward()
+            optimizer.step()
+            losses.append(loss.item())
+            ((critic(torch.ones(4, 32)).mean() - 9) * (last if step == 4 else 1)).backward()
+    end = f"{losses[-1]:.4g}" if last == 1 else "not finite"
+    assert f"loss {losses[0]:.4g} → {end}" in repr(t)
+    assert (t.findings == ()) == (last == 1)
+
+
 def test_a_scaler_that_skips_for_ever_is_trouble():
     model, scaler = mlp(), torch.amp.GradScaler("cpu")
     optimizer = torch.optim.Adam(model.parameters())

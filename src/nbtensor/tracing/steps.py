@@ -22,7 +22,7 @@ from torch.optim.optimizer import (
 from nbtensor.sources.weak_references import weakly
 from nbtensor.tracing.frames import backward_roots
 from nbtensor.tracing.scalers import Scalers
-from nbtensor.tracing.tensors import dense_values
+from nbtensor.tracing.tensors import dense_values, surely_finite
 
 Hook = Callable[..., None]
 
@@ -149,6 +149,13 @@ class Steps:
         is_updated = self.current.optimizers or self._scalers.has_updated()
         if is_updated or self._was_updated_by_hand(accumulations):
             self.end()
+
+    def end_last(self) -> None:
+        """A loss after the last update may be another model's, as in a GAN. A NaN is still news."""
+        step = self.current
+        if self.has_updated and not (step.optimizers or self._scalers.has_updated()):
+            step.losses = [each for each in step.losses if not surely_finite(each)]
+        self.end()
 
     def end(self) -> None:
         step = self.current

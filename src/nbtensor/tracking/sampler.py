@@ -140,7 +140,7 @@ class Sampler:
         self._on_progress()
 
     def _finish(self) -> None:
-        self._steps.end()
+        self._steps.end_last()
         self._read(with_sample=False)
 
     def _read(self, *, with_sample: bool) -> None:

@@ -32,7 +32,8 @@ def heading_parts(run: Recording, *, is_running: bool) -> list[str]:
         losses = run.losses.high[0]
         # Its two ends alone would hide a blow-up.
         if (highest := losses.max()) > _SPIKE * max(abs(losses[0]), abs(losses[-1])):
-            parts[-1] += f", at most {value_text(highest, 'loss')}"
+            between = "at most" if np.isfinite(highest) else "at times"
+            parts[-1] += f", {between} {value_text(highest, 'loss')}"
     if facts.rank:
         parts.append("rank {} of {}".format(*facts.rank))
     return parts
