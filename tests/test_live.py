@@ -68,7 +68,7 @@ def test_a_large_view_is_live_while_its_base_lives(notebook):
 
 
 def test_a_live_view_finishes_what_the_budget_left(notebook, monkeypatch):
-    monkeypatch.setattr("nbtensor.views.tensor.responder._FINISH_STEP_SECONDS", 0)
+    monkeypatch.setattr("nbtensor.views.tensor.responder.FINISH_STEP_SECONDS", 0)
     x = torch.zeros(400, 400)
     x[-1, -1] = math.nan
     with scanning(block_values=8000), nbtensor.options(time_budget=0):

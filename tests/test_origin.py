@@ -120,6 +120,74 @@ def test_a_healthy_program_is_left_in_peace_and_unchanged(program):
     assert torch.equal(*weights)
 
 
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("floor", [0, 1e-3])
+def test_a_gradient_that_no_loss_scale_cures_has_its_origin(floor, fused):
+    model, scaler = net(), torch.amp.GradScaler("cpu", 2.0**18)
+    optimizer = torch.optim.Adam(model.parameters(), fused=fused)
+    with watch() as w:
+        for _ in range(22):
+            optimizer.zero_grad()
+            with torch.autocast("cpu", torch.float16):
+                loss = (model(torch.randn(4, 6)).relu() ** 2 + floor).float().sqrt().sum()
+                loss = loss + (loss * 0 + floor).sqrt()
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+    assert (scaler.get_scale() < 1) == (w.origin is not None) == (not floor)
+    assert "scaler skipped" in repr(w) if floor else w.origin.operator == "sqrt"
+
+
+@pytest.mark.parametrize(
+    ("program", "size", "is_wrong"),
+    [
+        (lambda x: x * x.pow(2).mean().rsqrt(), 300, True),
+        (lambda x: x * x.pow(2).mean().rsqrt(), 3, False),
+        (lambda x: x[0] / x.sum(), 3e4, True),
+        (lambda x: 1 / (1 + x.exp()), 300, False),
+        (lambda x: x.exp().reciprocal() + x / torch.full_like(x, math.inf), 300, False),
+    ],
+)
+def test_an_overflow_that_a_division_hides_is_a_warning(program, size, is_wrong):
+    x = torch.full((8,), size, dtype=torch.float16)
+    with watch() as w:
+        result = program(x)
+    assert torch.allclose(result.double(), program(x.double()), atol=1e-2) != is_wrong
+    assert w.origin is None
+    assert [each.kind for each in w.findings] == ["absorbed_overflow"] * is_wrong
+    assert ("no NaN or infinity did harm" in repr(w)) != is_wrong
+    assert ("an overflow of float16" in repr(w)) == is_wrong
+
+
+@pytest.mark.parametrize(
+    ("power", "base", "reason"),
+    [
+        (torch.pow, 0.0, "0 to a negative power, which divides by 0 (operands at [0]: 0, -0.5)"),
+        (torch.Tensor.pow_, 0.0, "0 to a negative power"),
+        (lambda x, _: x.rsqrt_(), 0.0, "1 over the root of 0"),
+        (lambda x, _: x.reciprocal_(), 0.0, "a division by 0"),
+        (torch.Tensor.pow_, -4.0, "negative number (other operand at [0]: -0.5)"),
+    ],
+)
+def test_the_reasons_of_a_power(power, base, reason):
+    with watch() as w:
+        power(torch.tensor([base]), -0.5).item()
+    assert reason in w.origin.message
+
+
+@pytest.mark.parametrize(("validates", "when"), [(False, "3."), (True, "6, after 3 updates.")])
+def test_a_step_that_is_not_the_loops_own_is_explained(validates, when):
+    model = net()
+    optimizer = torch.optim.SGD(model.parameters(), 1e-3)
+    with watch(model) as w:
+        for step in range(4):
+            (model(torch.ones(6)).square().sum() / (3 - step)).backward()
+            optimizer.step()
+            if validates:
+                model(torch.ones(6))
+    assert f"in the loss at step {when}" in w.origin.message
+
+
 def test_a_real_overflow_is_told_from_the_scalers():
     model = net()
     optimizer, scaler = torch.optim.SGD(model.parameters(), 1e-3), torch.amp.GradScaler("cpu")

@@ -13,8 +13,8 @@ import torch
 
 from nbtensor.containers.leaves import arrays_by_path
 from nbtensor.core.errors import NbtensorError
-from nbtensor.core.numbers import format_index
-from nbtensor.core.summary import Index
+from nbtensor.core.numbers import format_index, plural
+from nbtensor.core.summary import Finding, Index
 from nbtensor.sources.torch_devices import is_capturing
 from nbtensor.sources.torch_memory import own_storage, placement_of, storage_fault, unobserved
 from nbtensor.tracing.operators import Call, unseen
@@ -29,12 +29,13 @@ from nbtensor.watching.checks import (
 )
 from nbtensor.watching.operands import Operand, copied_operands
 from nbtensor.watching.origin import Origin, origin_at, place_words
-from nbtensor.watching.reasons import masked_row, operator_words, reason
+from nbtensor.watching.reasons import OVERFLOW, masked_row, operator_words, reason
 from nbtensor.watching.unwrapping import Unwrapper, unchecked_kind
 
 _LONGEST_CHAIN = 6
 # What isnan and isfinite come down to.
 _TESTS = ("isnan", "isinf", "eq", "ne")
+_DIVIDING = ("div", "reciprocal", "rsqrt")
 _OF_NONFINITE = re.compile(r"\b(nans?|infs?|infinit\w+|(non-?)?finite)\b", re.IGNORECASE)
 _ROLES = ("target", "query", "key", "value", "log_probs")
 
@@ -93,6 +94,9 @@ class Provenance:
         self.operator = ""
         # Whether the loss of this backward pass was multiplied by a scaler.
         self.is_scaled = False
+        self._scale: Any = None
+        # The first overflow that a division turned into 0.
+        self.absorbed: Finding | None = None
         self._births = self.on_purpose = self.by_accident = self.skipped_steps = 0
         self.last_skip: str | None = None
         self.last_accident: str | None = None
@@ -127,6 +131,7 @@ class Provenance:
         in_scaler = "grad_scaler" in caller.co_filename
         if in_scaler and (operator.name == "mul" or operator.name.startswith("amp_foreach")):
             self.is_scaled = operator.name == "mul"
+            self._scale = call.arguments[1] if self.is_scaled else self._scale
         if operator.is_collective:
             receipt = self.run.place(call), self.is_scaled and in_backward()
             tensors = filter(is_dense_float, flat([*call.arguments, result]))
@@ -315,6 +320,12 @@ class Provenance:
             if skipped := next(trails, None):
                 self.skipped_steps += 1
                 self.last_skip = f"{place_words(skipped.place)}: {skipped.reason.splitlines()[0]}"
+                # It is routine only while the scaler still magnifies the loss.
+                if self._scale is not None and float(self._scale) <= 1:
+                    where = "a gradient, even with a loss scale of 1,"
+                    self._harm(skipped, where, step, despite_scaler=True, despite_purpose=True)
+        elif name in _DIVIDING and event.place.phase == "forward":
+            self._check_divisor(event)
         elif name == "ones_like" and event.caller.co_name == "_make_grads":
             self._harm(next(trails, None), "the loss", step, despite_purpose=True)
         elif name == "local_scalar_dense":
@@ -327,6 +338,21 @@ class Provenance:
             for trail in trails:
                 whose = self._state_name(event.leaf, "") or "an input"
                 self._harm(trail, f"the gradient of {whose.removeprefix('the weight ')}", step)
+
+    def _check_divisor(self, event: Event) -> None:
+        """The result is finite, and wrong. Not so after exp, as in a sigmoid."""
+        divisors = event.arguments[1:2] if event.operator.name == "div" else event.arguments[:1]
+        for trail in filter(None, map(self._trail_of, flat(divisors))):
+            is_overflow = trail.reason.startswith(OVERFLOW) and trail.place.operator != "exp"
+            if is_overflow and not (trail.is_scaled or trail.value == "NaN" or self.absorbed):
+                born = trail.place
+                message = (
+                    f"{place_words(event.place)} divides by an infinity, which gives 0. "
+                    f"It began in {place_words(born)}: {' '.join(trail.reason.splitlines())}"
+                )
+                self.absorbed = Finding(
+                    "absorbed_overflow", "warning", message, trail.index, born.module, born.step
+                )
 
     @unseen
     def _check_outputs(self, module: Any, output: Any) -> None:
@@ -367,7 +393,10 @@ class Provenance:
             trail.is_on_purpose and not despite_purpose
         ):
             return
-        harm = f"{trail.value} in {where} at step {max(trail.place.step, step)}"
+        step, updates = max(trail.place.step, step), self.run.updates
+        harm = f"{trail.value} in {where} at step {step}"
+        # Validation, accumulation and a GAN call the model more often than they update it.
+        harm += f", after {plural(updates, 'update')}" if 0 < updates < step else ""
         self.origin = origin_at(trail.place, trail.index, harm, trail.reason, trail.chain)
         self.operands, self.operator = trail.operands, trail.operator
         if self._stop:

@@ -16,8 +16,10 @@ from nbtensor.tracing.operators import Operator
 from nbtensor.tracing.run import Place
 from nbtensor.watching.operands import broadcast_index
 
+OVERFLOW = "an overflow"
 _CLAMP = "Clamp its argument, or add a small eps."
 _DIVISIONS = ("div", "reciprocal", "addcdiv")
+_INFINITE_AT_0 = ("reciprocal", "rsqrt", "log", "log2", "log10")
 # Those whose infinities can only be results too large for their dtype.
 _GROWS = re.compile(
     r"add|sub|mul|div|mm$|mv$|dot|conv|sum|mean|prod|pow|exp|norm|cast|copy|var|mse|lerp"
@@ -53,6 +55,7 @@ def reason(
     ]
     at = f" at {format_index(index)}" if index else ""
     noun = "operands" if shown[1:] else "operand"
+    noun = f"other {noun}" if operator.written and operands[:1] == [None] else noun
     noun += f" of {operator_words(operator, place)}" if place.is_derivative else ""
     values = f" ({noun}{at}: {', '.join(shown)})" if shown else ""
     values = values or (f" (first{at})" if at else "")
@@ -79,6 +82,9 @@ def _cause(
 ) -> tuple[str, str]:
     dtype, is_nan = dtype_name(output.dtype), bool(output[index].isnan())
     tensors = [x for x in inputs if isinstance(x, torch.Tensor)]
+    # Its operand was overwritten, and only 0 gives that.
+    if name in _INFINITE_AT_0 and operands == [None] and not is_nan:
+        operands = [0]
     by_zero = name in _DIVISIONS and 0 in operands[-1:] + operands[2:3]
     if by_zero and place.phase == "optimizer" and dtype == "float16":
         return (
@@ -95,6 +101,8 @@ def _cause(
         return "it is infinite there, and divides by 0", remedy
     if by_zero:
         return "0/0" if is_nan else "a division by 0", "Add a small eps to the divisor."
+    if name == "pow" and not (is_nan or operands[0]) and (operands[-1] or 0) < 0:
+        return "0 to a negative power, which divides by 0", _CLAMP
     if name == "xlogy" and is_nan:
         return _OUT_OF_DOMAIN[
             "log"
@@ -116,7 +124,7 @@ def _cause(
         limit = format_number(torch.finfo(output.dtype).max, 5)
         remedy = "Use bfloat16, or run this part in float32." if dtype == "float16" else ""
         remedy = "Subtract the maximum first, as softmax does." if name == "exp" else remedy
-        return f"an overflow of {dtype}, which ends at {limit}", remedy
+        return f"{OVERFLOW} of {dtype}, which ends at {limit}", remedy
     return f"it made {'NaN' if is_nan else 'an infinity'} from finite values", ""
 
 

@@ -85,7 +85,7 @@ def _coverage(provenance: Provenance) -> str:
         and f"{plural(provenance.on_purpose, 'tensor')} had infinities on purpose.",
         provenance.by_accident
         and f"{plural(provenance.by_accident, 'other non-finite result')} "
-        "reached no backward pass, output or weight; "
+        "came to no loss, output or weight as such; "
         f"the last began in {provenance.last_accident}.",
         provenance.skipped_steps
         and f"The loss scaler skipped {skipped}, the last for {provenance.last_skip}",
@@ -128,8 +128,10 @@ class WatchTable(TablePresenter):
         )
         self._facts += [plural(self._operators, "operator")]
         self._facts += [f"{format_bytes(log.copy_bytes)} kept"] if log.keep_bytes else []
+        self._absorbed = provenance.absorbed if provenance else None
         ahead = [each.message for each in risks([line.record for line in self._lines])]
         remarks = [
+            not origin and self._absorbed and self._absorbed.message,
             provenance and not origin and self._operators and _coverage(provenance),
             *(_blame(log.culprit) if log.culprit else ()),
             log.outside_cause
@@ -185,6 +187,8 @@ class WatchTable(TablePresenter):
         if record := self._culprit:
             name = clip_start(record.module or record.kind, 80)
             return [Finding("nonfinite", "warning", f"non-finite in {name}, with no harm seen")]
+        if self._absorbed:
+            return [replace(self._absorbed, message="a division hid an overflow")]
         if self._has_unchecked:
             return [Finding("finite", "warning", "no harm seen, but not all could be checked")]
         return [Finding("finite", "info", "no NaN or infinity did harm")] if self._operators else []

@@ -80,8 +80,10 @@ class Watch(Output):
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        """The origin, what would overflow float16, and where a massive activation begins."""
+        """The origin, overflows that a division hid or float16 would have, massive activations."""
         origin, found = self.origin, risks(self.records)
+        if self._provenance and self._provenance.absorbed:
+            found.insert(0, self._provenance.absorbed)
         if origin:
             place = (origin.index, origin.module, origin.step)
             found.insert(0, Finding("nonfinite", "error", origin.message, *place))
