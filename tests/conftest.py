@@ -1,3 +1,4 @@
+import importlib
 import os
 from pathlib import Path
 
@@ -90,6 +91,8 @@ def shell(tmp_path):
 @pytest.fixture
 def notebook(shell, monkeypatch):
     """The same, taken for a kernel with a front end, so that views are live."""
+    # Older ipywidgets registers with any kernel that it finds as it is imported.
+    importlib.import_module("ipywidgets")
     monkeypatch.setattr(shell, "kernel", object(), raising=False)
     assert host.transport() == "hub"
     yield shell
