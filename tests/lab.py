@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import urlparse
 
 import nbformat
@@ -126,6 +126,10 @@ class Server:
 
     def stop(self):
         self._process.terminate()
+        # Now and then the server ends its kernels, and then never exits.
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(15)
+        self._process.kill()
         self._process.wait()
 
 
