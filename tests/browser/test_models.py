@@ -10,7 +10,11 @@ from playwright.sync_api import expect
 import nbtensor
 
 pytestmark = pytest.mark.browser
-SETUP = "%load_ext nbtensor\nimport numpy as np, nbtensor as nbt\nrng = np.random.default_rng(0)\n"
+SETUP = """%load_ext nbtensor
+%nbtensor time_budget=30
+import numpy as np, nbtensor as nbt
+rng = np.random.default_rng(0)
+"""
 
 
 def test_a_table_sorts_filters_opens_a_row_and_copies_its_path(lab):
