@@ -242,6 +242,7 @@ def test_the_megengine_parser_survives_fuzzing():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's RLIMIT_DATA")
+@pytest.mark.extended
 def test_checkpoints_larger_than_memory_are_triaged_and_compared(tmp_path):
     size = 2**29
     for name, last in (("a", 1.0), ("b", float("nan"))):

@@ -110,6 +110,7 @@ def test_a_trailing_semicolon_hides_the_cells_value(shell):
     assert shell.user_ns["_"] != 42
 
 
+@pytest.mark.extended
 def test_a_leak_in_every_second_step_is_found():
     model, kept = torch.nn.Linear(256, 256), []
     with torch.no_grad(), record_memory() as report:
@@ -172,6 +173,7 @@ def test_other_ways_to_get_memory():
     del borrowed, sparse, meta
 
 
+@pytest.mark.extended
 def test_a_long_recording_drops_its_start_and_still_finds_a_leak(monkeypatch, tmp_path):
     monkeypatch.setattr(ledger, "MOST_ALLOCATIONS", 400)
     model, kept = torch.nn.Linear(64, 64), []

@@ -197,6 +197,7 @@ def test_compare_gives_the_difference_by_call_site():
     assert nbtensor.compare(after, after)
 
 
+@pytest.mark.extended
 def test_compare_two_summaries_by_variable(shell):
     before = nbtensor.memory_summary()
     shell.user_ns["new"] = torch.zeros(10)

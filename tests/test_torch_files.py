@@ -267,6 +267,7 @@ def fuzzed_forms(folder):
     return [path.read_bytes() for path in sorted(folder.iterdir())]
 
 
+@pytest.mark.extended
 def test_a_damaged_file_is_read_or_refused_and_nothing_else(tmp_path, monkeypatch):
     monkeypatch.setattr(byte_ranges, "_TICK_SECONDS", 0)
     chance, outcomes = random.Random(0), collections.Counter()

@@ -62,6 +62,7 @@ def test_statistics_match_the_reference(name, path):
         check(x, truth)
 
 
+@pytest.mark.extended
 def test_the_cases_that_can_crash_a_process():
     done = run_python("""
         import warnings, zoo
@@ -77,6 +78,7 @@ def test_the_cases_that_can_crash_a_process():
 
 
 @pytest.mark.parametrize("cache_bytes", [0, 2**28], ids=["weakly_held", "copied"])
+@pytest.mark.extended
 def test_every_case_displays_by_itself_and_answers_its_live_view(notebook, cache_bytes, caplog):
     nbtensor.options.cache_bytes = cache_bytes
     for name in SHARED:

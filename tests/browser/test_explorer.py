@@ -35,6 +35,7 @@ def type_slices(card, text):
 
 
 @pytest.mark.parametrize("cache_bytes", [0, 2**28], ids=["in the kernel", "in the browser"])
+@pytest.mark.extended
 def test_values_follow_every_kind_of_axis_change(lab, cache_bytes):
     x = torch.randn(SHAPE).numpy()
     lab.create(
@@ -224,6 +225,7 @@ def test_a_large_saved_tensor_says_what_was_pooled(saved):
     expect(card.get_by_role("tooltip")).to_have_text("[2000:2002, 1234:1236] = nan")
 
 
+@pytest.mark.extended
 def test_small_and_embedded_views_need_no_kernel(lab):
     lab.create(
         SETUP,

@@ -70,6 +70,7 @@ def test_a_tensor_deep_in_a_holder_opens(lab):
     expect(card.get_by_role("tooltip")).to_have_text("[3, 4] = nan")
 
 
+@pytest.mark.extended
 def test_auto_refresh_stops_out_of_sight(lab):
     counting = (
         "from nbtensor.views.memory import presenter as live\ncount, real = [0], live.state_now\n"

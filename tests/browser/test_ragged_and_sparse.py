@@ -34,6 +34,7 @@ def test_the_tree_loads_lazily_and_a_sequence_opens_in_the_full_view(lab):
     expect(opened).to_have_count(0)
 
 
+@pytest.mark.extended
 def test_a_sparse_pattern_zooms_down_to_its_entries(lab):
     lab.create(
         SETUP,

@@ -7,7 +7,9 @@ from lab import WAIT, settle
 from playwright.sync_api import expect
 
 pytestmark = pytest.mark.browser
-SETUP = "%load_ext nbtensor\nimport torch, nbtensor\ntorch.manual_seed(0);"
+SETUP = (
+    "%load_ext nbtensor\n%nbtensor time_budget=30\nimport torch, nbtensor\ntorch.manual_seed(0);"
+)
 WITHOUT_TORCH = "%load_ext nbtensor\nimport numpy as np"
 LARGE = "x = torch.randn(8, 12, 512, 512); x[5, 7, 300, 123] = torch.nan\ndisplay(x)"
 
@@ -141,6 +143,7 @@ def test_a_busy_and_a_dead_kernel_are_said(lab):
     expect(card.locator("canvas")).to_have_count(0)
 
 
+@pytest.mark.extended
 def test_the_view_finishes_a_scan_that_ran_out_of_time(lab):
     lab.create(
         SETUP,
@@ -166,6 +169,7 @@ def test_interrupting_the_kernel_interrupts_a_scan(lab):
     expect(lab.output(1)).to_contain_text("KeyboardInterrupt")
 
 
+@pytest.mark.extended
 def test_a_hub_that_starts_too_slowly_is_replaced(lab):
     slow_once = (
         "from nbtensor.live.widgets import Channel\n"
