@@ -18,7 +18,8 @@ const KEY_STEP = 48;
 export function steer(element: HTMLElement, target: Steerable): void {
   let dragFrom: [number, number] | undefined;
   let engaged = false;
-  let pressedAt = 0;
+  let pressedAt: [number, number] = [0, 0];
+  let releasedAt = pressedAt;
   let picking: Promise<void> | void;
   const at = (event: MouseEvent): [number, number] => {
     const { left, top } = element.getBoundingClientRect();
@@ -28,11 +29,16 @@ export function steer(element: HTMLElement, target: Steerable): void {
     if (event.button !== 0) return;
     element.setPointerCapture(event.pointerId);
     dragFrom = at(event);
-    pressedAt = event.clientX;
+    pressedAt = dragFrom;
     engaged = true;
   });
-  element.addEventListener("click", (event) => {
-    if (Math.abs(event.clientX - pressedAt) < 4) picking = target.pick?.(...at(event));
+  // A click's own position is cut to whole pixels, which may be in the next cell.
+  element.addEventListener("pointerup", (event) => {
+    releasedAt = at(event);
+  });
+  element.addEventListener("click", () => {
+    const [x, y] = releasedAt;
+    if (Math.hypot(x - pressedAt[0], y - pressedAt[1]) < 4) picking = target.pick?.(x, y);
   });
   element.addEventListener("pointermove", (event) => {
     const [x, y] = at(event);
