@@ -6,7 +6,7 @@ import math
 import re
 import weakref
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ from nbtensor.core.errors import NbtensorError
 from nbtensor.core.numbers import format_index, plural
 from nbtensor.core.summary import Finding, Index
 from nbtensor.sources.torch_devices import is_capturing
-from nbtensor.sources.torch_memory import own_storage, placement_of, storage_fault, unobserved
+from nbtensor.sources.torch_memory import own_storage, storage_fault, unobserved
 from nbtensor.tracing.operators import Call, unseen
 from nbtensor.tracing.run import Place, Run, in_backward
 from nbtensor.tracing.tensors import dense_values, is_dense_float, is_on_device
@@ -27,47 +27,18 @@ from nbtensor.watching.checks import (
     flat,
     is_bad,
 )
+from nbtensor.watching.model_state import state_name, state_of
 from nbtensor.watching.operands import Operand, copied_operands
 from nbtensor.watching.origin import Origin, origin_at, place_words
 from nbtensor.watching.reasons import OVERFLOW, masked_row, operator_words, reason
+from nbtensor.watching.trails import Trail, passed_on
 from nbtensor.watching.unwrapping import Unwrapper, unchecked_kind
 
-_LONGEST_CHAIN = 6
 # What isnan and isfinite come down to.
 _TESTS = ("isnan", "isinf", "eq", "ne")
 _DIVIDING = ("div", "reciprocal", "rsqrt")
 _OF_NONFINITE = re.compile(r"\b(nans?|infs?|infinit\w+|(non-?)?finite)\b", re.IGNORECASE)
 _ROLES = ("target", "query", "key", "value", "log_probs")
-
-
-@dataclass(frozen=True)
-class _Trail:
-    """How a storage came by its non-finite values."""
-
-    number: int
-    place: Place
-    index: Index
-    reason: str
-    is_on_purpose: bool = False
-    # Born of a loss scaler's factor, in a step that it will skip.
-    is_scaled: bool = False
-    chain: tuple[str, ...] = ()
-    # What the storage holds now: "NaN", "inf" or "-inf"; and whether that is a single number.
-    value: str = ""
-    is_scalar: bool = False
-    operands: tuple[Operand, ...] = ()
-    # Whose operands those are.
-    operator: str = ""
-
-
-def _passed_on(trails: list[_Trail], value: str, event: Event) -> _Trail:
-    """The trail of the input that is most to blame, one operator longer."""
-    parent = min(trails, key=lambda each: (each.is_scaled, each.value != value, each.number))
-    place = event.place
-    name = f"the derivative of {place.operator}" if place.is_derivative else event.operator.name
-    chain = parent.chain if name in parent.chain[-1:] else (*parent.chain, name)
-    is_short = len(chain) <= _LONGEST_CHAIN
-    return replace(parent, chain=chain if is_short else (*chain[:3], "…", *chain[-2:]))
 
 
 def _may_be_a_loss(x: Any) -> bool:
@@ -83,7 +54,7 @@ def _role(event: Event, x: torch.Tensor) -> str:
 class Provenance:
     def __init__(self, root: torch.nn.Module | None, *, stop: bool) -> None:
         self.run, self._stop = Run(root, self._check_outputs), stop
-        self._trails: weakref.WeakKeyDictionary[Any, _Trail] = weakref.WeakKeyDictionary()
+        self._trails: weakref.WeakKeyDictionary[Any, Trail] = weakref.WeakKeyDictionary()
         # What a collective has filled: where, and whether under a loss scaler.
         self._received: weakref.WeakKeyDictionary[Any, tuple[Place, bool]] = (
             weakref.WeakKeyDictionary()
@@ -116,7 +87,7 @@ class Provenance:
         return result
 
     @unseen
-    def _before_writing(self, tensors: list[Any]) -> dict[int, _Trail]:
+    def _before_writing(self, tensors: list[Any]) -> dict[int, Trail]:
         """What is written in place can be asked only now whether it was bad already."""
         # With `stop`, a bad gradient must be known before the optimizer first writes.
         is_first = self.run.is_updating and self._drained_for != self.run.updates
@@ -180,7 +151,7 @@ class Provenance:
         for event, bad in self._queue.drain():
             self._follow(event, bad)
 
-    def _trail_of(self, x: Any) -> _Trail | None:
+    def _trail_of(self, x: Any) -> Trail | None:
         storage = None if (x := dense_values(x)) is None else own_storage(x)
         trail = None if storage is None else self._trails.get(storage)
         return trail if trail and not storage_fault(x) and is_bad(x) else None
@@ -217,7 +188,7 @@ class Provenance:
         literals = [each for each in inputs if type(each) is float and not math.isfinite(each)]
         is_literal = literals and (value != "NaN" or any(map(math.isnan, literals)))
         if accidents or (trails and value != "NaN"):
-            trail = _passed_on(accidents or trails, value, event)
+            trail = passed_on(accidents or trails, value, event)
         elif is_literal and "norm" not in operator.name:
             words = f"Python passed it the number {value}."
             trail = self._born(place, index, words, is_on_purpose=value != "NaN")
@@ -225,13 +196,13 @@ class Provenance:
             trail = self._accident(event, inputs, x, index, trails)
         trail = replace(trail, value=value, is_scalar=x.ndim == 0)
         self._trails[x.untyped_storage()] = trail
-        if id(x) in written and (state := self._state_name(x, operator.name)):
+        if id(x) in written and (state := state_name(self.run.models, x, operator.name)):
             is_weight = isinstance(x, torch.nn.Parameter)
             self._harm(trail, state, place.step, despite_scaler=True, despite_purpose=is_weight)
 
     def _accident(
-        self, event: Event, inputs: list[Any], x: torch.Tensor, index: Index, masks: list[_Trail]
-    ) -> _Trail:
+        self, event: Event, inputs: list[Any], x: torch.Tensor, index: Index, masks: list[Trail]
+    ) -> Trail:
         """The birth of a value that nobody wanted; ``masks`` are infinities that came in."""
         words = reason(event.operator, event.place, inputs, x, index)
         if event.unchecked:
@@ -261,19 +232,19 @@ class Provenance:
         *,
         is_on_purpose: bool = False,
         is_scaled: bool = False,
-    ) -> _Trail:
+    ) -> Trail:
         self._births += 1
         self.on_purpose += is_on_purpose
         if not (is_on_purpose or is_scaled):
             self.by_accident, self.last_accident = self.by_accident + 1, place_words(place)
-        return _Trail(self._births, place, index, words, is_on_purpose, is_scaled)
+        return Trail(self._births, place, index, words, is_on_purpose, is_scaled)
 
-    def _input_trail(self, x: torch.Tensor, place: Place, role: str) -> _Trail:
+    def _input_trail(self, x: torch.Tensor, place: Place, role: str) -> Trail:
         """One that no operator made was bad before the run. If it has only -inf, it is a mask."""
         if (storage := x.untyped_storage()) in self._trails:
             return self._trails[storage]
         # An operator may be given a weight transposed, and the index must be the weight's own.
-        state, whole = self._state_of(x) or (self._state_name(x, ""), x)
+        state, whole = state_of(self.run.models, x) or (state_name(self.run.models, x, ""), x)
         value, index = first_bad(whole if is_bad(whole) else x)
         is_mask = value != "NaN" and (x.ndim == 0 or not x.isposinf().any())
         if storage in self._received:
@@ -288,29 +259,6 @@ class Provenance:
             trail = self._born(place._replace(phase="input"), index, words, is_on_purpose=is_mask)
         trail = self._trails[storage] = replace(trail, value=value)
         return trail
-
-    def _state_of(self, x: torch.Tensor) -> tuple[str, torch.Tensor] | None:
-        """The weight or the buffer that it begins in, and the words for that."""
-        storage, start = x.untyped_storage(), placement_of(x).offset
-        for model in self.run.models:
-            for kind, members in (
-                ("weight", model.named_parameters()),
-                ("buffer", model.named_buffers()),
-            ):
-                for name, member in members:
-                    if (each := dense_values(member)) is None or own_storage(each) is not storage:
-                        continue
-                    if start in range(*placement_of(each).span):
-                        return f"the {kind} {name}", each
-        return None
-
-    def _state_name(self, x: torch.Tensor, operator: str) -> str | None:
-        """The words for it, if it is a weight or a buffer."""
-        if state := self._state_of(x):
-            return state[0]
-        if isinstance(x, torch.nn.Parameter):
-            return "a weight"
-        return "a buffer" if "batch_norm" in operator else None
 
     def _check_use(self, event: Event) -> None:
         """The operators by which a value leaves the computation."""
@@ -336,7 +284,7 @@ class Provenance:
             self._harm(next(trails, None), "a loss that the program tested", step)
         elif event.leaf is not None:
             for trail in trails:
-                whose = self._state_name(event.leaf, "") or "an input"
+                whose = state_name(self.run.models, event.leaf, "") or "an input"
                 self._harm(trail, f"the gradient of {whose.removeprefix('the weight ')}", step)
 
     def _check_divisor(self, event: Event) -> None:
@@ -380,7 +328,7 @@ class Provenance:
 
     def _harm(
         self,
-        trail: _Trail | None,
+        trail: Trail | None,
         where: str,
         step: int,
         *,
