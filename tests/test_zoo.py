@@ -81,8 +81,10 @@ def test_the_cases_that_can_crash_a_process():
 @pytest.mark.extended
 def test_every_case_displays_by_itself_and_answers_its_live_view(notebook, cache_bytes, caplog):
     nbtensor.options.cache_bytes = cache_bytes
-    for name in SHARED:
-        x, _ = build(name)
+    cases = {name: build(name)[0] for name in SHARED}
+    # torch logs a notice the first time that a process builds a jagged tensor.
+    caplog.clear()
+    for name, x in cases.items():
         html = bundle(notebook, x)["text/html"]
         assert not soup(html).select("script, i:-soup-contains(x)"), name
         if "nbt-hub" not in html or (name == "mkldnn" and not cache_bytes):
