@@ -1,7 +1,8 @@
 import type { MemoryInfo } from "../../messages.ts";
 import { button, h, makePressable, shadow } from "../common/dom.ts";
+import { Drawer } from "../common/drawer.ts";
 import { linkTree, numberIn } from "../common/tree.ts";
-import type { Child, Session } from "../session.ts";
+import type { Session } from "../session.ts";
 import { type Order, sortInPlace } from "../table/sortable.ts";
 import { showHistory } from "./history.ts";
 import { keepFolds, refreshTools } from "./refresh.ts";
@@ -9,7 +10,11 @@ import { keepFolds, refreshTools } from "./refresh.ts";
 export function showMemory(session: Session, info: MemoryInfo): void {
   const { card } = session;
   const all = (selector: string) => [...card.querySelectorAll<HTMLElement>(selector)];
-  const open = tensorSlot(session, info);
+  const drawer = new Drawer(session);
+  const open = (node: number) => {
+    drawer.open();
+    drawer.showView(`${info.generation}-${node}`);
+  };
   all(".nbt-table").forEach((table, number) => {
     const order = session.choices.get(`sort ${number}`) ?? { column: null, descending: false };
     session.choices.set(`sort ${number}`, order);
@@ -66,21 +71,4 @@ export function showMemory(session: Session, info: MemoryInfo): void {
     release.addEventListener("click", (event) => event.stopPropagation());
     shadow(cell, release);
   }
-}
-
-/** The place under the card where a clicked tensor opens. */
-function tensorSlot(session: Session, { generation }: MemoryInfo): (node: number) => void {
-  const slot = h("div", { class: "nbt-opened", style: "margin-top:6px" });
-  let child: Child | undefined;
-  const close = () => {
-    child?.stop();
-    slot.remove();
-  };
-  return (node) => {
-    close();
-    const body = h("div");
-    slot.replaceChildren(shadow(h("div"), button("close", "close", close)), body);
-    session.card.append(slot);
-    child = session.child(body, `${generation}-${node}`);
-  };
 }

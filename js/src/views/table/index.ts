@@ -1,9 +1,10 @@
 import type { TableInfo } from "../../messages.ts";
 import { finisher } from "../common/controls.ts";
 import { button, copyText, h, shadow } from "../common/dom.ts";
+import { Drawer } from "../common/drawer.ts";
 import { latest } from "../common/latest.ts";
 import { linkTree } from "../common/tree.ts";
-import type { Child, Session } from "../session.ts";
+import type { Session } from "../session.ts";
 import { linkRemarksAndBars } from "./bars.ts";
 import { searchSaved } from "./saved.ts";
 import { linkTitles } from "./sortable.ts";
@@ -17,9 +18,10 @@ export function showTable(session: Session, info: TableInfo): void {
   let body = listing?.querySelector<HTMLElement>(".nbt-rows");
   if (!heading || !listing || !body) return;
   const usual = body.innerHTML;
-  const opener = rowOpener(session, !info.saved);
-  linkTree(session, body, opener.open);
-  linkRemarksAndBars(card, info.bars, opener.open);
+  const drawer = new Drawer(session);
+  const open = rowOpener(session, drawer, !info.saved);
+  linkTree(session, body, open);
+  linkRemarksAndBars(card, info.bars, open);
 
   const query = { words: "", column: null as number | null, descending: false };
   const search = latest(async () => {
@@ -27,12 +29,12 @@ export function showTable(session: Session, info: TableInfo): void {
       ? searchSaved(info.saved, query, usual)
       : await session.ask("search", { ...query });
     if (found === undefined || session.signal.aborted) return;
-    opener.close();
+    drawer.close();
     const fresh = h("div", { class: "nbt-rows" });
     fresh.innerHTML = found;
     body?.replaceWith(fresh);
     body = fresh;
-    linkTree(session, fresh, opener.open);
+    linkTree(session, fresh, open);
   });
 
   linkTitles(listing, query, search);
@@ -49,24 +51,14 @@ export function showTable(session: Session, info: TableInfo): void {
 }
 
 /** One row at a time opens into its full view, right under it. */
-function rowOpener(session: Session, hasKernel: boolean) {
-  let shown: { number: number; child: Child; slot: HTMLElement } | undefined;
-  const close = () => {
-    shown?.child.stop();
-    shown?.slot.remove();
-    shown = undefined;
-  };
-  const open = async (number: number, row: HTMLElement) => {
-    const again = shown?.number === number;
-    close();
-    if (again) return;
-    const [view, tools] = [h("div"), h("div", { class: "row" }, button("close", "close", close))];
-    const slot = h("div", { class: "nbt-opened" }, view, shadow(h("div"), tools));
-    slot.style.cssText =
-      "margin:2px 0 8px;padding:4px 10px 6px;border:1px solid rgba(128,128,128,.3);border-radius:6px";
+function rowOpener(session: Session, drawer: Drawer, hasKernel: boolean) {
+  return async (number: number, row: HTMLElement) => {
+    if (drawer.key === String(number)) return drawer.close();
     // A row that lists its values opens by its name alone.
-    (row.parentElement?.style.display === "grid" ? row.parentElement : row).after(slot);
-    shown = { number, slot, child: session.child(view, String(number)) };
+    const tools = drawer.open(
+      row.parentElement?.style.display === "grid" ? row.parentElement : row,
+    );
+    drawer.showView(String(number));
     const code = hasKernel && (await session.ask("code", { row: number, generation: null }));
     if (!code) return;
     const said = h("span", { class: "small muted", role: "status" });
@@ -75,5 +67,4 @@ function rowOpener(session: Session, hasKernel: boolean) {
     });
     tools.append(h("span", { class: "tools" }, h("code", {}, code), copy), said);
   };
-  return { open, close };
 }

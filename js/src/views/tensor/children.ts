@@ -1,5 +1,5 @@
 import { stepper } from "../common/controls.ts";
-import { button, h, shadow } from "../common/dom.ts";
+import { Drawer } from "../common/drawer.ts";
 import type { Child, Session } from "../session.ts";
 
 /** Turns each section that stands for a tensor of its own into a live view when it is opened. */
@@ -25,27 +25,14 @@ export function linkSections(session: Session): Map<string, () => Child> {
   return openers;
 }
 
-/** The place under a card where one sequence at a time opens as a full view. */
-export function sequenceSlot(session: Session, count: number): (number: number) => Child {
-  const slot = h("div", { class: "nbt-opened" });
-  const body = h("div");
-  let shown: { number: number; child: Child } | undefined;
-  const close = () => {
-    shown?.child.stop();
-    shown = undefined;
-    slot.remove();
-  };
+/** Opens one sequence at a time as a full view, under the card. */
+export function sequenceOpener(session: Session, count: number): (number: number) => Child {
+  const drawer = new Drawer(session);
   const open = (number: number) => {
-    if (shown?.number !== number) {
-      // The last sequence stays in sight until the next arrives, so stepping doesn't flicker.
-      shown = { number, child: session.child(body, String(number)) };
-    }
+    if (!drawer.isOpen) drawer.open().append(control.element);
     control.show(number);
-    if (!slot.isConnected) session.card.append(slot);
-    return shown.child;
+    return drawer.showView(String(number));
   };
   const control = stepper("sequence", count, open);
-  const tools = h("div", { class: "row" }, control.element, button("close", "close", close));
-  slot.append(shadow(h("div", { style: "margin:6px 0 2px" }), tools), body);
   return open;
 }

@@ -3,7 +3,7 @@ import { finisher } from "../common/controls.ts";
 import { button, h, makePressable, shadow } from "../common/dom.ts";
 import { linkTree } from "../common/tree.ts";
 import type { Session } from "../session.ts";
-import { linkSections, sequenceSlot } from "./children.ts";
+import { linkSections, sequenceOpener } from "./children.ts";
 import { Model } from "./model.ts";
 import { showPicture } from "./picture.ts";
 
@@ -15,7 +15,7 @@ export async function showTensor(session: Session, info: TensorInfo) {
   if (model) showPicture(model);
   const heading = card.firstElementChild as HTMLElement;
   const sections = linkSections(session);
-  const openSequence = info.sequences ? sequenceSlot(session, info.sequences) : undefined;
+  const openSequence = info.sequences ? sequenceOpener(session, info.sequences) : undefined;
   const tree = card.querySelector<HTMLElement>(".nbt-tree");
   if (tree && openSequence) linkTree(session, tree, (number) => openSequence(number));
 

@@ -1,6 +1,7 @@
 import type { MeasureCells, TrackInfo } from "../../messages.ts";
 import { button, choice, h, makePressable, shadow } from "../common/dom.ts";
-import type { Child, Session } from "../session.ts";
+import { Drawer } from "../common/drawer.ts";
+import type { Session } from "../session.ts";
 
 const WHOLE_MODEL = "the model";
 
@@ -8,14 +9,24 @@ const WHOLE_MODEL = "the model";
 export async function showTrack(session: Session, info: TrackInfo): Promise<void> {
   const section = session.card.querySelector<HTMLElement>(".nbt-measure");
   if (!section) return;
-  const drawer = new Drawer(session, section, info.saved);
+  const drawer = new Drawer(session);
+
+  const showCurves = async (layers: string[], layer = layers[0] ?? "") => {
+    const html = await session.ask("curves", { layer });
+    if (html === undefined || session.signal.aborted) return;
+    const tools = drawer.open(section);
+    drawer.showHtml(html);
+    if (layers.length < 2 || info.saved) return;
+    const names = Object.fromEntries(layers.map((each) => [each, each || WHOLE_MODEL]));
+    tools.append(choice("layer", names, layer, (other) => void showCurves(layers, other)));
+  };
 
   const show = async (measure: string) => {
     const cells = await session.ask("measure", { measure });
     if (!cells || session.signal.aborted) return;
     const hadFocus = section.contains(document.activeElement);
     section.innerHTML = cells.html;
-    const openRow = (row: number) => void drawer.showCurves(cells.layers[row] ?? []);
+    const openRow = (row: number) => void showCurves(cells.layers[row] ?? []);
     section.querySelectorAll<HTMLElement>(".nbt-layer").forEach((label, row) => {
       makePressable(label, "show its curves", () => openRow(row));
     });
@@ -25,7 +36,10 @@ export async function showTrack(session: Session, info: TrackInfo): Promise<void
     });
     linkPicture(section.querySelector(".nbt-picture") as HTMLElement, cells, openRow);
     if (info.saved) return;
-    const explore = button("explore", "explore every layer", () => drawer.explore(measure));
+    const explore = button("explore", "explore every layer", () => {
+      drawer.open(section);
+      drawer.showView(measure);
+    });
     section.querySelector(".nbt-tabs")?.append(shadow(h("span"), explore));
   };
 
@@ -34,7 +48,7 @@ export async function showTrack(session: Session, info: TrackInfo): Promise<void
     if (!evidence) return;
     makePressable(pill, "show the evidence", async () => {
       await show(evidence.measure);
-      if (evidence.layer !== null) await drawer.showCurves([evidence.layer]);
+      if (evidence.layer !== null) await showCurves([evidence.layer]);
     });
   });
   await show(info.shown);
@@ -67,45 +81,4 @@ function linkPicture(picture: HTMLElement, cells: MeasureCells, openRow: (row: n
     readout.hidden = true;
   });
   picture.addEventListener("click", (event) => openRow(cellAt(event).row));
-}
-
-/** The place under the heatmap where one layer's curves, or the explorer, open. */
-class Drawer {
-  private readonly slot = h("div", { class: "nbt-opened", style: "margin:4px 0 8px" });
-  private readonly session: Session;
-  private readonly under: HTMLElement;
-  private readonly isSaved: boolean;
-  private child: Child | undefined;
-
-  constructor(session: Session, under: HTMLElement, isSaved: boolean) {
-    this.session = session;
-    this.under = under;
-    this.isSaved = isSaved;
-  }
-
-  async showCurves(layers: string[], layer = layers[0] ?? ""): Promise<void> {
-    const html = await this.session.ask("curves", { layer });
-    if (html === undefined || this.session.signal.aborted) return;
-    const names = Object.fromEntries(layers.map((each) => [each, each || WHOLE_MODEL]));
-    const others = choice("layer", names, layer, (other) => void this.showCurves(layers, other));
-    this.open(layers.length > 1 && !this.isSaved ? [others] : []).innerHTML = html;
-  }
-
-  explore(measure: string): void {
-    const body = this.open([]);
-    this.child = this.session.child(body, measure);
-  }
-
-  private open(tools: HTMLElement[]): HTMLElement {
-    this.close();
-    const [body, close] = [h("div"), button("close", "close", () => this.close())];
-    this.slot.replaceChildren(body, shadow(h("div"), h("div", { class: "row" }, ...tools, close)));
-    this.under.after(this.slot);
-    return body;
-  }
-
-  private close(): void {
-    this.child?.stop();
-    this.slot.remove();
-  }
 }
