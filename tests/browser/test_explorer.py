@@ -250,6 +250,39 @@ def test_small_and_embedded_views_need_no_kernel(lab):
     assert "<script" not in nbformat.read(lab.path, 4).cells[1].outputs[0].data["text/html"]
 
 
+@pytest.mark.extended
+def test_a_click_picks_the_value_under_the_pointer_and_a_drag_picks_none(lab):
+    lab.create(SETUP, "w = nbtensor.view(torch.randn(90, 90)).widget(); w", "w.clicked").run(0, 1)
+    card, mouse = lab.live(1), lab.page.mouse
+    # A page's layout seldom puts a card on a whole pixel.
+    card.evaluate("card => card.style.marginLeft = '0.5px'")
+    card.get_by_label("zoom in").click()
+
+    def clicked():
+        lab.page.wait_for_timeout(300)
+        lab.run(2)
+        return lab.output(2)
+
+    # Both sides of the edge between two cells, a fraction of a pixel apart.
+    first, _ = hover(card)
+    inside, outside = 0, 32
+    while outside - inside > 1 / 4:
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if hover(card, middle)[0] == first else (inside, middle)
+    for offset in (inside, outside):
+        index, _ = hover(card, offset)
+        mouse.down()
+        mouse.up()
+        expect(clicked()).to_contain_text(str(index))
+
+    box = card.locator("canvas").first.bounding_box()
+    mouse.move(box["x"] + 40, box["y"] + 40)
+    mouse.down()
+    mouse.move(box["x"] + 40, box["y"] + 90)
+    mouse.up()
+    expect(clicked()).to_contain_text(str(index))
+
+
 def test_a_widget_is_observed_and_updated_in_place(lab):
     lab.create(
         SETUP,
