@@ -70,7 +70,8 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def _fresh_state():
     torch.manual_seed(0)
-    with nbtensor.options(**vars(nbtensor.options)):
+    # With the usual budget, what a card shows would depend on the load of the machine.
+    with nbtensor.options(**vars(nbtensor.options) | {"time_budget": 60}):
         yield
     registry.clear()
 

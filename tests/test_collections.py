@@ -164,13 +164,13 @@ def test_cycles_and_deep_nesting(shell):
         deep = [deep]
     for _ in range(60):
         doubling = [doubling, doubling]
-    with nbtensor.options(time_budget=60):
-        assert "1 tensor, 20 values" in bundle(shell, deep)["text/plain"]
+    assert "1 tensor, 20 values" in bundle(shell, deep)["text/plain"]
     assert saved_size(bundle(shell, doubling)) <= 64_000
 
 
 def test_a_hundred_thousand_tensors_stop_at_the_budget_and_stay_small(shell):
     tensors = {f"é$.{n}": t for n, t in enumerate(torch.randn(100_000, 3).unbind())}
+    nbtensor.options.time_budget = 0.1
     data = bundle(shell, tensors)
     assert "time was up" in data["text/plain"]
     assert saved_size(data) <= 64_000
@@ -251,8 +251,7 @@ def test_a_real_model(shell, gpt2):
     # Its embedding's gradient peaks in channel 496, one of this model's outlier channels.
     assert kinds(gpt2) == {"transformer.wte.weight": ["gradient_outlier"]}
     assert gpt2.transformer.wte.weight.grad.abs().argmax() % 768 == 496
-    with nbtensor.options(time_budget=60):
-        data = bundle(shell, gpt2)
+    data = bundle(shell, gpt2)
     assert "81,912,576 parameters, all trainable, 76 tensors, 312 MiB" in data["text/plain"]
     assert "tied to transformer.wte.weight" in words(data["text/html"])
     assert saved_size(data) <= 64_000

@@ -176,9 +176,8 @@ def test_tied_weights_and_buffers_are_no_more_parameters():
 
 def test_a_module_of_many_unlike_layers_stays_small_and_opens_live(notebook):
     model = nn.Sequential(*(nn.Sequential(nn.Linear(1, n + 1), nn.ReLU()) for n in range(300)))
-    with nbtensor.options(time_budget=60):
-        assert saved_size(bundle(notebook, model)) <= 64_000
-        live = Live(notebook, model)
+    assert saved_size(bundle(notebook, model)) <= 64_000
+    live = Live(notebook, model)
     gap = re.findall(r"nbt-gap-(\d+)-(\d+)-(\d+)", live.html)[-1]
     assert f"{gap[1]} Sequential" in words(live.ask("nodes", nodes=list(map(int, gap))))
 

@@ -93,7 +93,8 @@ def test_other_dtypes(dtype):
 def test_the_cost_follows_the_stored_entries(notebook):
     side = 3 * 10**9
     x = torch.sparse_coo_tensor([[5, side * 3 // 4], [7, side // 2]], [2.0, math.nan], (side, side))
-    to_html(torch.eye(9).to_sparse())
+    # What the first live view imports is not to be counted.
+    Live(notebook, torch.eye(90).to_sparse()).tile([0, 0], [3, 3])
     tracemalloc.start()
     live = Live(notebook, x)
     found = live.ask("probe", start=[0, 0], stop=[side // 2, side])
