@@ -15,6 +15,7 @@ from allocator_model import fragmented_oom
 from helpers import run_python
 
 import nbtensor
+from nbtensor.core.options import RULES
 
 ROOT = Path(__file__).parents[1]
 
@@ -45,7 +46,7 @@ def surface():
     )
     for result in results:
         yield from members(result)
-    yield from (f"options.{name}={value!r}" for name, value in vars(nbtensor.options).items())
+    yield from (f"options.{name}={RULES[name].default!r}" for name in vars(nbtensor.options))
 
 
 def test_the_public_surface_is_the_pinned_one():
