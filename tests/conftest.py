@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 from pathlib import Path
@@ -60,6 +61,9 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
+    # Or each collection would walk every library that an earlier test imported.
+    gc.collect()
+    gc.freeze()
     if item.get_closest_marker("standin") and not cuda_standin.FOLDER:
         pytest.skip("only the stand-in for CUDA counts launches")
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
