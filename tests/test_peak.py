@@ -1,6 +1,7 @@
 """What a peak is made of, against torch's own tools; and the estimates, by making the change."""
 
 import gc
+import re
 
 import pytest
 import torch
@@ -108,6 +109,27 @@ def test_the_peak_of_another_batch_is_foreseen(batch):
     measured = recorded(training(batch)[2]).devices["cpu"].peak_requested
     assert scaling.peak(batch / 8) == pytest.approx(measured, rel=0.05)
     assert scaling.factor_that_fits(measured) == pytest.approx(batch / 8, rel=0.1)
+
+
+@pytest.mark.parametrize("largest", [5.9, 62.6, 1299.5])
+def test_the_batch_that_would_fit_is_never_rounded_up(largest):
+    trace = trace_of(recorded(training(8)[2]))
+    trace.facts["room"] = estimates.BatchScaling(trace).peak(largest / 8)
+    named = re.search(r"a batch of ([\d,]+) ", estimates.estimates(trace, [])[0])[1]
+    assert 0.8 * largest < int(named.replace(",", "")) <= largest
+
+
+@pytest.mark.parametrize("keeps_the_graph", [True, False])
+def test_no_batch_is_said_to_fit_beside_a_leak(keeps_the_graph):
+    model, _, step = training()
+    losses = []
+    with nbtensor.record_memory() as report:
+        for _ in range(5):
+            step()
+            loss = model(torch.randint(500, (8, 96))).mean()
+            losses.append(loss if keeps_the_graph else loss.item())
+    assert bool(report.leaks) == keeps_the_graph
+    assert ("would fit" in str(report)) != keeps_the_graph
 
 
 def test_what_checkpointing_saves_is_foreseen():

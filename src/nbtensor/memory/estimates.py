@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
+from decimal import ROUND_FLOOR, Context
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from nbtensor.core.numbers import format_bytes, plural
 from nbtensor.memory import attribution as kinds
 from nbtensor.memory.composition import short_name
-from nbtensor.memory.diagnosis import stale_bytes
+from nbtensor.memory.diagnosis import TraceFinding, stale_bytes
 from nbtensor.memory.trace import Trace
 from nbtensor.sources.values import Array
 
@@ -124,16 +126,19 @@ def _batch_words(trace: Trace, scaling: BatchScaling) -> str:
         if (factor := float((room - scaling.fixed[at]) / (scaling.growing[at] + asked))) >= 1:
             return ""
         # The step did not finish, so its true peak is higher than what was seen.
-        return f"At most {_roughly(factor)}× this batch would fit; less, if the step had far to go."
-    size = f" ({_roughly(int(factor * batch))}, if it is {batch:,} now)" if batch else ""
-    return f"{half}, and {_roughly(factor)}× the batch{size} would fit in {format_bytes(room)}."
+        return f"At most {_floored(factor)}× this batch would fit; less, if the step had far to go."
+    largest = f"{_floored(factor)}× the batch"
+    if batch and factor * batch >= 1:
+        largest = f"a batch of {_floored(int(factor * batch))} (if it is {batch:,} now)"
+    return f"{half}, and {largest} would fit in {format_bytes(room)}."
 
 
-def _roughly(number: float) -> str:
-    return f"{float(f'{number:.2g}'):,.10g}"
+def _floored(number: float) -> str:
+    """To two digits, and never up, since more would not fit."""
+    return f"{float(Context(2, ROUND_FLOOR).create_decimal(str(number))):,.10g}"
 
 
-def estimates(trace: Trace) -> list[str]:
+def estimates(trace: Trace, findings: Sequence[TraceFinding]) -> list[str]:
     """Nothing, unless a recording saw a model run."""
     known, (moment, name) = trace.attribution, trace.focus
     if known.is_inferred or not (known.category == kinds.PARAMETERS).any():
@@ -143,7 +148,9 @@ def estimates(trace: Trace) -> list[str]:
         return []
     fixed, growing = (format_bytes(int(each[moment])) for each in (scaling.fixed, scaling.growing))
     split = f"At {name}, {fixed} is fixed and {growing} grows with the batch."
-    lines = [f"{split} {_batch_words(trace, scaling)}".rstrip()]
+    # A leak outgrows any room, whatever the batch.
+    leaks = any(each.kind == "leak" for each in findings)
+    lines = [split if leaks else f"{split} {_batch_words(trace, scaling)}".rstrip()]
     if (found := checkpointing(trace)) and found.peak <= (1 - _WORTHWHILE) * peak:
         blocks = f"{found.modules} ({plural(found.blocks, 'module')})"
         lines.append(f"Checkpointing {blocks} would save about {format_bytes(peak - found.peak)}.")

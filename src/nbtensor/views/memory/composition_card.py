@@ -14,6 +14,7 @@ from nbtensor.memory.composition import (
     largest_tensors,
     short_name,
 )
+from nbtensor.memory.diagnosis import TraceFinding
 from nbtensor.memory.estimates import estimates
 from nbtensor.memory.trace import Trace
 from nbtensor.pictures.timeline import COLOURS
@@ -60,7 +61,7 @@ def _top_modules(root: ModuleShare) -> list[ModuleShare]:
     return sorted([*(inner or [first]), *others], key=lambda each: -each.bytes)
 
 
-def composition_text(trace: Trace) -> list[str]:
+def composition_text(trace: Trace, findings: Sequence[TraceFinding]) -> list[str]:
     moment = trace.focus[0]
     if not (split := categories_text(by_category(trace, moment))):
         return []
@@ -73,11 +74,11 @@ def composition_text(trace: Trace) -> list[str]:
         for each in largest_tensors(trace, moment)[:_TENSOR_ROWS]:
             made_by = f" ({each.operators})" if each.operators else ""
             lines.append(f"  {format_bytes(each.bytes):>9}  {each.tensors}, {each.place}{made_by}")
-    return lines + [f"estimate: {each}" for each in estimates(trace)]
+    return lines + [f"estimate: {each}" for each in estimates(trace, findings)]
 
 
-def split_html(trace: Trace) -> str:
-    advice = (tag("div", f"{muted('estimate')} {escape(each)}") for each in estimates(trace))
+def split_html(trace: Trace, findings: Sequence[TraceFinding]) -> str:
+    advice = (tag("div", f"{muted('estimate')} {escape(e)}") for e in estimates(trace, findings))
     bar = categories_html(by_category(trace, trace.focus[0]), _caption(trace))
     return bar + tag("div", "".join(advice), "font-size:12px;line-height:18px;margin:2px 0")
 

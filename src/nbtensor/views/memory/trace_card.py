@@ -99,7 +99,7 @@ def _earlier_ooms(trace: Trace) -> list[str]:
 def trace_text(trace: Trace, findings: Sequence[TraceFinding]) -> list[str]:
     moment, name = trace.focus
     lines = [_facts(trace, findings), *(f"{r.message}. {r.explanation}" for r in findings)]
-    lines += [*_earlier_ooms(trace), *composition_card.composition_text(trace)]
+    lines += [*_earlier_ooms(trace), *composition_card.composition_text(trace, findings)]
     lines += [f"live at {name}: {format_bytes(trace.live[moment])}"]
     for site, held, count in trace.by_site(moment)[:SITE_ROWS]:
         place, source, _ = trace.sites[site]
@@ -113,7 +113,7 @@ def trace_html(trace: Trace, findings: Sequence[TraceFinding], most_modules: int
     colouring = colourings(trace, findings)[0]
     parts = [*map(finding_html, findings), *(tag("div", muted(e)) for e in _earlier_ooms(trace))]
     parts += [
-        composition_card.split_html(trace),
+        composition_card.split_html(trace, findings),
         composition_card.details_html(trace, most_modules),
     ]
     figure = _timeline_html(trace, colouring) if trace.events > 1 else ""
