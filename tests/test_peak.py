@@ -11,6 +11,8 @@ from torch.utils.checkpoint import checkpoint
 
 import nbtensor
 from nbtensor.memory import composition, estimates
+from nbtensor.pictures import timeline
+from nbtensor.views.memory.colourings import colourings
 
 
 class Encoder(nn.Module):
@@ -189,3 +191,13 @@ def test_a_buffer_of_positions_is_not_taken_for_the_batch():
 
     model, ids = Encoder(), torch.randint(512, (48, 20))
     assert "if it is 48 now" in str(recorded(lambda: model(ids).sum().backward()))
+
+
+def test_no_line_or_module_has_the_colour_of_a_category():
+    trace = trace_of(recorded(training()[2]))
+    used = {
+        each.name: {timeline.COLOURS[layer] for layer in each.layer} - {timeline.COLOURS[-1]}
+        for each in colourings(trace, [])
+    }
+    assert all(len(colours) >= 4 for colours in used.values())
+    assert not used["category"] & (used["line"] | used["module"])

@@ -11,8 +11,12 @@ from nbtensor.pictures.palette import rgb
 from nbtensor.render.markup import Image
 from nbtensor.sources.values import Array
 
-# Paul Tol's muted scheme, which colour-blind readers can tell apart; and last, all other sites.
-COLOURS = ("#4f86c6", "#44aa99", "#aa4499", "#ddcc77", "#88ccee", "#999933", "#b4b9c0")
+# For lines and modules. The categories' legend is in the same card, so they share no colour.
+PLACE_COLOURS = ("#6f62b3", "#b9cf8e", "#8f6f56", "#c9b3e3", "#e3955a", "#4a8b57")
+# After Paul Tol's muted scheme, which colour-blind readers can tell apart.
+CATEGORY_COLOURS = ("#4f86c6", "#44aa99", "#aa4499", "#ddcc77", "#88ccee")
+# The last is for all the rest.
+COLOURS = (*PLACE_COLOURS, *CATEGORY_COLOURS, "#b4b9c0")
 # Forward, backward and update.
 PHASE_COLOURS = ("#a5c3e0", "#e0a58f", "#7d8794")
 _RGB = rgb((*COLOURS, *PHASE_COLOURS))

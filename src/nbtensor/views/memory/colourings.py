@@ -12,12 +12,12 @@ from nbtensor.memory import attribution as kinds
 from nbtensor.memory.composition import OUTSIDE
 from nbtensor.memory.diagnosis import TraceFinding
 from nbtensor.memory.trace import Trace
-from nbtensor.pictures.timeline import COLOURS
+from nbtensor.pictures.timeline import COLOURS, PLACE_COLOURS
 from nbtensor.sources.values import Array
 
-_REST = len(COLOURS) - 1
+_PLACES, _REST = len(PLACE_COLOURS), len(COLOURS) - 1
 # Each category's place among the colours.
-CATEGORY_LAYERS = (*range(kinds.OTHER), _REST)
+CATEGORY_LAYERS = range(_PLACES, _REST + 1)
 
 
 class Colouring(NamedTuple):
@@ -33,7 +33,7 @@ def coloured_sites(trace: Trace, findings: Sequence[TraceFinding]) -> list[int]:
     growing = [finding.site for finding in findings if finding.site is not None]
     largest = [site for site, _, _ in trace.by_site(trace.focus[0])]
     lasting = [site for site, _, _ in trace.by_site(trace.events)]
-    chosen = list(dict.fromkeys(growing[:1] + largest[:3] + lasting[:3] + largest))[:_REST]
+    chosen = list(dict.fromkeys(growing[:1] + largest[:3] + lasting[:3] + largest))[:_PLACES]
     return sorted(chosen, key=lambda site: int(trace.birth[trace.site == site].min()))
 
 
@@ -55,7 +55,7 @@ def _by_module(trace: Trace) -> Colouring:
     ]
     names, of_label = np.unique(groups, return_inverse=True)
     sizes = np.bincount(of_label[known.label[live]], trace.size[live], len(names))
-    chosen = [int(n) for n in np.argsort(-sizes, kind="stable")[:_REST] if sizes[n]]
+    chosen = [int(n) for n in np.argsort(-sizes, kind="stable")[:_PLACES] if sizes[n]]
     legend = [(at, str(names[n])) for at, n in enumerate(chosen)]
     rest = [(_REST, "others")] if len(names) > len(chosen) else []
     return Colouring("module", _layers(chosen, len(names))[of_label[known.label]], legend + rest)
