@@ -126,3 +126,24 @@ def test_the_worst_place_of_temporaries_opens(lab):
     expect(card).to_contain_text("the tensors were freed")
     picture, readout = (card.locator(each).first.bounding_box() for each in ("canvas", ".readout"))
     assert readout["y"] >= picture["y"] + picture["height"]
+
+
+def test_long_names_give_way_to_the_figures_in_a_narrow_pane(lab):
+    lab.create(
+        SETUP + "path = 'encoder.layers.0.self_attention.{}.weight'\n"
+        "state = {path.format(n): rng.normal(size=(20 + len(n), 30)) for n in ('q', 'out')}\n"
+        "state['note'] = 'a row of text'",
+        "state",
+    ).run(0, 1)
+    card = lab.live(1)
+    name = card.locator(".nbt-leaf-1 > span").first
+    figures = card.locator(".nbt-leaf-1 > span").last
+    natural = (
+        figures.bounding_box()["x"] + figures.bounding_box()["width"] - name.bounding_box()["x"]
+    )
+    listing = card.locator(".nbt-listing")
+    listing.evaluate("(each, pixels) => each.style.width = `${pixels}px`", natural - 80)
+    for element in (listing, name):
+        assert element.evaluate("each => each.scrollWidth <= each.clientWidth")
+    shape, text = card.get_by_text("[23, 30]"), card.get_by_text("a row of text")
+    assert text.bounding_box()["x"] == pytest.approx(shape.bounding_box()["x"], abs=1)

@@ -32,7 +32,7 @@ class Heading(NamedTuple):
         """Its width with no styles."""
         if share := re.search(r"([\d.]+)fr", self.width):
             return round(float(share[1]) * _CHARACTERS_PER_SHARE)
-        return int(self.width.removesuffix("px")) // _CHARACTER_PIXELS
+        return int(re.findall(r"(\d+)px", self.width)[-1]) // _CHARACTER_PIXELS
 
 
 class Grid:

@@ -26,9 +26,12 @@ from nbtensor.render.table import (
 _MOST_RISEN = 6
 _LONGEST_NAME, _LONGEST_LAYER, _MOST_LAYERS = 42, 52, 60
 _CODE_PIXELS, _DIGIT_PIXELS, _GAP, PICTURE_PIXELS = 7.3, 7.8, 12, 64
+# In a narrow pane the names give way, down to this, so that the figures stay in sight.
+_NARROWEST_NAMES = 220
 _PAGE_ROWS = 40
 # A fold and a gap in it.
 _FOLD_BYTES = 260
+_UNBROKEN = "display:inline-block;text-indent:0"
 
 Level = Sequence[int | Group]
 
@@ -47,13 +50,18 @@ class TableCard:
         # Widths come from a sample, since there may be too many rows to write them all.
         numbers = [*risen[:100], *others[:100], *others[:: max(1, len(others) // 200)]]
         self._widths = self._measure([table.items[number] for number in numbers])
-        headings = [Heading("name", f"{self._widths[0]}px", is_number=False, sortable=True)]
+        names = f"minmax({min(_NARROWEST_NAMES, self._widths[0])}px,{self._widths[0]}px)"
+        headings = [Heading("name", names, is_number=False, sortable=True)]
         for column, width in zip(self._columns, self._widths[1:], strict=True):
             kind = column.kind
             headings.append(
                 Heading(column.title, f"{width}px", kind == "number", kind != "picture")
             )
         self._grid = Grid(*headings)
+        # A row of text takes the room of the figures, so that its name is as wide as theirs.
+        self._only_text = all(item.text for item in table.items)
+        figures = 0 if self._only_text else sum(width + _GAP for width in self._widths[1:])
+        self._text_tracks = f"{names} minmax({max(0, figures - _GAP)}px,1fr)"
 
     def _measure(self, items: list[Item]) -> list[int]:
         longest = max((len(item.path) for item in items), default=0)
@@ -96,7 +104,7 @@ class TableCard:
         self._room = most_bytes - stored_bytes(top + table.below) - 3000
         if not table.items:
             return top + table.below
-        titles = "" if all(item.text for item in table.items) else self._grid.titles()
+        titles = "" if self._only_text else self._grid.titles()
         rows = titles + tag("div", self.usual_rows(), "", "nbt-rows")
         return top + tag("div", rows, "overflow-x:auto", "nbt-listing") + table.below
 
@@ -197,7 +205,8 @@ class TableCard:
         ]
         pills = [] if group.is_open else [pill(words, "info") for words in hidden_in(items)]
         if group.caption is None:
-            name = code_cell("▸ " + escape(clip_start(group.label, _LONGEST_NAME)))
+            label = "▸ " + clip_start(group.label, _LONGEST_NAME)
+            name = _name_cell(escape(label), len(label))
             cells[0] = text_cell(f"{len(items):,} items", MUTED)
         else:
             name, pills = _layer_name(group, [] if group.is_open else _notes(items) or pills), []
@@ -231,7 +240,7 @@ class TableCard:
                 if listing
                 else ""
             )
-        columns = f"display:grid;grid-template-columns:{self._widths[0]}px auto;gap:0 {_GAP}px"
+        columns = f"display:grid;grid-template-columns:{self._text_tracks};gap:0 {_GAP}px"
         if listing:
             # Only the name opens it, so that the numbers can be selected.
             name, words = (
@@ -251,7 +260,7 @@ def _layer_name(group: Group, pills: list[str]) -> str:
     words = [
         tag("span", marker, "opacity:.5", "nbt-marker") + escape(clip(group.label, 60)),
         tag("b", escape(kind), "font-weight:600") + (muted(arguments) if arguments else ""),
-        *(tag("span", each, "font-family:system-ui,sans-serif") for each in pills),
+        *(tag("span", each, f"font-family:system-ui,sans-serif;{_UNBROKEN}") for each in pills),
     ]
     # Long arguments wrap, and hang under the name.
     style = f"white-space:normal;line-height:17px;padding:2px 0 2px {14 * group.depth + 28}px"
@@ -273,5 +282,11 @@ def _name(path: str, caption: str, longest: int) -> str:
     # All but the last two parts of a long path are dimmed.
     stem = shown.rsplit(".", 2)[0] + "." if shown.count(".") > 2 else ""
     words = (muted(stem) if stem else "") + escape(shown[len(stem) :])
-    cell = code_cell(f"{words} {muted(caption)}" if caption else words)
+    words = f"{words} {muted(caption)}" if caption else words
+    cell = _name_cell(words, len(f"{shown} {caption}"))
     return cell if shown == path else markup.titled(cell, path)
+
+
+def _name_cell(content: str, characters: int) -> str:
+    may_not_fit = characters * _CODE_PIXELS > _NARROWEST_NAMES
+    return code_cell(content, "white-space:normal;overflow-wrap:anywhere" if may_not_fit else "")
