@@ -123,3 +123,16 @@ def test_a_sparse_card_out_of_time_says_so(shell):
     x = torch.rand(100, 100).to_sparse_csr()
     with mock.patch.object(sparse, "CHUNK_VALUES", 1000), nbtensor.options(time_budget=0):
         assert "only 10% read" in bundle(shell, x)["text/plain"]
+
+
+def test_the_first_sort_of_repeated_entries_counts_against_the_time_budget(shell):
+    count = 4 * sparse.CHUNK_VALUES
+    places = torch.arange(count).flip(0)[None]
+    x = torch.sparse_coo_tensor(places, torch.ones(count), (count,), check_invariants=False)
+    # By this clock a sort takes a second, and nothing else takes any time.
+    with (
+        mock.patch.object(sparse, "_added_up", wraps=sparse._added_up) as sort,
+        mock.patch("time.monotonic", side_effect=lambda: float(sort.call_count)),
+        nbtensor.options(time_budget=2),
+    ):
+        assert "only 20% read" in bundle(shell, x)["text/plain"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -56,10 +57,13 @@ def _imaging(source: Source, given: dict[str, Any]) -> ImageAxes | None:
 class TensorPresenter(Presenter):
     def __init__(self, source: Source, style: Style, seconds: float | None = None) -> None:
         self._original, self._style, self._seconds = source, style, seconds
+        started = time.monotonic()
         (self._source,) = with_host_copies([source])
         summarizer = Summarizer(self._source, drawn=bool(source.axes.kept))
+        # Getting ready counts too: a sparse scan begins with a sort.
+        left = None if seconds is None else max(0.0, started + seconds - time.monotonic())
         with progress_bar("reading", when=seconds is None):
-            self._result = summarizer.run(seconds).result()
+            self._result = summarizer.run(left).result()
         self._card: Card | None = None
 
     @property
