@@ -10,7 +10,8 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import nbtensor
-from nbtensor.memory import composition, estimates
+from nbtensor.memory import composition, diagnosis, estimates
+from nbtensor.memory.trace import Oom
 from nbtensor.pictures import timeline
 from nbtensor.views.memory.colourings import colourings
 
@@ -132,6 +133,24 @@ def test_no_batch_is_said_to_fit_beside_a_leak(keeps_the_graph):
             losses.append(loss if keeps_the_graph else loss.item())
     assert bool(report.leaks) == keeps_the_graph
     assert ("would fit" in str(report)) != keeps_the_graph
+
+
+def test_a_small_leak_does_not_hide_the_bound_on_the_batch_after_an_oom():
+    model, _, step = training()
+    kept = []
+    with nbtensor.record_memory() as report:
+        for _ in range(5):
+            step()
+            kept.append(model(torch.randint(500, (8, 96))).detach())
+    trace = trace_of(report)
+    moment = int(trace.live.argmax())
+    trace.ooms.append(Oom(int(trace.live[moment]), 0, (), moment=moment))
+    trace.facts["room"] = int(trace.live[moment])
+    assert report.leaks
+    assert (
+        "At most 0.4"
+        in estimates.estimates(trace, diagnosis.diagnose(trace, list(report.leaks)))[0]
+    )
 
 
 def test_what_checkpointing_saves_is_foreseen():

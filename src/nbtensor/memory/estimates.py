@@ -148,9 +148,9 @@ def estimates(trace: Trace, findings: Sequence[TraceFinding]) -> list[str]:
         return []
     fixed, growing = (format_bytes(int(each[moment])) for each in (scaling.fixed, scaling.growing))
     split = f"At {name}, {fixed} is fixed and {growing} grows with the batch."
-    # A leak outgrows any room, whatever the batch.
-    leaks = any(each.kind == "leak" for each in findings)
-    lines = [split if leaks else f"{split} {_batch_words(trace, scaling)}".rstrip()]
+    # A leak outgrows any room, so no batch is promised. The upper bound after an OOM still holds.
+    would_outgrow = not trace.ooms and any(each.kind == "leak" for each in findings)
+    lines = [split if would_outgrow else f"{split} {_batch_words(trace, scaling)}".rstrip()]
     if (found := checkpointing(trace)) and found.peak <= (1 - _WORTHWHILE) * peak:
         blocks = f"{found.modules} ({plural(found.blocks, 'module')})"
         lines.append(f"Checkpointing {blocks} would save about {format_bytes(peak - found.peak)}.")
