@@ -12,7 +12,8 @@ from nbtensor.render.markup import Image
 from nbtensor.sources.values import Array
 
 # For lines and modules. The categories' legend is in the same card, so they share no colour.
-PLACE_COLOURS = ("#6f62b3", "#b9cf8e", "#8f6f56", "#c9b3e3", "#e3955a", "#4a8b57")
+# They stay apart under simulated deuteranopia and protanopia.
+PLACE_COLOURS = ("#6f62b3", "#c3dba4", "#8a5a3c", "#c3a6ee", "#e3955a", "#2f7f80")
 # After Paul Tol's muted scheme, which colour-blind readers can tell apart.
 CATEGORY_COLOURS = ("#4f86c6", "#44aa99", "#aa4499", "#ddcc77", "#88ccee")
 # The last is for all the rest.
