@@ -43,9 +43,6 @@ def main() -> None:
         print_row(name, *cells[0], *cells[1])
     print()
     listed()
-    if torch.cuda.is_available():
-        print()
-        on_gpu()
 
 
 def listed() -> None:
@@ -65,12 +62,3 @@ def listed() -> None:
             taken, usual = seconds(*jobs, rounds=31, pause=0, clock=time.process_time)
             size = f"{stored_bytes(card(case)) / 1000:.0f}"
             print_row(f"{name}, {' × '.join(map(str, shape))}", ms(taken), size, ms(usual))
-
-
-def on_gpu() -> None:
-    x = torch.randn(10**5, 10**4, device="cuda", dtype=torch.bfloat16)
-    torch.cuda.reset_peak_memory_stats()
-    limit, taken = seconds(lambda: x.sum().item(), partial(card, x))
-    extra = (torch.cuda.max_memory_allocated() - x.nbytes) / 2**20
-    print_heading(torch.cuda.get_device_name(), "card, ms", "× `x.sum()`", "extra MiB")
-    print_row("10^9 bfloat16", ms(taken), f"{taken / limit:.1f}", f"{extra:.0f}")
