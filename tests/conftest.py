@@ -79,6 +79,8 @@ def pytest_runtest_setup(item):
         pytest.skip(f"on torch 2.4, {reason}")
     if item.get_closest_marker("standin") and not cuda_standin.FOLDER:
         pytest.skip("only the stand-in for CUDA counts launches")
+    if item.get_closest_marker("real_gpu") and cuda_standin.FOLDER:
+        pytest.skip("the stand-in for CUDA runs no real kernels")
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         assert not cuda_standin.FOLDER, "torch does not take the stand-in for a GPU"
         pytest.skip("no CUDA device")

@@ -6,7 +6,7 @@ import weakref
 import pytest
 import torch
 from crashes import CRASHES, UNRELATED
-from helpers import run, scanning
+from helpers import bundle, run, scanning
 from IPython.utils.capture import capture_output
 from short_crashes import SHORT_CRASHES, run_source
 
@@ -190,6 +190,20 @@ def test_a_kernels_failed_assertion_blames_no_operand_and_leads_to_a_watch():
     assert (explanation.kind, explanation.operands) == ("device", ())
     assert "Restart Python" in str(explanation)
     assert "nbtensor.watch()" in str(explanation)
+
+
+def test_a_failed_assertion_is_no_error_of_a_block_or_a_display(shell, monkeypatch, caplog):
+    def fail(*_, **__):
+        raise RuntimeError("CUDA error: device-side assert triggered")
+
+    monkeypatch.setattr("nbtensor.scan.dense.Scan.run", fail)
+    monkeypatch.setattr("nbtensor.nonfinite.provenance.holds_nonfinite", fail)
+    assert "Restart Python" in bundle(shell, torch.ones(300, 300))["text/plain"]
+    with nbtensor.watch() as w:
+        torch.ones(2).exp()
+    assert "a kernel on the GPU failed an assertion" in w.unchecked[0]
+    assert not w.ok
+    assert caplog.records == []
 
 
 def test_what_a_device_accepts_passes_the_check():

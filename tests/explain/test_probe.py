@@ -412,3 +412,9 @@ def test_a_time_step_that_becomes_a_constant_is_unused(scaled, is_lost):
     model = probed_models.Net(forward, layer=nn.Linear(3, 2))
     result = probe(model, torch.randn(8, 2), torch.arange(8.0) * 11)
     assert [each.kind for each in result.findings] == ["unused_input"] * is_lost
+
+
+def test_the_default_device_changes_no_verdict():
+    model, x = nn.Softmax(0), torch.randn(4, 5)
+    with torch.device("meta"):
+        assert probe(model, x).findings[0].kind == "samples_mix"

@@ -24,7 +24,7 @@ def masked_scores():
     return scores
 
 
-@pytest.mark.parametrize("leave", [0, 30 * MIB, 70 * MIB, 200 * MIB])
+@pytest.mark.parametrize("leave", [0, 30 * MIB, 70 * MIB, 200 * MIB, 400 * MIB])
 def test_a_full_device_is_read_and_sees_no_oom(notebook, fill, leave):
     on_cpu = {
         "masked": masked_scores(),

@@ -23,6 +23,13 @@ def test_a_capture_after_a_warm_up_is_not_spoilt_and_is_no_all_clear():
     assert not w.ok
 
 
+def test_a_track_says_that_a_graph_hides_its_steps():
+    model, x = nn.PReLU().cuda(), torch.ones(9, device="cuda")
+    with nbtensor.track(model) as t, torch.cuda.graph(torch.cuda.CUDAGraph()):
+        model(x)
+    assert "The steps in a CUDA graph were not checked." in t.unchecked
+
+
 def test_a_block_may_end_within_a_capture():
     x, graph = torch.ones(9, device="cuda"), torch.cuda.CUDAGraph()
     with torch.cuda.stream(torch.cuda.Stream()):

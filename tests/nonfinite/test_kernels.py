@@ -171,3 +171,14 @@ def test_a_sharded_weight_is_named_though_it_is_freed_after_use(mesh, on_device)
         model(torch.ones(2, 512)).sum().backward()
     assert (w.origin.phase, w.origin.module) == ("input", "0")
     assert "weight `0.weight`" in w.origin.message
+
+
+def test_a_weight_that_an_operator_hands_back_is_not_its_result(on_device):
+    """As cuDNN's recurrent operator does."""
+    weight = torch.tensor([1.0, math.nan])
+    with torch.library._scoped_library("handing_back", "DEF") as library:
+        library.define("layer(Tensor x, Tensor weight) -> (Tensor, Tensor)")
+        library.impl("layer", lambda x, weight: (x * weight, weight), "CPU")
+        with scanning(on_device=on_device), watch() as w:
+            torch.ops.handing_back.layer(torch.ones(2), weight)[0].sum().item()
+    assert "already held NaN" in w.origin.message

@@ -165,8 +165,11 @@ def test_a_summary_is_frozen_and_picklable():
         summary.dtype = "int8"
 
 
-def test_the_host_takes_over_if_what_was_free_has_been_taken(monkeypatch):
-    refusal = mock.Mock(side_effect=torch.cuda.OutOfMemoryError("no room"))
+@pytest.mark.parametrize(
+    "error", [torch.cuda.OutOfMemoryError("no room"), RuntimeError("CUDA error: out of memory")]
+)
+def test_the_host_takes_over_if_what_was_free_has_been_taken(monkeypatch, error):
+    refusal = mock.Mock(side_effect=error)
     monkeypatch.setattr(device, "_extremes", refusal)
     x = torch.ones(3000, 1000)
     x[2999, 5] = 7

@@ -12,7 +12,7 @@ from nbtensor.comparison.blame import Blame, Point
 from nbtensor.comparison.call_pairing import gradients_by_output
 from nbtensor.comparison.overlap import Overlaps
 from nbtensor.comparison.pairs import PairResult, compare_arrays
-from nbtensor.comparison.rounding import Rounding
+from nbtensor.comparison.rounding import TF32, Rounding
 from nbtensor.comparison.run_causes import layer_causes, setting_causes
 from nbtensor.comparison.runs import Run
 from nbtensor.core import progress
@@ -87,7 +87,9 @@ class _Search:
                 continue
             if pair.shared_nan and not pair.new_nonfinite:
                 return self._result()
-            rounding.meet(pair)
+            records = self._a.records[point.path], self._b.records[self._partners[point.path]]
+            has_tf32 = not point.is_input and any(each.is_after_tf32 for each in records)
+            rounding.meet(pair, is_after_tf32=has_tf32)
             error = self._error(point, pair)
             if error is None:
                 continue
@@ -112,7 +114,14 @@ class _Search:
         return replace(result, rounded_to=rounded_to, gaps=(*result.gaps, *self._hidden_causes()))
 
     def _hidden_causes(self) -> Iterator[Gap]:
-        """A note if two layers have other settings, though their outputs agree."""
+        """Notes on what rounding may hide, such as two layers with other settings."""
+        if self._rounding.precision == TF32 and self._rounding.largest and not self._is_strict:
+            sentence = (
+                "The GPU was allowed to multiply float32 in TF32, which keeps about three digits. "
+                "To see smaller differences, set `torch.backends.cudnn.allow_tf32 = False` and "
+                '`torch.set_float32_matmul_precision("highest")`.'
+            )
+            yield Gap(sentence, withholds_all_clear=False)
         for own, other in self._calls.items():
             if own.kind != other.kind or own in self._blocks:
                 continue

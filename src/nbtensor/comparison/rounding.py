@@ -7,10 +7,12 @@ import math
 from nbtensor.comparison.pairs import PairResult
 from nbtensor.core.finding_kinds.comparisons import Drift, Parting
 
+TF32 = "TF32"
 # The largest relative error of one rounding.
 _UNITS = {
     "float64": 2.0**-53,
     "float32": 2.0**-24,
+    TF32: 2.0**-11,
     "float16": 2.0**-11,
     "bfloat16": 2.0**-8,
 }
@@ -26,10 +28,11 @@ class Rounding:
         self.largest = 0.0
         self._largest_forward = 0.0
 
-    def meet(self, pair: PairResult) -> None:
+    def meet(self, pair: PairResult, *, is_after_tf32: bool) -> None:
         """Take in a pair's dtypes. What was once rounded stays so in a wider dtype."""
-        for source in filter(None, (pair.actual, pair.expected)):
-            dtype = _COMPLEX.get(source.metadata.dtype, source.metadata.dtype)
+        dtypes = [each.metadata.dtype for each in (pair.actual, pair.expected) if each]
+        for each in [*dtypes, TF32] if is_after_tf32 else dtypes:
+            dtype = _COMPLEX.get(each, each)
             if _UNITS.get(dtype, 0) > self.unit:
                 self.precision = dtype
 

@@ -34,6 +34,10 @@ class Coverage:
     ended_by: str | None = None
     # An error of nbtensor's own, after which nothing more was seen.
     failure: str | None = None
+    # The same, but for a kernel of the program that has failed an assertion.
+    has_lost_the_gpu: bool = False
+    # Whether something was captured in a CUDA graph, whose replays run no Python.
+    has_captured: bool = False
     missing_parts: list[str] = field(default_factory=list)
     # The classes of modules, and the names of operators that take functions.
     on_other_threads: set[str] = field(default_factory=set)
@@ -70,6 +74,11 @@ class Coverage:
             yield Gap(f"Nothing was recorded, because this version of torch lacks {missing}.")
         if self.failure:
             yield Gap(f"Recording stopped early, on an error in nbtensor: {self.failure}")
+        if self.has_lost_the_gpu:
+            yield Gap("Recording stopped early, since a kernel on the GPU failed an assertion.")
+        if self.has_captured:
+            unchecked = "operators" if needs_operators else "steps"
+            yield Gap(f"The {unchecked} in a CUDA graph were not checked.")
         if self.ended_by:
             yield Gap(f"The code was ended by {self.ended_by}, so the rest of it did not run.")
         if self.unfaithful:

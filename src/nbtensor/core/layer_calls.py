@@ -57,6 +57,8 @@ class LayerCall(NamedTuple):
     tensor: str = ""
     # Equal for tensors with the same shape, dtype and bits. Empty if it is not known.
     digest: str = ""
+    # Whether a GPU may have computed it, or anything before it, in TF32.
+    is_after_tf32: bool = False
 
 
 def as_json(records: Mapping[str, LayerCall]) -> dict[str, Any]:
@@ -99,6 +101,7 @@ def from_json(saved: Mapping[str, Any]) -> dict[str, LayerCall]:
             None if each.get("call") is None else calls[each["call"]],
             str(each.get("tensor", "")),
             str(each.get("digest", "")),
+            bool(each.get("is_after_tf32")),
         )
         for each in saved["records"]
     }

@@ -69,8 +69,11 @@ def diagnose(error: BaseException, past: Past | None = None) -> Diagnosis | None
 
 def _diagnose(error: BaseException, message: str, past: Past) -> Diagnosis | None:
     traceback = Traceback(error.__traceback__)
-    if "device-side assert triggered" in message:
-        return _written_up(Fault(DeviceError.assertion()), traceback.lines[:1], None, past)
+    if "torch" in sys.modules:
+        from nbtensor.sources.torch.devices import is_a_failed_assertion
+
+        if is_a_failed_assertion(error):
+            return _written_up(Fault(DeviceError.assertion()), traceback.lines[:1], None, past)
     if remote := workers_error(traceback, message):
         fault = next(remote.faults, None)
         if fault is None:
@@ -123,6 +126,7 @@ def _faults(
         return
     yield from values.faults_of_a_distribution(message, traceback)
     yield from checkpoints.faults_of_an_optimizer(traceback)
+    yield from messages.faults_of_a_mode(message)
     for call in calls:
         yield from _shape_faults(call)
     for call in calls:

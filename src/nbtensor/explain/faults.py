@@ -18,7 +18,7 @@ from nbtensor.explain.diagnosis import Cause, Row
 _TOPICS = {
     "shape": r"size|shape|dim|ax[ei]s|channel|broadcast|element|unpack|\d-?d\b|matri|vector|"
     r"scalar|length|feature|target|indices|ambiguous|out of range|too small|weight|batch",
-    "dtype": r"type|implemented|support|floating|integ|long|bool|cast",
+    "dtype": r"type|implemented|support|floating|integ|long|bool|cast|fp16",
     "device": r"device|cuda|\bcpu\b|\bmps|\bmeta\b|\bxpu\b",
     "index": r"bound|range|class|invalid index|indices.*(but found|>=)|_lengths to have value|"
     r"size at least.*targets|length of all samples",

@@ -6,6 +6,7 @@ wins over a Parameter's own ``__repr__``.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -132,7 +133,9 @@ def _our_bundle(shell: Any, x: Any) -> Bundle | None:
 
             view = (View if is_array(type(x)) else CollectionView)(x)
             return view._bundle(host.transport(), options.time_budget, html=host.shows_html())
-    except Exception:
+    except Exception as error:
+        if bundle := _of_a_failed_gpu(error):
+            return bundle
         logger.warning("could not show a %s", type(x).__name__, exc_info=True)
     # Whatever IPython would do without us, unless that would crash the kernel.
     if is_safe_to_print(x) is not False:
@@ -140,3 +143,14 @@ def _our_bundle(shell: Any, x: Any) -> Bundle | None:
     from nbtensor.containers.safe_text import safe_text
 
     return Bundle({"text/plain": safe_text(x)}, {})
+
+
+def _of_a_failed_gpu(error: Exception) -> Bundle | None:
+    """A display is often the first to wait for a kernel, and so to learn that it has failed."""
+    if "torch" not in sys.modules:
+        return None
+    from nbtensor.sources.torch.devices import is_a_failed_assertion
+    from nbtensor.views.explain.view import explanation_if_any
+
+    explanation = explanation_if_any(error) if is_a_failed_assertion(error) else None
+    return explanation._bundle("none", None, html=host.shows_html()) if explanation else None

@@ -55,8 +55,6 @@ class Outcome:
     last_skip: Trail | None = None
     # Of the latest run of skipped steps, the first overflow at each place.
     first_skips: dict[object, Trail] = field(default_factory=dict)
-    # Whether operators were captured in a CUDA graph, whose replays run none.
-    has_captured: bool = False
     # By kind, how many results could not be checked.
     unchecked: Counter[str] = field(default_factory=Counter)
 
@@ -86,8 +84,6 @@ class Outcome:
         if self.unchecked:
             results = plural(self.unchecked.total(), "result")
             yield Gap(f"{results} could not be read: {', '.join(self.unchecked)}.")
-        if self.has_captured:
-            yield Gap("The operators in a CUDA graph were not checked.")
         if self.skipped_steps >= coverage.updates > 0:
             yield Gap("The loss scaler skipped every step, so no weight was updated.")
         if log and log.dropped:

@@ -127,7 +127,7 @@ class Provenance(Listener):
         if self._outcome.harm:
             self._before = {}
         elif is_capturing():
-            self._outcome.has_captured = True
+            self._observer.coverage.has_captured = True
         elif not self._is_idle(call.operator):
             self._check(call, result)
             self._before = {}
@@ -167,7 +167,11 @@ class Provenance(Listener):
         name = call.operator.name
         if name in SUMS_OVER_LABELS and is_dense_float(loss := results[0]) and not loss.ndim:
             self._trails.label_weights[loss.untyped_storage()] = results[1]
-        return results[:1] if _HAS_WORKSPACE.match(name) else results
+        if _HAS_WORKSPACE.match(name):
+            return results[:1]
+        # One that hands an argument back has not made it, as cuDNN has not a layer's weights.
+        given = set(map(id, call.arguments))
+        return tuple(None if id(each) in given else each for each in results)
 
     def _note_maker(
         self, call: OperatorCall, result: Any, results: list[tuple[int, torch.Tensor]]
@@ -248,7 +252,7 @@ class Provenance(Listener):
     def _drain(self) -> None:
         # A block may end within a capture, which a wait would spoil.
         if is_capturing():
-            self._outcome.has_captured = True
+            self._observer.coverage.has_captured = True
             return
         for event, bad in self._queue.drain():
             self._follow(event, bad)

@@ -101,6 +101,7 @@ class StoredRecord:
     copy: Source | None = None
     module_call: Call | None = None
     digest: str = ""
+    is_after_tf32: bool = False
 
     @cached_property
     def record(self) -> Record:
@@ -140,6 +141,8 @@ class RecordLog:
         self._input_bytes = 0
         self.uncopied = 0
         self.dropped = 0
+        # Whether a GPU may have computed in TF32 by now.
+        self.is_after_tf32 = False
         # The first non-finite values that no module is to blame for, in words.
         self.outside_cause: str | None = None
 
@@ -185,6 +188,7 @@ class RecordLog:
     def add(self, line: StoredRecord, source: Source | None, *, is_blamed: bool) -> None:
         """To its step, if that is still kept; with a copy of ``source`` if values are kept."""
         with self._lock:
+            line.is_after_tf32 = self.is_after_tf32
             line.call_in_block = self._calls_in_block[line.subject]
             self._calls_in_block[line.subject] += 1
             if is_blamed and self._culprit is None:
@@ -240,9 +244,8 @@ class RecordLog:
             for line in self.lines():
                 path = line.record.path
                 _, kind, phase, tensor = line.subject
-                calls[path] = LayerCall(
-                    kind, phase, line.step, line.module_call, tensor, line.digest
-                )
+                values = line.digest, line.is_after_tf32
+                calls[path] = LayerCall(kind, phase, line.step, line.module_call, tensor, *values)
                 if line.copy:
                     copies[path] = line.copy
             for number, step in sorted(self._steps.items()):

@@ -6,6 +6,7 @@ import torch
 
 from nbtensor.nonfinite.layers import LayerRecorder
 from nbtensor.nonfinite.outcome import Outcome
+from nbtensor.nonfinite.precision import PrecisionNotes
 from nbtensor.nonfinite.provenance import Provenance
 from nbtensor.nonfinite.records import RecordLog
 from nbtensor.runtime.listeners import Listener
@@ -27,4 +28,6 @@ def listeners_of_a_watch(
         log.steps_to_keep = outcome.steps_of_origins
         # A layer is recorded before its output can stop the program.
         listeners.insert(0, LayerRecorder(model, observer, log, provenance))
+        if log.keep_bytes:
+            listeners.append(PrecisionNotes(log))
     return listeners

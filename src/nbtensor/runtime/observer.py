@@ -23,7 +23,7 @@ from nbtensor.runtime.modules import ModuleStack
 from nbtensor.runtime.nodes import ByNode
 from nbtensor.runtime.operators import ThreadOperators
 from nbtensor.runtime.steps import Steps
-from nbtensor.sources.torch.devices import is_capturing
+from nbtensor.sources.torch.devices import is_a_failed_assertion, is_capturing
 from nbtensor.torch_internals import compiler, hooks
 from nbtensor.torch_internals.autograd import in_backward
 from nbtensor.torch_internals.availability import missing_parts
@@ -161,7 +161,9 @@ class Observer:
         def call(*arguments: Any) -> None:
             if is_dynamo_compiling():
                 note_compiled()
-            elif self._is_listening and not (self._reads_values and is_capturing()):
+            elif self._is_listening and self._reads_values and is_capturing():
+                self.coverage.has_captured = True
+            elif self._is_listening:
                 try:
                     call_unseen(hook, *arguments)
                     while self._deferred:
@@ -174,9 +176,12 @@ class Observer:
     def _fail(self, error: Exception) -> None:
         if error is self._stop:
             raise error
+        self._is_listening = False
+        if is_a_failed_assertion(error):
+            self.coverage.has_lost_the_gpu = True
+            return
         logger.warning("recording has stopped", exc_info=error)
         self.coverage.failure = f"{type(error).__name__}: {error}"
-        self._is_listening = False
 
     def after_this_hook(self, work: Callable[[], None]) -> None:
         """For work whose operators modes must see, as they don't inside a hook."""

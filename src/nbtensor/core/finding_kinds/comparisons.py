@@ -170,7 +170,9 @@ class Parting(Kind):
         Rule(
             "", "In float32 and float64: {JUMP} times all earlier errors, and {ROUNDINGS} roundings"
         ),
-        Rule("", "In 16 bits: {HALF_JUMP} times all earlier errors, and as many roundings"),
+        Rule(
+            "", "In 16 bits and TF32: {HALF_JUMP} times all earlier errors, and as many roundings"
+        ),
         Rule("", "For a gradient, also {KINKS} times the square root of the forward error"),
         Rule("", "For a layer whose weights or settings differ, twice all earlier errors"),
         Rule("error", "Or the first with a NaN, an infinity or another shape on one side"),

@@ -152,6 +152,11 @@ class DtypeError(Kind):
         "{call} was given {first} and {second}, and its derivative needs one dtype.",
         remedy="Convert its second argument with `.to(torch.{first})`.",
     )
+    half_under_a_scaler = _say(
+        "A `GradScaler` needs float32 weights, but some that train are float16.",
+        remedy="Leave out `.half()` or `dtype=torch.float16` for those: autocast does the casting. "
+        "Frozen weights may stay in float16.",
+    )
     role = _say("{call} needs {wanted} as {role}, but {x} is {dtype}.")
     swapped = _say(
         "{call} takes the scores first and the labels second, but gets {labels} before {scores}.",
@@ -179,6 +184,7 @@ class DeviceError(Kind):
 
     differ = _say("{a} is on {device_a}, but {b} is on {device_b}.")
     to_numpy = _say("{x} is on {device}, and numpy reads only the CPU's memory.")
+    lengths = _say("{call} takes its lengths on the CPU, but {x} is on {device}.")
     assertion = _say(
         "A kernel on the GPU has failed an assertion. Kernels run later than their lines, so the "
         "mistake may lie on an earlier one. It is usually a label or a token id out of range, or "
@@ -259,6 +265,12 @@ class AutogradError(Kind):
         " needs its earlier values.",
         remedy="Make a new tensor there, as with `a = a + b` or `inplace=False`, or change a "
         "`clone()`.",
+    )
+    recurrent_in_eval = _say(
+        "A recurrent layer ran in evaluation mode, and on a GPU it then keeps nothing for a "
+        "backward pass.",
+        remedy="Call `model.train()` before the forward pass, also after each evaluation. For "
+        "gradients in evaluation mode, use `with torch.backends.cudnn.flags(enabled=False):`.",
     )
     updated = _say(
         "The parameter {x} was changed in place between the forward pass and this backward pass, "

@@ -25,7 +25,7 @@ def nudged(x: torch.Tensor, where: Any, below: float = math.inf) -> torch.Tensor
     if x.is_floating_point() or x.is_complex():
         finite = values.abs().float().nan_to_num(0, 0, 0)
         size = float(finite.square().mean().sqrt()) or 1
-        noise = torch.rand(part.shape, generator=torch.Generator().manual_seed(0))
+        noise = torch.rand(part.shape, generator=torch.Generator().manual_seed(0), device="cpu")
         values[where] = part + (size * (noise + 0.1)).to(x.device, x.real.dtype)
     elif x.dtype == torch.bool:
         values[where] = ~part

@@ -39,6 +39,12 @@ def faults(call: Call, message: str, names: Names, traceback: Traceback) -> Iter
         code = code_for(moved, ".detach().cpu()" if needs_detach else ".cpu()")
         finding = DeviceError.to_numpy(x=moved.words, device=moved.device)
         yield Fault(finding, [moved.row()], remedies=[Remedy(phrases.TRY.format(code=code))])
+    if call.name == "pack_padded_sequence" and "CPU" in message:
+        lengths = call.array(1, "lengths")
+        if lengths and lengths.device != "cpu":
+            finding = DeviceError.lengths(call=call.words, x=lengths.words, device=lengths.device)
+            remedy = Remedy(phrases.TRY.format(code=code_for(lengths, ".cpu()")))
+            yield Fault(finding, [lengths.row()], remedies=[remedy])
     # A scalar on the CPU may meet any device, and so may the indices of a subscript.
     others = [each for each in tensors if each.device != moved.device]
     if call.name == "getitem" and moved is call.array(0):

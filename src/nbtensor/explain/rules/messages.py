@@ -10,7 +10,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from nbtensor.core.finding_kinds.errors import DeviceError, OutOfRange, ShapeError
+from nbtensor.core.finding_kinds.errors import (
+    AutogradError,
+    DeviceError,
+    DtypeError,
+    OutOfRange,
+    ShapeError,
+)
 from nbtensor.explain.arrays import Array, Unknown, clashing_axes, right_aligned
 from nbtensor.explain.calls import Call
 from nbtensor.explain.diagnosis import Operand, Row, Shape
@@ -62,6 +68,14 @@ def ragged_batch(message: str) -> Fault:
             axes = [at for at, size in enumerate(shape) if other[at : at + 1] != (size,)]
             rows.append(_with_shape(Unknown(f"sample {number}"), shape, *axes))
     return Fault(ShapeError.ragged_batch(part=None), rows)
+
+
+def faults_of_a_mode(message: str) -> Iterator[Fault]:
+    """No operand is at fault, but the mode or the dtype that the model was put in."""
+    if "cudnn RNN backward can only be called in training mode" in message:
+        yield Fault(AutogradError.recurrent_in_eval())
+    if "Attempting to unscale FP16 gradients" in message:
+        yield Fault(DtypeError.half_under_a_scaler())
 
 
 def faults(call: Call, message: str) -> Iterator[Fault]:

@@ -21,7 +21,7 @@ from nbtensor.scan.reducers.base import BlockResult, BlockStats
 from nbtensor.scan.reducers.device_steps import Steps, count_true, in_lockstep
 from nbtensor.scan.reducers.device_sums import device_sums
 from nbtensor.scan.tile import NAN, NEGINF, POSINF, reduced_dtype
-from nbtensor.sources.torch.devices import wait_for
+from nbtensor.sources.torch.devices import is_out_of_memory, wait_for
 from nbtensor.sources.torch.memory import to_host
 from nbtensor.sources.values import Array, Values
 from nbtensor.torch_internals.switches import unobserved
@@ -43,7 +43,7 @@ class DeviceReducer:
         wait_for(self._values.device)
 
     def ran_out_of_memory(self, error: Exception) -> bool:
-        return isinstance(error, torch.cuda.OutOfMemoryError)
+        return is_out_of_memory(error)
 
     def reduce(
         self, blocks: Blocks, numbers: Sequence[int], sample_share: float | None
