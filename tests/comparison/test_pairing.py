@@ -8,6 +8,7 @@ import math
 import re
 import subprocess
 import sys
+from collections import OrderedDict
 
 import numpy as np
 import pytest
@@ -82,7 +83,7 @@ def test_other_names_are_no_prefix():
 
 def test_a_wrapped_run_pairs_with_the_plain_one():
     x = torch.randn(2, 16)
-    result = compare(run(nn.DataParallel(mlp()), x), run(mlp(), x))
+    result = compare(run(nn.Sequential(OrderedDict(module=mlp())), x), run(mlp(), x))
     assert "'module.' in actual" in repr(result)
     assert result.pairs["forward.module.2"].identical
 

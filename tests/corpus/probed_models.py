@@ -298,7 +298,7 @@ def layers_in_a_plain_list():
 def a_softmax_over_a_batch_that_was_sorted_by_its_lengths():
     def forward(net, ids):
         rnn = nn.utils.rnn
-        packed = rnn.pack_padded_sequence(net.embed(ids), ids.ne(0).sum(1), True, False)
+        packed = rnn.pack_padded_sequence(net.embed(ids), ids.ne(0).sum(1).cpu(), True, False)
         states, _ = rnn.pad_packed_sequence(net.rnn(packed)[0], True)
         return states.sum(1).softmax(0)  # slip
 

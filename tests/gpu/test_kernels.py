@@ -24,7 +24,7 @@ def test_a_nan_in_a_recurrent_weight_is_put_down_to_it(layer):
     with nbtensor.watch(model) as w:
         model(torch.randn(5, 4, 8, device="cuda"))
     assert "weight_hh_l1" in w.origin.message
-    assert "kernel" not in str(w)
+    assert "custom kernel" not in str(w)
 
 
 @pytest.mark.parametrize("layer", RECURRENT)

@@ -6,6 +6,7 @@ from functools import partial
 import architectures
 import cuda_standin
 import pytest
+import recurrent_runs
 import torch
 
 from nbtensor import predict_memory
@@ -65,6 +66,16 @@ def test_the_buffer_of_a_sum_over_rows_is_predicted(shape):
     run()
     real = torch.cuda.memory_stats()["requested_bytes.all.peak"]
     assert predicted == pytest.approx(real, rel=0.001)
+
+
+@pytest.mark.real_gpu
+@pytest.mark.parametrize("name", recurrent_runs.RUNS)
+def test_the_buffers_of_cudnn_are_predicted(name):
+    predicted = predict_memory(recurrent_runs.RUNS[name]).devices["cuda:0"].peak_requested
+    before = torch.cuda.memory_stats().get("requested_bytes.all.current", 0)
+    recurrent_runs.RUNS[name]()
+    real = torch.cuda.memory_stats()["requested_bytes.all.peak"] - before
+    assert 0.95 * real < predicted < 1.15 * real
 
 
 def test_a_real_model_on_the_device_is_left_as_it_was():

@@ -58,10 +58,9 @@ def test_the_origin_of_a_nan_is_named(with_model, loss_of, operator, phase):
     assert w.origin.line == loss_of.__code__.co_firstlineno
 
 
-# These ask for the CPU by name, or need cuDNN, cuSOLVER or CUB.
+ASK_FOR_THE_CPU = {"real_overflow_among_the_scalers", "gradient_hook"}
+# These need cuDNN, cuSOLVER or CUB.
 NOT_FOR_THE_STAND_IN = {
-    "real_overflow_among_the_scalers",
-    "gradient_hook",
     "overflow_that_looks_like_a_mask",
     "repeated_eigenvalues",
     "missing_targets",
@@ -71,7 +70,13 @@ LABELLED = mishaps.MISHAPS | mishaps.HEALTHY
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", sorted(LABELLED.keys() - NOT_FOR_THE_STAND_IN))
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.real_gpu] * (name in NOT_FOR_THE_STAND_IN))
+        for name in sorted(LABELLED.keys() - ASK_FOR_THE_CPU)
+    ],
+)
 def test_the_labelled_mishaps(name):
     case = LABELLED[name]
     with torch.device("cuda"):
@@ -163,6 +168,30 @@ def test_a_leak_is_named_with_its_holder(shell):
     assert "outputs" in str(report)
 
 
+def test_the_cpu_is_shown_beside_a_gpu_if_it_leaks():
+    model, outputs = mlp(), []
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+
+    def loss_of(y):
+        outputs.append(y.detach().repeat(64, 1).cpu())
+        return y.square().mean()
+
+    with nbtensor.record_memory() as healthy:
+        train(model, optimizer, 10, keep=lambda loss: loss.cpu())
+    with nbtensor.record_memory() as leaking:
+        train(model, optimizer, 10, loss_of=loss_of)
+    assert (healthy.ok, list(healthy.devices)) == (True, ["cuda:0"])
+    assert [(each.device, each.bytes_per_step) for each in leaking.leaks] == [("cpu", MIB // 2)]
+
+
+def test_work_on_the_cpu_is_recorded_though_a_gpu_is_in_use():
+    weights = torch.ones(MIB, device="cuda")
+    with nbtensor.record_memory() as report:
+        torch.ones(len(weights) // 2).sum()
+    assert next(iter(report.devices)) == "cpu"
+    assert report.devices["cpu"].peak_requested == pytest.approx(2 * MIB, abs=8)
+
+
 def test_a_backward_allocation_has_its_module_and_its_forward_line(tmp_path):
     class Wide(nn.Module):
         def __init__(self):
@@ -177,7 +206,7 @@ def test_a_backward_allocation_has_its_module_and_its_forward_line(tmp_path):
     with nbtensor.record_memory() as report:
         model(torch.ones(2, 1000, device="cuda")).sum().backward()
     trace = report._state.traces["cuda:0"]
-    row = max(range(len(trace.size)), key=lambda row: (trace.size[row], trace.birth[row]))
+    row = (trace.birth * (trace.size == model["wide"].weight.nbytes)).argmax()
     assert trace.birth[row] > 0
     assert trace.attribution.labels[trace.attribution.label[row]].module == "ModuleDict.wide"
     lines = [frame.line for frame in trace.stacks[trace.stack[row]] if frame.is_users]

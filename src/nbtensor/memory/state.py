@@ -90,8 +90,11 @@ class State(NotAHolder):
 
     @property
     def default_trace(self) -> int:
-        """The position of the trace to show first: one that ran out of memory, or the fullest."""
-        ranks = [(bool(trace.ooms), int(trace.live.max())) for trace in self.traces.values()]
+        """The position of the trace to show first: one with trouble, or the fullest."""
+        ranks = [
+            (bool(trace.ooms), bool(self.growth[name].leaks), trace.birth.any(), trace.live.max())
+            for name, trace in self.traces.items()
+        ]
         return ranks.index(max(ranks)) if ranks else 0
 
 

@@ -185,7 +185,8 @@ def _would_not_fit(remedy: str) -> Wording:
 
 class WouldNotFit(Kind):
     name = "would_not_fit"
-    CONTEXT = 2**29
+    # On an H100 it took 527 MiB at first, and up to 787 MiB with a training run's kernels.
+    CONTEXT = 800 * 2**20
     CONTEXT_SHARE = 0.125
     WORKSPACE = 2**28
     WORKSPACE_SHARE = 0.03

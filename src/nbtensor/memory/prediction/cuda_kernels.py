@@ -13,6 +13,7 @@ from nbtensor.memory.recording.operator_recorder import OperatorRecorder
 from nbtensor.memory.snapshots.trace import Trace
 from nbtensor.runtime.listeners import Level, Listener, OperatorCall
 from nbtensor.torch_internals.autograd import in_backward
+from nbtensor.torch_internals.dry_run.recurrent import workspace_bytes
 from nbtensor.torch_internals.dry_run.storages import device_of
 from nbtensor.torch_internals.tensors import base_of
 
@@ -34,6 +35,8 @@ class CudaKernels(Listener):
 
     def after_operator(self, call: OperatorCall, result: Any) -> None:
         name = call.operator.name
+        if name in ("cudnn_rnn", "cudnn_rnn_backward"):
+            self._recorder.note_scratch(result[0], workspace_bytes(call.argument))
         if name not in ("add", "sum", "mean", "softmax_backward_data") or call.operator.written:
             return
         if not isinstance(result, torch.Tensor):

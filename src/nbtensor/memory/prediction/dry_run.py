@@ -28,13 +28,13 @@ from nbtensor.runtime.observer import Observer
 from nbtensor.torch_internals.dispatch import has_modes
 from nbtensor.torch_internals.dry_run.cuda_imitation import NeedsCuda, imitate_cuda, stop_at_cuda
 from nbtensor.torch_internals.dry_run.mode import DryRunMode
+from nbtensor.torch_internals.dry_run.recurrent import imitate_cudnn
 from nbtensor.torch_internals.dry_run.replacing import do_nothing, replace
 from nbtensor.torch_internals.dry_run.shortcuts import close_shortcuts, keep_default_device
 from nbtensor.torch_internals.dry_run.storages import FakeStorages, device_of
 
 # transformers would load weights on other threads, where they would really be allocated.
 _ONE_THREAD_LOADS = "HF_DEACTIVATE_ASYNC_LOAD"
-_RECURRENT_CELLS = {"_thnn_fused_lstm_cell", "_thnn_fused_gru_cell", "mkldnn_rnn_layer"}
 
 
 class DryRun(NamedTuple):
@@ -98,7 +98,7 @@ class DryRunner:
         gaps = (
             *observer.coverage.gaps(needs_operators=True),
             *unknown.gaps(),
-            *_side_effects(mode, files, survivors),
+            *_side_effects(files, survivors),
         )
         if any(recorder.log.ledgers[name].dropped_events for name in names):
             gaps += (Gap("The run is too long, so its start was dropped. Take fewer steps."),)
@@ -112,6 +112,7 @@ class DryRunner:
         keep_default_device(undo)
         mode.install(undo)
         close_shortcuts(storages, undo)
+        imitate_cudnn(undo)
         if self.imitates_cuda:
             imitate_cuda(mode, undo)
             _keep_plain_kernels(undo)
@@ -138,10 +139,7 @@ def _remove_survivors(storages: FakeStorages, state: UserState) -> int:
     return count
 
 
-def _side_effects(mode: DryRunMode, files: UserFiles, survivors: int) -> Iterator[Gap]:
-    if mode.operators & _RECURRENT_CELLS:
-        sentence = "On a GPU, cuDNN keeps other buffers for recurrent layers than those predicted."
-        yield Gap(sentence, withholds_all_clear=False)
+def _side_effects(files: UserFiles, survivors: int) -> Iterator[Gap]:
     if files.has_written:
         yield Gap("The run's changes to files were discarded.", withholds_all_clear=False)
     if survivors:

@@ -11,9 +11,11 @@ import numpy as np
 
 from nbtensor.core.blocks import Undo
 from nbtensor.core.coverage import Coverage
+from nbtensor.core.finding_kinds.memory import MemoryLeak
 from nbtensor.core.numbers import format_bytes
 from nbtensor.core.report import Gap
-from nbtensor.memory.devices import DeviceMemory, accelerators, started_backend
+from nbtensor.memory.devices import DeviceMemory, accelerators
+from nbtensor.memory.diagnosis.leaks import measure_growth
 from nbtensor.memory.holders.census import Census, category_of, take_census
 from nbtensor.memory.holders.strays import WORTH_FINDING
 from nbtensor.memory.recording import joining, saving
@@ -40,8 +42,6 @@ class Recorder:
         self._observer = Observer(Coverage())
         self._operators = OperatorRecorder(self._observer, shell, lambda each: str(each.device))
         self._history = Snapshot({})
-        # If CUDA is in use already, the CPU is left out of the report.
-        self._wants_cpu = not started_backend("cuda")
 
     def start(self, undo: Undo) -> None:
         self._cuda.start(undo)
@@ -63,7 +63,12 @@ class Recorder:
 
     def _seen_traces(self) -> dict[str, Trace]:
         names = [name for name in self._operators.log.ledgers if name != "cpu"]
-        return {name: self._operators.trace(name) for name in names + ["cpu"] * self._wants_cpu}
+        traces = {name: self._operators.trace(name) for name in [*names, "cpu"]}
+        # Beside work on a GPU, the CPU is worth its place only if it has trouble of its own.
+        is_beside = any(name.startswith("cuda") and traces[name].birth.any() for name in names)
+        if is_beside and not _has_trouble(traces["cpu"]):
+            del traces["cpu"]
+        return traces
 
     def finish(self) -> Recording:
         census = take_census(self._shell, with_callers=True, with_strays=False)
@@ -83,7 +88,9 @@ class Recorder:
             capacity = devices[name].total if name in devices else None
             facts = trace.facts | ({"capacity": capacity} if capacity else {})
             traces[name] = replace(trace, facts=facts)
-        traces = dict(sorted(traces.items(), key=lambda item: item[0] == "cpu"))
+        # A GPU that the block left alone comes last.
+        order = sorted(traces, key=lambda name: (not traces[name].birth.any(), name == "cpu"))
+        traces = {name: traces[name] for name in order}
         notes = tuple(self._notes(traces))
         gaps = (*self._observer.coverage.gaps(needs_operators=True), *self._unallocated(traces))
         snapshot = partial(snapshot_of, traces, replace(self._history, notes=notes, gaps=gaps))
@@ -92,7 +99,7 @@ class Recorder:
 
     def _adopt_optimizer_state(self, census: Census) -> None:
         """Adds the state of the recorded model's optimizer, if no update has touched it."""
-        if not (self._wants_cpu and "cpu" in self._operators.log.ledgers):
+        if "cpu" not in self._operators.log.ledgers:
             return
         ledger = self._operators.log.ledgers["cpu"]
         trace = ledger.trace([()], [])
@@ -125,6 +132,13 @@ class Recorder:
                     f"The first {ledger.dropped_events:,} events on {name} were dropped, except "
                     f"for memory that is still in use. Their peak was {peak}."
                 )
+
+
+def _has_trouble(trace: Trace) -> bool:
+    growth = measure_growth("cpu", trace)
+    # A leak without a site is of a graph's nodes, which belong to no device.
+    has_leak = any(each.site is not None for each in growth.leaks)
+    return bool(trace.ooms) or has_leak or growth.total_per_step >= MemoryLeak.FEWEST_BYTES
 
 
 def _totals(traces: dict[str, Trace], now: dict[str, DeviceMemory]) -> dict[str, DeviceMemory]:

@@ -135,7 +135,6 @@ class DryRunMode(ModeApartFromCompiler):
         self.target: torch.device | None = None
         # Is told of each real tensor that may get a gradient.
         self.on_real_leaf: Callable[[torch.Tensor], None] = lambda x: None
-        self.operators: set[str] = set()
 
     def install(self, undo: Undo) -> None:
         undo.append(self._leave)
@@ -194,7 +193,6 @@ class DryRunMode(ModeApartFromCompiler):
         device = self._device(keywords, contents)
         if device == META:
             return call_on(META, shapes.kept_on_meta, function, arguments, keywords)
-        self.operators.add(name)
         is_known = traits.is_factory or all(each.is_known for each in contents)
         if name in ("_local_scalar_dense", "equal", "allclose"):
             return self._python_value(function, arguments, keywords, is_known)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from nbtensor.torch_internals.dry_run import recurrent
+
 META = torch.device("meta")
 
 
@@ -76,8 +78,9 @@ def _gru_cell_backward(gradient: Any, _workspace: Any, has_bias: bool) -> Any:
     return gates, gates, torch.empty_like(gradient), bias, bias
 
 
-# CUDA's operators that have neither a meta kernel nor one for the CPU.
+# CUDA's operators that have no kernel for the CPU, and no meta kernel that gives all sizes.
 OWN_META_KERNELS: dict[str, Callable[..., Any]] = {
     "_thnn_fused_gru_cell": _gru_cell,
     "_thnn_fused_gru_cell_backward": _gru_cell_backward,
+    **recurrent.META_KERNELS,
 }

@@ -22,9 +22,6 @@ def close_shortcuts(storages: FakeStorages, undo: Undo) -> None:
     replace(torch._tensor_str, "_str", partial(_text, storages), undo)
     replace(torch.UntypedStorage, "clone", _cloned_storage, undo)
     replace(DataLoader, "__iter__", _in_this_process, undo)
-    # cuDNN sizes a recurrent layer's buffers only as it runs.
-    undo.append(partial(torch._C._set_cudnn_enabled, torch._C._get_cudnn_enabled()))
-    torch._C._set_cudnn_enabled(False)
 
 
 def skip_saving(on_save: Callable[[Any], None], undo: Undo) -> None:

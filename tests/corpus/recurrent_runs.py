@@ -1,0 +1,34 @@
+"""One training step of a recurrent layer, with the peak that it had on an H100 with cuDNN 9.19."""
+
+from functools import partial
+
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pack_padded_sequence
+
+
+def step(layer, *, dtype=None, is_packed=False, is_training=True):
+    model = layer().cuda().train(is_training)
+    x = torch.randn(200, 512, 256, device="cuda")
+    if is_packed:
+        x = pack_padded_sequence(x, [200] * 256 + [50] * 256)
+    with torch.set_grad_enabled(is_training), torch.autocast("cuda", dtype, enabled=bool(dtype)):
+        loss = model(x)[0][0 if is_packed else ...].square().mean()
+    if is_training:
+        loss.backward()
+
+
+def of(layer, *sizes, **settings):
+    return partial(layer, 256, *sizes, **settings)
+
+
+RUNS = {
+    "lstm": partial(step, of(nn.LSTM, 512)),
+    "deep lstm": partial(step, of(nn.LSTM, 384, 4, dropout=0.2, batch_first=True)),
+    "two-way lstm": partial(step, of(nn.LSTM, 256, 2, bidirectional=True)),
+    "projected lstm": partial(step, of(nn.LSTM, 512, 2, proj_size=128)),
+    "packed gru": partial(step, of(nn.GRU, 512, 2), is_packed=True),
+    "two-way gru": partial(step, of(nn.GRU, 512, bidirectional=True), dtype=torch.float16),
+    "rnn": partial(step, of(nn.RNN, 1024, 2)),
+    "evaluated lstm": partial(step, of(nn.LSTM, 512, 2), is_training=False),
+}
