@@ -55,7 +55,7 @@ def comparisons() -> None:
 
 
 def observed(name: str, model: torch.nn.Module, inputs: dict[str, torch.Tensor]) -> None:
-    optimizer, steps = torch.optim.AdamW(model.train().parameters(), 1e-5), 30
+    optimizer, steps = torch.optim.AdamW(model.train().parameters(), 1e-5), 100
 
     def train(observe: Callable[[torch.nn.Module], object], steps: int) -> None:
         with contextlib.redirect_stdout(io.StringIO()), observe(model):
@@ -67,11 +67,11 @@ def observed(name: str, model: torch.nn.Module, inputs: dict[str, torch.Tensor])
                 optimizer.step()
         torch.cuda.synchronize()
 
-    # A track's first steps cost most, and the others cost the same at each step.
-    counts = [steps, steps, steps, 2, 2, 2, 2]
+    # A track costs most at its start and a recording at its end, so those get more steps.
+    counts = [steps, steps, steps, 4, 2, 4, 20]
     scopes = [contextlib.nullcontext, *OBSERVERS.values()]
     jobs = [partial(train, scope, count) for scope, count in zip(scopes, counts, strict=True)]
-    times = seconds(*jobs, rounds=3, pause=0)
+    times = seconds(*jobs, rounds=1, pause=0)
     plain, *others = (taken / count for taken, count in zip(times, counts, strict=True))
     print_row(name, ms(plain), *(f"{taken / plain:.2f}×" for taken in others))
 
@@ -80,11 +80,11 @@ def training() -> None:
     print_heading("An AdamW step of", "plain, ms", *OBSERVERS)
     with torch.device("cuda"):
         gpt2 = transformers.GPT2LMHeadModel(transformers.GPT2Config())
-        tokens = torch.randint(50_000, (16, 1024))
+        tokens = torch.randint(50_000, (8, 1024))
         config = transformers.ResNetConfig(num_labels=1000)
         resnet = transformers.ResNetForImageClassification(config)
         images = {"pixel_values": torch.randn(128, 3, 224, 224), "labels": torch.arange(128)}
-    observed("GPT-2, 16 × 1,024", gpt2, {"input_ids": tokens, "labels": tokens})
+    observed("GPT-2, 8 × 1,024", gpt2, {"input_ids": tokens, "labels": tokens})
     observed("ResNet-50, 128 images", resnet, images)
 
 

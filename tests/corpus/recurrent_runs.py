@@ -32,3 +32,14 @@ RUNS = {
     "rnn": partial(step, of(nn.RNN, 1024, 2)),
     "evaluated lstm": partial(step, of(nn.LSTM, 512, 2), is_training=False),
 }
+# The bytes that were requested at the peak.
+PEAKS = {
+    "lstm": 2_875_232_776,
+    "deep lstm": 5_248_698_440,
+    "two-way lstm": 4_611_707_400,
+    "projected lstm": 4_411_429_384,
+    "packed gru": 2_552_807_944,
+    "two-way gru": 3_737_686_280,
+    "rnn": 3_916_468_744,
+    "evaluated lstm": 1_543_540_992,
+}

@@ -75,7 +75,21 @@ def test_the_buffers_of_cudnn_are_predicted(name):
     before = torch.cuda.memory_stats().get("requested_bytes.all.current", 0)
     recurrent_runs.RUNS[name]()
     real = torch.cuda.memory_stats()["requested_bytes.all.peak"] - before
-    assert 0.95 * real < predicted < 1.15 * real
+    assert predicted == pytest.approx(real, rel=0.1)
+
+
+def test_what_fills_the_device_now_withholds_the_all_clear():
+    total = torch.cuda.mem_get_info()[1]
+
+    def run():
+        torch.empty(total // 2, dtype=torch.uint8, device="cuda")
+
+    assert predict_memory(run).ok
+    held = torch.empty(total * 6 // 10, dtype=torch.uint8, device="cuda")
+    assert "held now by other tensors" in str(crowded := predict_memory(run))
+    assert not crowded.ok
+    assert predict_memory(run, capacity=total).ok
+    assert predict_memory(held.zero_).ok
 
 
 def test_a_real_model_on_the_device_is_left_as_it_was():

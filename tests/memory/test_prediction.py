@@ -8,6 +8,7 @@ from functools import partial
 import architectures
 import numpy as np
 import pytest
+import recurrent_runs
 import torch
 from helpers import bundle, saved_size, words
 from hypothesis import given
@@ -270,3 +271,9 @@ def test_the_gradients_of_cast_weights_stay_on_the_gpu():
 def test_bad_arguments_are_refused_before_anything_runs(arguments, error, said):
     with pytest.raises(error, match=said):
         predict_memory(**{"run": pytest.fail} | arguments)
+
+
+@pytest.mark.parametrize("name", recurrent_runs.RUNS)
+def test_a_recurrent_layer_has_the_peak_that_it_had_on_a_gpu(name):
+    predicted = predict_memory(recurrent_runs.RUNS[name]).devices["cuda:0"].peak_requested
+    assert predicted == pytest.approx(recurrent_runs.PEAKS[name], rel=0.1)

@@ -48,5 +48,14 @@ def room_on(device: str, capacity: int | None, *, is_imitated: bool) -> Room | N
     )
 
 
+def taken_now(device: str) -> int:
+    """The bytes of a GPU that tensors, its context and other processes hold at present."""
+    # To ask a GPU that this process has not used yet would start a context on it.
+    if not (device.startswith("cuda") and torch.cuda.memory_reserved(device)):
+        return 0
+    free, total = torch.cuda.mem_get_info(device)
+    return total - free - torch.cuda.memory_reserved(device) + torch.cuda.memory_allocated(device)
+
+
 def _share(capacity: int, most: int, share: float) -> int:
     return min(most, int(share * capacity))

@@ -11,12 +11,13 @@ from typing import Any
 import torch
 
 from nbtensor.core.finding_kinds.memory import WouldNotFit
+from nbtensor.core.numbers import format_bytes
 from nbtensor.core.report import Gap
 from nbtensor.core.summary import Finding
 from nbtensor.memory.devices import DeviceMemory
 from nbtensor.memory.prediction.allocator import replayed
 from nbtensor.memory.prediction.batch_search import Measurement, largest_batch
-from nbtensor.memory.prediction.capacity import capacity_in_bytes, room_on
+from nbtensor.memory.prediction.capacity import capacity_in_bytes, room_on, taken_now
 from nbtensor.memory.prediction.dry_run import DryRun, DryRunner
 from nbtensor.memory.prediction.fit import lasting_reserve
 from nbtensor.memory.prediction.outlook import Outlook, Room, Trial
@@ -51,6 +52,7 @@ class _Predictor:
     def __init__(self, runner: DryRunner, batch: int | None, capacity: int | None) -> None:
         self._runner = runner
         self._batch = batch
+        self._is_for_this_machine = capacity is None
         self._first = runner() if batch is None else runner(batch)
         self._trials: list[Trial] = []
         self._gaps = dict.fromkeys(self._first.gaps)
@@ -77,6 +79,8 @@ class _Predictor:
             findings[name] = []
             if room and (reserve := lasting_reserve(trace)) > limit:
                 findings[name].append(_too_large(replay.trace, room, reserve, largest))
+            elif room and self._is_for_this_machine:
+                self._note_others(name, taken_now(name) - room.context, limit - reserve)
         trials = tuple(sorted(self._trials))
         outlook = Outlook(self._rooms, findings, self._batch, trials, largest)
         gaps = (*self._gaps, *self._further_gaps(largest))
@@ -86,6 +90,15 @@ class _Predictor:
             state = replace(state, outlook=replace(outlook, largest_batch=None), gaps=(*gaps, gap))
         notes = ("This is a prediction from a dry run, and not a recording.",)
         return Recording(state, partial(snapshot_of, self._first.traces, Snapshot({}, None, notes)))
+
+    def _note_others(self, device: str, taken: int, spare: float) -> None:
+        # What the run itself uses of that is in its peak already.
+        if (others := taken - int(self._first.traces[device].live[0])) > spare:
+            sentence = (
+                f"It fits an empty GPU, but {format_bytes(others)} of {device} is held now by "
+                "other tensors or processes. `%memory` shows them."
+            )
+            self._gaps[Gap(sentence)] = None
 
     def _measure(self, batch: int) -> Measurement:
         run: DryRun = self._first if batch == self._batch else self._runner(batch)
