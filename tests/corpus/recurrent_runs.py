@@ -7,11 +7,11 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
 
-def step(layer, *, dtype=None, is_packed=False, is_training=True):
+def step(layer, batch=512, *, dtype=None, is_packed=False, is_training=True):
     model = layer().cuda().train(is_training)
-    x = torch.randn(200, 512, 256, device="cuda")
+    x = torch.randn(200, batch, 256, device="cuda")
     if is_packed:
-        x = pack_padded_sequence(x, [200] * 256 + [50] * 256)
+        x = pack_padded_sequence(x, [200] * (batch - batch // 2) + [50] * (batch // 2))
     with torch.set_grad_enabled(is_training), torch.autocast("cuda", dtype, enabled=bool(dtype)):
         loss = model(x)[0][0 if is_packed else ...].square().mean()
     if is_training:

@@ -75,7 +75,15 @@ def test_the_buffers_of_cudnn_are_predicted(name):
     before = torch.cuda.memory_stats().get("requested_bytes.all.current", 0)
     recurrent_runs.RUNS[name]()
     real = torch.cuda.memory_stats()["requested_bytes.all.peak"] - before
-    assert predicted == pytest.approx(real, rel=0.1)
+    assert 0.97 * real < predicted < 1.2 * real
+
+
+@pytest.mark.real_gpu
+@pytest.mark.parametrize("name", recurrent_runs.RUNS)
+def test_the_largest_batch_of_a_recurrent_layer_fills_the_device(name):
+    run = recurrent_runs.RUNS[name]
+    run(predict_memory(run, batch=512).largest_batch)
+    assert torch.cuda.max_memory_allocated() > torch.cuda.mem_get_info()[1] / 2
 
 
 def test_what_fills_the_device_now_withholds_the_all_clear():

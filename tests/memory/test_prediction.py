@@ -276,4 +276,4 @@ def test_bad_arguments_are_refused_before_anything_runs(arguments, error, said):
 @pytest.mark.parametrize("name", recurrent_runs.RUNS)
 def test_a_recurrent_layer_has_the_peak_that_it_had_on_a_gpu(name):
     predicted = predict_memory(recurrent_runs.RUNS[name]).devices["cuda:0"].peak_requested
-    assert predicted == pytest.approx(recurrent_runs.PEAKS[name], rel=0.1)
+    assert 0.97 < predicted / recurrent_runs.PEAKS[name] < 1.2

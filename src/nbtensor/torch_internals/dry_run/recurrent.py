@@ -1,7 +1,7 @@
 """Gives a recurrent layer on CUDA the buffers that cuDNN would, without asking cuDNN.
 
 torch's own path would keep a fake tensor in its cache of dropout states. The sizes were measured
-with cuDNN 9.19 on an H100: the reserve is exact, and the workspace a fit to large batches.
+with cuDNN 9.19 on an H100: the reserve is exact, and the workspace errs high for large batches.
 """
 
 from __future__ import annotations
@@ -21,8 +21,8 @@ _C: Any = torch._C
 # In the order of cuDNN's modes: how many values it keeps for each unit, step and direction.
 _KEPT_VALUES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 5, "gru": 6}
 _MODES = list(_KEPT_VALUES)
-# The same for the workspace of a layer with one direction. With two, it is 2 more.
-_WORKSPACE_VALUES = {"rnn_relu": 4, "rnn_tanh": 4, "lstm": 5, "gru": 4}
+# The same for the workspace of one direction with dropout. With two directions, it is one more.
+_WORKSPACE_VALUES = {"rnn_relu": 5, "rnn_tanh": 5, "lstm": 6, "gru": 5}
 _WORKSPACE_BYTES_OF_A_LAYER = 2**23
 
 
@@ -101,7 +101,7 @@ def workspace_bytes(argument: Callable[[str], Any]) -> int:
     x = argument("input")
     directions = 1 + argument("bidirectional")
     hidden, width = argument("hidden_size"), x.shape[-1]
-    of_units = _WORKSPACE_VALUES[_MODES[argument("mode")]] + 2 * (directions - 1)
+    of_units = _WORKSPACE_VALUES[_MODES[argument("mode")]] + directions - 1
     of_inputs = 4 if width > hidden else 1
     values = directions * (of_units * hidden + of_inputs * width)
     if argument("batch_first"):
