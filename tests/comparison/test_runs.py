@@ -298,3 +298,31 @@ def test_a_small_difference_does_not_hide_a_large_one_after_it(is_loaded):
         runs.append(w)
     partings = [each.path for each in compare(*runs).findings if each.kind == "parting"]
     assert partings == ["forward.0"] + ["forward.2"] * (not is_loaded)
+
+
+def compared_by_order(actual, expected, x):
+    return compare(watched(actual, x), watched(expected, x), pair_by="order")
+
+
+def test_a_layer_that_was_fused_is_not_said_to_be_missing(x):
+    gate, value, out, fused = (nn.Linear(8, width) for width in (8, 8, 4, 16))
+    for name in ("weight", "bias"):
+        getattr(fused, name).data = torch.cat([getattr(each, name) for each in (gate, value)])
+
+    def wrong(x, fused, out):
+        first, second = fused(x).chunk(2, 1)
+        return out(first.sigmoid() * second)
+
+    original = Function(lambda x, g, v, o: o(g(x).tanh() * v(x)), gate, value, out)
+    first = nn.Linear(8, 8)
+    runs = nn.Sequential(first, Function(wrong, fused, out)), nn.Sequential(first, original)
+    assert kinds(compared_by_order(*runs, x)) == ["parting", "mismatch"]
+
+
+def test_a_container_that_returns_its_last_layers_output_is_not_blamed(x):
+    up, down = nn.Linear(8, 16), nn.Linear(16, 8)
+    port = Function(lambda x, mlp: mlp(x), nn.Sequential(up, down))
+    original = Function(lambda x, up, down: x + down(up(x)), up, down)
+    result = compared_by_order(port, original, x)
+    assert result.findings[0].evidence["layer"] == ""
+    assert "residual" in kinds(result)

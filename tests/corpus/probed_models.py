@@ -369,7 +369,7 @@ def a_time_first_model_that_draws_noise():
     return Net(forward, rnn=nn.GRU(WIDTH, WIDTH)), sequences().transpose(0, 1)
 
 
-@faulty("unused_input")
+@faulty("unused_input", "rnn")
 def a_recurrent_layer_is_read_at_its_first_step():
     rnn = nn.GRU(WIDTH, WIDTH, batch_first=True)
     return Net(lambda net, x: net.head(net.rnn(x)[0][:, 0]), rnn=rnn, head=linear()), sequences()
@@ -379,3 +379,12 @@ def a_recurrent_layer_is_read_at_its_first_step():
 def a_layer_of_both_directions_is_read_at_its_first_step():
     rnn = nn.GRU(WIDTH, WIDTH // 2, batch_first=True, bidirectional=True)
     return Net(lambda net, x: net.head(net.rnn(x)[0][:, 0]), rnn=rnn, head=linear()), sequences()
+
+
+@faulty("unused_input", "rnn")
+def a_recurrent_layer_behind_a_convolution_is_read_at_its_first_step():
+    def forward(net, images):
+        return net.head(net.rnn(net.conv(images)[:, 0].mT)[0][:, 0])
+
+    layers = {"conv": nn.Conv2d(1, 1, 3, padding=1), "rnn": nn.GRU(WIDTH, WIDTH, batch_first=True)}
+    return Net(forward, **layers, head=linear()), sequences().mT[:, None]

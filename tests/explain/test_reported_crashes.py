@@ -90,3 +90,16 @@ def test_one_of_the_second_set_is_explained(name):
         assert LATER[name] in str(found)
         assert "before flattening" not in str(found)
     case.run(fixed=True)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("is_a_variable", [False, True])
+def test_a_remedy_says_when_its_variable_is_a_librarys(is_a_variable):
+    import torch
+    from transformers import ResNetConfig, ResNetModel
+
+    model = ResNetModel(ResNetConfig(depths=[1] * 4, hidden_sizes=[8] * 4))
+    images = torch.zeros(2, 3, 32, 32, dtype=torch.float64)
+    with pytest.raises(RuntimeError) as raised:
+        model(images) if is_a_variable else model(images.sqrt())
+    assert ("a variable of transformers" in str(nbtensor.explain(raised.value))) != is_a_variable

@@ -572,7 +572,7 @@ def test_a_frozen_batch_norm_whose_statistics_change_is_noted(is_training):
     norm = nn.BatchNorm1d(16).requires_grad_(False)
     model = nn.Sequential(norm.train(is_training), mlp())
     t = tracked(*more_slips.loop(model))
-    assert t.ok
+    assert t.ok != bool(norm.running_mean.any())
     assert [each.kind for each in t.findings] == ["wrong_mode"] * bool(norm.running_mean.any())
 
 

@@ -144,6 +144,9 @@ class Blame:
         latest = next((each for each in earlier if each in self._calls), None)
         since = earlier[: earlier.index(latest)] if latest else earlier
         makers = [each for each in since if point.digest in a.returned(each)]
+        # A block that only returns what its last layer did, and rightly, has made nothing.
+        if latest and point.digest in a.returned(latest):
+            makers = []
         maker = next((each for each in reversed(makers) if not a.hands_on(each)), None)
         owner: Call | None = maker or call
         following = None
@@ -188,6 +191,11 @@ class Blame:
             if b.is_leaf(each) and not b.hands_on(each):
                 skipped.append(each)
         own_position = self._a.start[call] if point.is_input else self._a.position[call]
+        # If as many weights have run on both sides, a layer without a partner was only fused.
+        if self._a.weights_before(own_position, point.step) == b.weights_before(
+            position, point.step
+        ):
+            skipped = [each for each in skipped if not each.size]
         terms = {
             f"the {word} of {_short(each)}": source
             for each in list(self._a.before(own_position, point.step))[:_NEAREST]

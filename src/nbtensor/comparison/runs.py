@@ -55,6 +55,10 @@ class Run:
         """The calls of a step that returned before ``position``, the latest first."""
         return (each for each in reversed(self.steps[step]) if self.position[each] < position)
 
+    def weights_before(self, position: int, step: int) -> int:
+        """How many weights the innermost of those calls have."""
+        return sum(each.size for each in self.before(position, step) if self.is_leaf(each))
+
     def name(self, call: Call) -> str:
         """The path of the call's first output, without that output's own name."""
         if call not in self.outputs:

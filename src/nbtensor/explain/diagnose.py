@@ -97,8 +97,21 @@ def _diagnose(error: BaseException, message: str, past: Past) -> Diagnosis | Non
         calls = [each for each in calls if each.is_torch]
     for fault in _faults(calls, message, traceback, names, past):
         if fault.is_confirmed_by(message):
-            return _written_up(fault, traceback.lines, names.path, past)
+            found = _written_up(fault, traceback.lines, names.path, past)
+            return found if traceback.caller.is_users else _for_a_caller(found, traceback, names)
     return None
+
+
+def _for_a_caller(found: Diagnosis, traceback: Traceback, names: Names) -> Diagnosis:
+    """A remedy may name a variable of another library, whose code the user won't change."""
+    assert traceback.caller
+    remedy = found.finding.remedy
+    for name in (row.operand.name for row in found.rows):
+        if f"`{name}." in remedy and name not in names.familiar:
+            library = traceback.caller.home.partition(".")[0]
+            remedy += phrases.OF_A_LIBRARY.format(name=name, library=library)
+            return replace(found, finding=replace(found.finding, remedy=remedy))
+    return found
 
 
 def _shape_faults(call: Call) -> Iterator[Fault]:

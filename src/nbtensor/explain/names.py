@@ -30,6 +30,8 @@ class Names:
         if user and user is not traceback.caller and isinstance(user.node, ast.Call):
             scope = user.scope
             self.learn([scope.values(user.node.args), [*scope.keywords(user.node).values()]])
+        # The user's own names for tensors, and the paths of weights.
+        self.familiar = set(self._tensors.values())
 
     def _learn_callee(self, frame: Frame, call: ast.Call) -> None:
         if is_module(callee := frame.scope.value(call.func)):

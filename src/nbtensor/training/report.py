@@ -50,6 +50,8 @@ def report_of(run: Recording, *, is_running: bool) -> Report:
     noted = {each.kind for each in findings if each.severity == "info"}
     gaps += [Gap(sentence) for kind, sentence in _DOUBTS.items() if kind in noted]
     score = score_of(run)
+    if any(each.evidence.get("is_frozen") for each in findings) and not (score and score.is_good):
+        gaps.append(Gap("The frozen part may give other features in evaluation than in training."))
     if score and (not is_explained or is_only_dead):
         gaps += [*gaps_of_a_score(run, score)] or _beside_an_unused_layer(score, findings, gap)
     gaps += [] if is_explained or "outweighed" in noted else _idle_terms(run)
@@ -61,10 +63,11 @@ def report_of(run: Recording, *, is_running: bool) -> Report:
         if any(each.kind == "input_scale" for each in findings):
             gaps.append(Gap("This loss can't show that the model learns from such large inputs."))
         # Any other reason to withhold the all-clear asks for a metric already.
-        if not (score or (gap and gap.withholds_all_clear)):
-            sentence = (
-                "The checks don't know this loss's formula, so it may fall while the model gets "
-                "worse. Check a metric too."
+        if not (gap and gap.withholds_all_clear):
+            sentence = "The checks don't know this loss's formula, so " + (
+                "a mistake in it is seen only if it spoils that score."
+                if score
+                else "it may fall while the model gets worse. Check a metric too."
             )
             gaps.append(Gap(sentence, withholds_all_clear=False))
     # What was seen to go wrong leads, but a short run often has a flat loss.

@@ -202,7 +202,7 @@ class OutOfRange(Kind):
         "{x} holds {value}",
         " at {index:index}",
         ", but {limit}, so the range is {low} to {high}.",
-        " Of its values, {count:,} are outside it.",
+        " That is one of {count:,} such values.",
     )
     number = _say("The index {value} is out of range: {limit}.")
     negative = _say(

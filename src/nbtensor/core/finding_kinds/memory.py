@@ -176,8 +176,8 @@ class UnexplainedOom(Kind):
 def _would_not_fit(remedy: str) -> Wording:
     return Wording(
         "error",
-        "The run's tensors peak at {peak:bytes}, at {place}, and the allocator would reserve "
-        "{reserved:bytes}. There is room for {room:bytes}.",
+        "The run's tensors peak at {peak:bytes}, at {place}, and over further steps the allocator "
+        "would reserve {reserved:bytes}. There is room for {room:bytes}.",
         remedy=remedy,
         title="It would not fit in {capacity:bytes}",
     )
@@ -200,7 +200,7 @@ class WouldNotFit(Kind):
     perhaps = Wording(
         "warning",
         "The run's tensors peak at {peak:bytes}, and there is room for {room:bytes}. But the "
-        "allocator would like to reserve {reserved:bytes}, so fragmentation will decide.",
+        "allocator would have to empty its cache and try again, so fragmentation will decide.",
         " A batch of {largest:,} is safe.",
         remedy="Try PYTORCH_ALLOC_CONF=expandable_segments:True, or a slightly smaller batch.",
         title="It may not fit in {capacity:bytes}",

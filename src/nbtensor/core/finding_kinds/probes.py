@@ -175,7 +175,7 @@ class UnusedInput(Kind):
         Rule("warning", "No output is computed from an input, or changes with it"),
         Rule("warning", "Its only way to an output is a cast that makes it all 0"),
         Rule("warning", "It has a value for each sample, and no output changes when they swap"),
-        Rule("warning", "In a recurrent model, only the first step of the input changes an output"),
+        Rule("warning", "Only the first step of a recurrent layer changes an output"),
     )
 
     found = Wording(
@@ -185,8 +185,8 @@ class UnusedInput(Kind):
     )
     after_the_first_step = Wording(
         "warning",
-        "Only the first of the {steps:,} steps of `{input}` changes any output.",
-        remedy="Read the recurrent layer's output at its last step, and not at its first.",
+        "Only the first of the {steps:,} steps of {layer} changes any output.",
+        remedy="Read its output at its last step, and not at its first.",
     )
     made_constant = Wording(
         "warning",

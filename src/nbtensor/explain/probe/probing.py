@@ -120,7 +120,7 @@ def _check(subject: Subject, probed: Probed) -> None:
         probed.gaps += _behind_zeros(subject.trials.model)
         check_positions(subject, axes, probed)
         check_padding(subject, axes, probed)
-        unused += unused_steps(subject, axes.of_input)
+        unused += unused_steps(subject)
         probed.findings += [] if unused or probed.findings else ignored_order(subject, axes)
     probed.findings += [*unused, *islice(_repeated_layers(subject.trials.model), 1)]
     if not (unused or subject.flow.has_gaps):

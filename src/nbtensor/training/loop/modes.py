@@ -105,6 +105,7 @@ class Modes:
                 path=name,
                 layer=layer_words(name, type(layer).__name__),
                 others=len(norms) - 1 or None,
+                is_frozen=True,
                 is_of_evaluation=True,
             )
             self._known.confirm(Suspicion(finding, "frozen"))
