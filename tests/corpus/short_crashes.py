@@ -46,6 +46,19 @@ SHORT_CRASHES = list(
 x = r(4, 1, 28, 28); fc = nn.Linear(784, 10)
 fc(x)
 
+# dtype | `max` along an axis | .values
+q = r(4, 3)
+r(4) + 0.9 * q.max(1)
+
+# dtype | `topk` along an axis
+r(4, 3).topk(1).detach()
+
+# dtype | `min` along an axis
+F.mse_loss(r(4), r(4, 3).min(1))
+
+# nothing
+0.9 * sorted([1, 2])
+
 # shape | x.unsqueeze(-1)
 x = r(50); fc = nn.Linear(1, 1)
 fc(x)

@@ -2,6 +2,7 @@
 
 import later_reported_crashes
 import pytest
+import torch
 from reported_crashes import CASES
 
 import nbtensor
@@ -95,7 +96,6 @@ def test_one_of_the_second_set_is_explained(name):
 @pytest.mark.extended
 @pytest.mark.parametrize("is_a_variable", [False, True])
 def test_a_remedy_says_when_its_variable_is_a_librarys(is_a_variable):
-    import torch
     from transformers import ResNetConfig, ResNetModel
 
     model = ResNetModel(ResNetConfig(depths=[1] * 4, hidden_sizes=[8] * 4))
@@ -103,3 +103,14 @@ def test_a_remedy_says_when_its_variable_is_a_librarys(is_a_variable):
     with pytest.raises(RuntimeError) as raised:
         model(images) if is_a_variable else model(images.sqrt())
     assert ("a variable of transformers" in str(nbtensor.explain(raised.value))) != is_a_variable
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("shape", [(2, 32, 32, 3), (2, 1, 32, 32)])
+def test_channels_last_are_named_where_a_library_refuses_them(shape):
+    from transformers import ResNetConfig, ResNetModel
+
+    model, images = ResNetModel(ResNetConfig(depths=[1] * 4)), torch.zeros(shape)
+    with pytest.raises(ValueError, match="channel") as raised:
+        model(images)
+    assert ("images.permute(0, 3, 1, 2)" in str(nbtensor.explain(raised.value))) == (shape[3] == 3)

@@ -32,7 +32,7 @@ from nbtensor.explain.rules import (
     sequences,
     values,
 )
-from nbtensor.explain.suspicion import NO_TENSOR, message_of
+from nbtensor.explain.suspicion import NO_TENSOR, OF_A_PAIR, message_of
 from nbtensor.explain.tracebacks import Traceback
 from nbtensor.explain.workers import workers_error
 from nbtensor.sources import is_a
@@ -82,14 +82,18 @@ def _diagnose(error: BaseException, message: str, past: Past) -> Diagnosis | Non
         return _written_up(
             fault, (remote.line,) if remote.line else traceback.lines[:1], None, past
         )
-    if traceback.caller is None or traceback.ends_in_own_raise:
+    if traceback.caller is None:
         return None
     names = Names(traceback)
+    if traceback.ends_in_own_raise:
+        fault = next(layers.faults_of_a_librarys_check(message, traceback, names), None)
+        return _confirmed(fault, traceback, names, past) if fault else None
     # The operators of a script have no frames, so its own arguments would be blamed.
     if any(is_a(each, "torch.jit", "ScriptModule") for each in names.running[-1:]):
         return None
-    if NO_TENSOR.search(message):
+    if NO_TENSOR.search(message) or OF_A_PAIR.search(message):
         fault = next(arguments.faults(message, traceback, names), None)
+        fault = fault or next(arguments.faults_of_a_pair(message, traceback), None)
         return _written_up(fault, traceback.lines, names.path, past) if fault else None
     calls = [past.completed(each) for each in failing_calls(traceback, names)]
     if not traceback.caller.is_users:
@@ -97,14 +101,15 @@ def _diagnose(error: BaseException, message: str, past: Past) -> Diagnosis | Non
         calls = [each for each in calls if each.is_torch]
     for fault in _faults(calls, message, traceback, names, past):
         if fault.is_confirmed_by(message):
-            found = _written_up(fault, traceback.lines, names.path, past)
-            return found if traceback.caller.is_users else _for_a_caller(found, traceback, names)
+            return _confirmed(fault, traceback, names, past)
     return None
 
 
-def _for_a_caller(found: Diagnosis, traceback: Traceback, names: Names) -> Diagnosis:
-    """A remedy may name a variable of another library, whose code the user won't change."""
-    assert traceback.caller
+def _confirmed(fault: Fault, traceback: Traceback, names: Names, past: Past) -> Diagnosis:
+    found = _written_up(fault, traceback.lines, names.path, past)
+    if traceback.caller is None or traceback.caller.is_users:
+        return found
+    # A remedy may name a variable of another library, whose code the user won't change.
     remedy = found.finding.remedy
     for name in (row.operand.name for row in found.rows):
         if f"`{name}." in remedy and name not in names.familiar:

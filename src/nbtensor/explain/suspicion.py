@@ -15,16 +15,19 @@ NO_TENSOR = re.compile(
     r"invalid combination of arguments - got \((?P<first>[\w.]+)|"
     r"'(?P<lacking>[\w.]+)' object has no attribute '(size|dim)'|'int' object is not callable"
 )
+GIVE_A_PAIR = ("max", "min", "median", "mode", "sort", "topk", "kthvalue")
+OF_A_PAIR = re.compile(rf"return_types\.({'|'.join(GIVE_A_PAIR)})\b|can't multiply sequence by")
 
 
 def _is_about_an_operand(message: str) -> bool:
-    return bool(_CONVERSION.search(message) or NO_TENSOR.search(message))
+    return any(each.search(message) for each in (_CONVERSION, NO_TENSOR, OF_A_PAIR))
 
 
 def message_of(error: BaseException) -> str | None:
     """None if torch or numpy can't have raised it about an operand."""
     if type(error) is AttributeError:
-        found = NO_TENSOR.search(error.args[0]) if [*map(type, error.args)] == [str] else None
+        text = error.args[0] if [*map(type, error.args)] == [str] else ""
+        found = NO_TENSOR.search(text) or OF_A_PAIR.search(text)
         return found.string if found and "torch" in sys.modules else None
     is_theirs = type(error).__module__.partition(".")[0] in ("torch", "numpy")
     if "numpy" not in sys.modules or not (is_theirs or type(error) in _BUILT_IN):

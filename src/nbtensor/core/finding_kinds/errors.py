@@ -25,6 +25,7 @@ class ShapeError(Kind):
     sizes = _say(
         "{call} needs a size for each of the axes ({axes}) of {x}, but `size` has {found}.",
     )
+    channels_last = _say("{call} takes the channels on axis 1, but {x} seems to have them last.")
     optimizer_state = _say(
         "The optimizer's `{key}` has the shape {found:index}, but its weight has {wanted:index}.",
         remedy="That state is of another model, or of this one before a layer was changed. Make a "
@@ -151,6 +152,10 @@ class DtypeError(Kind):
     in_backward = _say(
         "{call} was given {first} and {second}, and its derivative needs one dtype.",
         remedy="Convert its second argument with `.to(torch.{first})`.",
+    )
+    values_and_indices = _say(
+        "`{call}` along an axis gives a pair of tensors, which is used here as if it were one.",
+        remedy="Write `.values` after it, or `.indices` for their places.",
     )
     half_under_a_scaler = _say(
         "A `GradScaler` needs float32 weights, but some that train are float16.",

@@ -13,7 +13,7 @@ from nbtensor.explain.arrays import Array, Unknown, described, is_tensor, leaves
 from nbtensor.explain.evaluation import items_of
 from nbtensor.explain.faults import Fault, Remedy
 from nbtensor.explain.names import Names
-from nbtensor.explain.suspicion import NO_TENSOR
+from nbtensor.explain.suspicion import GIVE_A_PAIR, NO_TENSOR, OF_A_PAIR
 from nbtensor.explain.tracebacks import Traceback
 from nbtensor.sources import is_a
 
@@ -49,6 +49,16 @@ def faults(message: str, traceback: Traceback, names: Names) -> Iterator[Fault]:
     rows = [value.named(name or "input").row()] if type(value) is Array else []
     remedy = phrases.UNPACK if is_packed else _remedy(name, value)
     yield Fault(finding, rows, [()], remedies=[Remedy(remedy)])
+
+
+def faults_of_a_pair(message: str, traceback: Traceback) -> Iterator[Fault]:
+    """Python's error for a product calls the pair a sequence, so the source must tell."""
+    names = [*filter(None, OF_A_PAIR.findall(message))]
+    if traceback.caller and isinstance(node := traceback.caller.node, ast.BinOp):
+        calls = (each.func for each in (node.left, node.right) if isinstance(each, ast.Call))
+        names += [e.attr for e in calls if isinstance(e, ast.Attribute) and e.attr in GIVE_A_PAIR]
+    for name in names[:1]:
+        yield Fault(DtypeError.values_and_indices(call=name))
 
 
 def _kind(x: Any) -> str:

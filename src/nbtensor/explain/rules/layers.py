@@ -8,11 +8,13 @@ from typing import Any
 from nbtensor.core.finding_kinds.errors import ShapeError
 from nbtensor.core.numbers import plural
 from nbtensor.explain import phrases
-from nbtensor.explain.arrays import Array, facing
+from nbtensor.explain.arrays import Array, described, facing
 from nbtensor.explain.calls import Call
-from nbtensor.explain.faults import Fault, Remedy, Rules, edit, is_whole
+from nbtensor.explain.faults import Fault, Remedy, Rules, code_for, edit, is_whole
+from nbtensor.explain.names import Names
 from nbtensor.explain.rules import edits
 from nbtensor.explain.rules.products import wrong_axes
+from nbtensor.explain.tracebacks import Traceback
 
 rules = Rules()
 _SPACE = {1: "length", 2: "height, width", 3: "depth, height, width"}
@@ -68,6 +70,19 @@ def _wrong_channels(
         remedies.append(edit(call, x, ".expand(-1, 3, -1, -1)", phrases.GREY_IMAGES, shape=shape))
     rows = facing(x, axis, weight, its_axis)
     return Fault(finding, rows, [(found, wanted)], [*remedies, *resized], [(x, axis)])
+
+
+def faults_of_a_librarys_check(message: str, traceback: Traceback, names: Names) -> Iterator[Fault]:
+    """Such a model refuses images before its first convolution can."""
+    frame = traceback.frames[-1]
+    if frame.is_users or frame.module is None or "channel dimension" not in message:
+        return
+    variables = [described(x, name) for name, x in frame.variables.items()]
+    for x in names.applied_to(variables, are_inside_torch=False):
+        if type(x) is Array and x.ndim == 4 and x.shape[1] > 4 >= x.shape[3]:
+            finding = ShapeError.channels_last(call=names.words(frame.module), x=x.words)
+            remedy = Remedy(phrases.TRY.format(code=code_for(x, ".permute(0, 3, 1, 2)")))
+            yield Fault(finding, [x.row(3)], remedies=[remedy])
 
 
 def _small_input(
