@@ -326,3 +326,17 @@ def test_a_container_that_returns_its_last_layers_output_is_not_blamed(x):
     result = compared_by_order(port, original, x)
     assert result.findings[0].evidence["layer"] == ""
     assert "residual" in kinds(result)
+
+
+@pytest.mark.parametrize("is_swapped", [False, True])
+def test_a_merged_adapter_is_paired_with_its_wrapper(is_swapped):
+    base, down, up = nn.Linear(64, 64), nn.Linear(64, 4, False), nn.Linear(4, 64, False)
+    adapted = Function(lambda x, base, down, up: base(x) + up(down(x)) / 20, base, down, up)
+    merged = copy.deepcopy(base)
+    merged.weight.data += up.weight @ down.weight / 20
+    x, head = torch.randn(16, 64), nn.Linear(64, 64)
+    runs = [
+        watched(nn.Sequential(merged, copy.deepcopy(head)), x, torch.bfloat16),
+        watched(nn.Sequential(adapted, head), x),
+    ]
+    assert compare(*runs[:: -1 if is_swapped else 1], pair_by="order").ok

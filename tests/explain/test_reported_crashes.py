@@ -102,7 +102,7 @@ def test_a_remedy_says_when_its_variable_is_a_librarys(is_a_variable):
     images = torch.zeros(2, 3, 32, 32, dtype=torch.float64)
     with pytest.raises(RuntimeError) as raised:
         model(images) if is_a_variable else model(images.sqrt())
-    assert ("a variable of transformers" in str(nbtensor.explain(raised.value))) != is_a_variable
+    assert ("is inside transformers" in str(nbtensor.explain(raised.value))) != is_a_variable
 
 
 @pytest.mark.extended

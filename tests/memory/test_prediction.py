@@ -277,3 +277,15 @@ def test_bad_arguments_are_refused_before_anything_runs(arguments, error, said):
 def test_a_recurrent_layer_has_the_peak_that_it_had_on_a_gpu(name):
     predicted = predict_memory(recurrent_runs.RUNS[name]).devices["cuda:0"].peak_requested
     assert 0.97 < predicted / recurrent_runs.PEAKS[name] < 1.2
+
+
+@pytest.mark.parametrize("lengths", [(50, 50, 50), (50, 20, 90)])
+def test_steps_of_other_sizes_are_mentioned(lengths):
+    def run():
+        model = nn.Linear(8, 8)
+        optimizer = torch.optim.Adam(model.parameters())
+        for length in lengths:
+            model(torch.ones(length, 8)).tanh().sum().backward()
+            optimizer.step()
+
+    assert ("The steps differ in size" in str(predict_memory(run))) == (len({*lengths}) > 1)

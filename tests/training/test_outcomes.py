@@ -271,6 +271,19 @@ def test_two_factors_that_start_at_zero_are_named():
 
 
 @pytest.mark.parametrize("scale", [0, 1])
+def test_a_level_loss_below_chance_may_come_from_a_low_rate():
+    def loss_of(correction, y):
+        return F.mse_loss(correction + y, y)
+
+    def batch():
+        return (x := torch.randn(64, 16)), 2 * x[:, :1]
+
+    model = mlp(16, 32, 1)
+    t = tracked(*loop(model, torch.optim.Adam(model.parameters(), 1e-6), batch, loss_of))
+    assert "learns too slowly to tell" in repr(t)
+    assert [each.kind for each in t.findings] == ["learning_rate"]
+
+
 def test_a_loss_that_began_below_chance_is_no_evidence_of_learning(scale):
     def loss_of(correction, y):
         return F.mse_loss(correction + scale * y, y)

@@ -111,8 +111,23 @@ class _Nesting:
         return True
 
 
+def _prefer_wrappers(scores: Array, a: _Calls, b: _Calls) -> None:
+    """A layer with a merged adapter is like the adapter's base, but computes what both do."""
+    position: dict[Call | None, int] = {call: at for at, call in enumerate(b.calls)}
+    for i in np.flatnonzero(a.is_leaf & (a.sizes > 0)).tolist():
+        j = int(scores[i].argmax())
+        outer = position.get(b.calls[j].parent)
+        if outer is None or a.weights[i] == b.weights[j] or scores[i, outer] == -np.inf:
+            continue
+        to_base, to_outer = distances(a.outputs[i], b.outputs[[j, outer]])
+        if to_outer < min(to_base, _UNRELATED) / 2:
+            scores[i, outer], scores[i, j] = scores[i, j], -np.inf
+
+
 def _paired_calls(a: _Calls, b: _Calls) -> Iterator[tuple[Call, Call]]:
     scores = np.array([a.scores(at, b) for at in range(len(a.calls))], np.float32)
+    _prefer_wrappers(scores, a, b)
+    _prefer_wrappers(scores.T, b, a)
     nesting = _Nesting(a, b)
     roots = ([at for at, call in enumerate(each.calls) if not call.parent] for each in (a, b))
     for i, j in zip(*roots, strict=False):

@@ -1,7 +1,7 @@
 """The remedies and notes of an explanation that depend on more than its finding."""
 
 TRY = "Try `{code}`."
-RESIZE_LAYER = "Try `{code}`, or check the size of the input."
+RESIZE_LAYER = "If the input is meant to have that size, try `{code}`."
 OR_TRANSPOSE = " If its samples lie along axis 1, try `{code}` instead."
 ONE_SAMPLE = (
     "{x} has {size:,} values in all. If they are one sample, give the model's input a batch "
@@ -115,4 +115,4 @@ FREED_PART = "The freed part of the graph was made"
 LENGTHS_DIFFER = "Join batches with `torch.cat`, or pad sequences with `pad_sequence`."
 SIDE_BY_SIDE = "To put their features side by side, try `{code}`."
 OR_AS_A_STEP = " To add a step to a sequence, try `{code}`."
-OF_A_LIBRARY = " `{name}` is a variable of {library}, so do that to the input that you pass."
+OF_A_LIBRARY = " `{name}` is inside {library} here, so make that change to the input that you pass."

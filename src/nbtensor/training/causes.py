@@ -119,6 +119,8 @@ def _causes(run: Recording, progress: Progress, symptoms: list[Finding]) -> Iter
         )
     if is_long and not symptoms:
         yield from _warming_up(run)
+        if progress.state == "converged":
+            yield from _as_notes(_rate_too_low(run, is_at_chance=False))
         if progress.state == "falls" and not _has_converged(run):
             yield from _as_notes(_no_activation(run))
 

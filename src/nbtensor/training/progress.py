@@ -148,7 +148,8 @@ def _progress(run: Recording, *, is_running: bool) -> Progress:
             sentence = f"The loss swung up to {format_number(highest, 3)}, and came back to {now}."
             return Progress("unjudged", gap=Gap(f"{sentence} Check a metric."))
         if shares and max(shares) <= LossStuck.CONVERGED:
-            words = f"The loss is level at {now}, far below that of chance"
+            words = f"The loss is far better than chance, but has stayed level at {now}"
+            words += ": either the model had converged, or it learns too slowly to tell"
             return Progress("converged", words, has_learnt=True)
         if (
             len(values) > FEWEST_VALUES

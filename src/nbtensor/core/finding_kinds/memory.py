@@ -337,13 +337,14 @@ class MemoryLeak(Kind):
     )
     of_nodes = Wording(
         "warning",
-        "The results of {place} keep their autograd graphs, which grow by {growth:count node} with "
-        "each {unit}",
+        "The results of {place} keep their autograd graphs, which grow by at least "
+        "{growth:count node} with each {unit}",
         ", and `{holder}` holds them",
-        ". They reached {nodes:,} nodes, which take main memory even after the backward pass.",
+        ". They reached {nodes:,} nodes or more, which take main memory even after the "
+        "backward pass.",
         _WHEN_FREED,
         remedy="Keep `.item()` or `.detach()` of the result.",
-        title="Leak {where}: {growth:count graph node} for each {unit}",
+        title="Leak {where}: at least {growth:count graph node} for each {unit}",
     )
 
 

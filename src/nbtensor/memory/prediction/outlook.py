@@ -39,6 +39,8 @@ class Trial(NamedTuple):
 
     batch: int
     peak: int
+    # What the allocator would come to reserve, which decides the fit.
+    reserved: int
     fits: bool
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from nbtensor.core.finding_kinds.memory import WouldNotFit
@@ -103,13 +104,14 @@ class _Predictor:
     def _measure(self, batch: int) -> Measurement:
         run: DryRun = self._first if batch == self._batch else self._runner(batch)
         self._gaps |= dict.fromkeys(run.gaps)
+        reserves = {name: lasting_reserve(run.traces[name]) for name in self._rooms}
         shares = {
-            name: lasting_reserve(run.traces[name]) / max(1, _limit(run.traces[name], room))
+            name: reserves[name] / max(1, _limit(run.traces[name], room))
             for name, room in self._rooms.items()
         }
         fullest = max(shares, key=shares.__getitem__)
         live = run.traces[fullest].live
-        self._trials.append(Trial(batch, int(live.max()), shares[fullest] <= 1))
+        self._trials.append(Trial(batch, int(live.max()), reserves[fullest], shares[fullest] <= 1))
         return Measurement(shares[fullest], live)
 
     def _further_gaps(self, largest: int | None) -> Iterator[Gap]:
@@ -127,6 +129,12 @@ class _Predictor:
                 "state and the gradients beside that peak. Take three steps for the true peak."
             )
             yield Gap(sentence, withholds_all_clear=False)
+        if any(map(_has_uneven_steps, traces.values())):
+            sentence = (
+                "The steps differ in size, as with samples of random lengths. A longer batch needs "
+                "more, so predict with the longest samples that you will train on."
+            )
+            yield Gap(sentence, withholds_all_clear=False)
         if self._runner.imitates_cuda:
             sentence = "This torch has no GPU, so CUDA was imitated. This is the rougher figure."
             yield Gap(sentence, withholds_all_clear=False)
@@ -136,6 +144,15 @@ class _Predictor:
                 '"cuda" in it to follow CUDA\'s kernels, which works without a GPU too.'
             )
             yield Gap(sentence, withholds_all_clear=False)
+
+
+def _has_uneven_steps(trace: Trace) -> bool:
+    """Whether two steps make as many activations as each other, but of other sizes."""
+    known = trace.attribution
+    is_counted = (known.category == kinds.ACTIVATIONS) & (known.step >= 0)
+    steps = known.step[is_counted]
+    counts, sizes = np.bincount(steps), np.bincount(steps, trace.size[is_counted])
+    return len({*zip(counts, sizes, strict=True)}) > len({*counts})
 
 
 def _limit(trace: Trace, room: Room) -> int:

@@ -167,8 +167,8 @@ def _doubt_about(score: Score, run: Recording) -> str | None:
         )
     if isinstance(own, Agreement) and own.right <= own.commonest and not score.is_good:
         return (
-            "That is no better. Where one class is rare, it says little: check whether your "
-            "validation loss has risen."
+            "That is no better. But where one class is rare, accuracy says little, and more weight "
+            "for that class lowers it. Check the AUC or the recall, and your validation loss."
         )
     if _has_memorised(run, score):
         return (

@@ -15,7 +15,12 @@ _WIDTH = 340
 _HEIGHT = 120
 _MOST_ROWS = 6
 _NOTE = "font-size:11px;line-height:16px"
-_TRIALS = Grid(Heading("batch", "76px"), Heading("peak", "70px"), Heading("", "80px"))
+_TRIALS = Grid(
+    Heading("batch", "60px"),
+    Heading("peak", "70px"),
+    Heading("reserved", "70px"),
+    Heading("", "80px"),
+)
 
 
 def figures(device: DeviceMemory, outlook: Outlook) -> list[str]:
@@ -63,7 +68,7 @@ def _why_sooner(outlook: Outlook) -> list[str]:
     room = min(each.for_tensors for each in outlook.rooms.values())
     if all(each.fits or each.peak > room for each in outlook.trials):
         return []
-    return ["A batch can fail below the limit, since CUDA's allocator reserves whole segments."]
+    return ["What the allocator reserves decides the fit, and its cache may hold much unused."]
 
 
 def batches_text(outlook: Outlook) -> list[str]:
@@ -71,6 +76,7 @@ def batches_text(outlook: Outlook) -> list[str]:
         return []
     trials = (
         f"  batch {each.batch:>7,}  peak {format_bytes(each.peak):>9}"
+        + f"  reserved {format_bytes(each.reserved):>9}"
         + ("" if each.fits else "  does not fit")
         for each in outlook.trials
     )
@@ -87,6 +93,7 @@ def batches_html(outlook: Outlook) -> str:
         cells = [
             number_cell(f"{each.batch:,}", style),
             number_cell(format_bytes(each.peak), style),
+            number_cell(format_bytes(each.reserved), style),
             text_cell("fits" if each.fits else "does not fit", MUTED),
         ]
         rows.append(_TRIALS.row(cells))
