@@ -340,3 +340,42 @@ def test_a_merged_adapter_is_paired_with_its_wrapper(is_swapped):
         watched(nn.Sequential(adapted, head), x),
     ]
     assert compare(*runs[:: -1 if is_swapped else 1], pair_by="order").ok
+
+
+class ConvolutionWithRelu(nn.Conv2d):
+    def forward(self, x):
+        return super().forward(x).relu()
+
+
+def fused_and_plain():
+    blocks = [(nn.Conv2d(8, 8, 3), nn.BatchNorm2d(8), nn.ReLU()) for _ in range(2)]
+    plain = nn.Sequential(*blocks[0], *blocks[1], nn.Flatten(), nn.Linear(512, 5))
+    images = torch.randn(64, 8, 12, 12)
+    for _ in range(30):
+        plain(images)
+    fused = copy.deepcopy(plain.eval())
+    for at in (0, 3):
+        fused[at], fused[at + 1] = nn.utils.fuse_conv_bn_eval(*plain[at : at + 2]), nn.Identity()
+    return fused, plain, images
+
+
+def test_a_wrong_fold_is_not_blamed_on_an_earlier_right_one():
+    fused, plain, images = fused_and_plain()
+    fused[3].bias.data += 1
+    result = compare(watched(fused, images), watched(plain, images))
+    assert result.findings[0].evidence["layer"] == "3"
+
+
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_an_activation_that_was_fused_into_its_layer_is_no_extra_one(noise):
+    fused, plain, images = fused_and_plain()
+    for at in (0, 3):
+        fused[at].weight.data *= 1 + noise * torch.randn_like(fused[at].weight)
+        layer = ConvolutionWithRelu(8, 8, 3)
+        layer.load_state_dict(fused[at].state_dict())
+        fused[at], fused[at + 2] = layer, nn.Identity()
+    result = compare(
+        watched(fused, images), watched(plain, images), pair_by="order" if noise else "name"
+    )
+    assert result.ok != bool(noise)
+    assert all(each.evidence.get("error", 0) < 0.1 for each in result.findings)

@@ -182,7 +182,7 @@ def test_a_pretrained_language_model_is_causal_and_its_padding_is_masked(gpt2):
     result = probe(gpt2, ids, attention_mask=mask, position_ids=positions, labels=ids.clone())
     assert result.ok, str(result)
     assert "no position sees a later one of `input_ids`; padding does not leak" in str(result)
-    assert "6 × GPT2Block" in str(result)
+    assert "GPT2Block, each of 6" in str(result)
     gpt2.transformer.h[3].register_forward_pre_hook(lambda _, given: (given[0].flip(1), *given[1:]))
     (finding,) = warnings_of(probe(gpt2, ids))
     assert finding.kind == "sees_future"

@@ -9,6 +9,7 @@ from reported_runs import blobs, mlp
 from torch import nn
 
 from nbtensor import track
+from nbtensor.training.chance import may_have_a_penalty
 
 
 def tracked(model, run):
@@ -270,7 +271,6 @@ def test_two_factors_that_start_at_zero_are_named():
     assert "both start at 0" in repr(tracked(*loop(model, steps=40)))
 
 
-@pytest.mark.parametrize("scale", [0, 1])
 def test_a_level_loss_below_chance_may_come_from_a_low_rate():
     def loss_of(correction, y):
         return F.mse_loss(correction + y, y)
@@ -284,6 +284,7 @@ def test_a_level_loss_below_chance_may_come_from_a_low_rate():
     assert [each.kind for each in t.findings] == ["learning_rate"]
 
 
+@pytest.mark.parametrize("scale", [0, 1])
 def test_a_loss_that_began_below_chance_is_no_evidence_of_learning(scale):
     def loss_of(correction, y):
         return F.mse_loss(correction + scale * y, y)
@@ -445,3 +446,45 @@ def test_cosines_that_are_multiplied_by_their_temperature_get_the_note_too():
             F.cross_entropy(a @ b.T * 0.02, torch.arange(32)).backward()
             optimizer.step()
     assert {each.kind for each in t.findings} == {"loss_stuck", "narrow_scores"}
+
+
+def test_raw_scores_below_0_are_no_log_probabilities():
+    model = nn.Linear(10, 7)
+    model.bias.data -= 1
+    model.weight.data /= 10
+
+    def loss(scores, y):
+        return F.ctc_loss(scores.transpose(0, 1), y, [9] * 16, [3] * 16)
+
+    def batch():
+        return torch.randn(16, 9, 10), 1 + torch.rand(16, 6).argsort(1)[:, :3]
+
+    assert "a layer's raw scores" in repr(tracked(*loop(model, None, batch, loss, steps=30)))
+
+
+def test_a_ctc_loss_of_targets_of_many_lengths_has_no_other_terms():
+    def loss(scores, y):
+        lengths = torch.randint(1, 4, (16,))
+        return F.ctc_loss(scores.log_softmax(2).transpose(0, 1), y, torch.full((16,), 9), lengths)
+
+    def batch():
+        return torch.randn(16, 9, 10), 1 + torch.rand(16, 6).argsort(1)[:, :3]
+
+    t = tracked(*loop(mlp(10, 32, 7), None, batch, loss))
+    assert not may_have_a_penalty(t._recording())
+
+
+@pytest.mark.parametrize("rate", [3e-3, 1])
+def test_a_policy_whose_outputs_have_grown_gets_no_all_clear(rate):
+    model, rule = nn.Sequential(nn.Linear(6, 32), nn.Tanh(), nn.Linear(32, 4)), torch.randn(6, 4)
+
+    def batch():
+        return (x := torch.randn(256, 6)), (x @ rule).argmax(1)
+
+    def loss(logits, best):
+        policy = torch.distributions.Categorical(logits=logits)
+        rewards = ((actions := policy.sample()) == best).float()
+        return -(policy.log_prob(actions) * (rewards - rewards.mean())).mean()
+
+    t = tracked(*loop(model, torch.optim.Adam(model.parameters(), rate), batch, loss))
+    assert t.ok == (rate < 1)

@@ -206,6 +206,8 @@ class _Search:
         call = point.call
         if call is None or call in self._blocks:
             return False
+        if self._agrees(self._input_of(call, point)) is False:
+            return False
         return any(layer_causes(call, self._calls[call], rounding.unit, step=0))
 
     def _agrees(self, point: Point) -> bool | None:
@@ -220,6 +222,8 @@ class _Search:
         call = point.call
         other = self._calls[call] if call else None
         are_alike = bool(call and other and call.kind == other.kind and call not in self._blocks)
+        if point.is_input and self._is_folded(call) and self._heals(points, at):
+            return True
         if point.is_input:
             # A normalisation hides a wrong factor in its input, which goes on along the shortcut.
             is_hidden = are_alike and bool(call and call.size) and not pair.overlap
@@ -248,6 +252,10 @@ class _Search:
         self._dismiss(point)
         return True
 
+    def _is_folded(self, call: Call | None) -> bool:
+        """Whether actual only holds a layer's place, as after its work was fused into another."""
+        return bool(call and self._a.hands_on(call) and not self._b.hands_on(self._calls[call]))
+
     def _heals(self, points: list[Point], at: int) -> bool:
         """Whether the runs agree in the next tensor that may have been computed from this one."""
         step = points[at].step
@@ -257,7 +265,8 @@ class _Search:
             results = (each for each in points[at:] if each.call and not each.call.parent)
             return any(each.digest == points[at].digest and self._agrees(each) for each in results)
         # A branch that begins at an earlier tensor tells nothing.
-        earlier = {each.digest for each in points[:at] if each.step == step} - {""}
+        earlier = {each.digest for each in points[:at] if each.step == step}
+        earlier -= {"", points[at].digest}
         is_aside = False
         for point in itertools.takewhile(lambda each: each.step == step, points[at + 1 :]):
             if point.phase != "forward":
@@ -294,6 +303,7 @@ class _Search:
             brought = (given and self._error(points[at - 1], given)) or 0.0
             if given and brought > max(error / 2, self._rounding.usual):
                 return self._parting(points, at - 1, given, brought)
+        pair, error = self._after_folds(points[at + 1 :], pair, error)
         dropped = {self._a.records[path].call for path in self._strangers}
         calls = {
             own: other
@@ -304,15 +314,26 @@ class _Search:
         findings = (*blame.findings(point, pair, error), *self._further_parting(points[at:], error))
         return replace(self._result(), findings=findings, path=point.path)
 
+    def _after_folds(
+        self, later: list[Point], pair: PairResult, error: float
+    ) -> tuple[PairResult, float]:
+        """A fused layer has done what expected's next ones have yet to, so those tell its error."""
+        for each in itertools.takewhile(lambda e: self._is_folded(e.call), later):
+            output = self._pairs[each.path]
+            if each.phase == "forward" and 0 < (remaining := output.rel_l2 or 0) < error / 2:
+                pair, error = output, remaining
+        return pair, error
+
     def _further_parting(self, points: list[Point], before: float) -> Iterator[Finding]:
         """A small difference, such as that of a quantised layer, must not hide a large one."""
         first = points[0]
-        for point in points[1:]:
+        for at, point in enumerate(points[1:], 1):
             if (point.step, point.phase) != (first.step, "forward") or before == math.inf:
                 return
             if point.is_input or point.path in self._strangers:
                 continue
-            error = self._error(point, self._pairs[point.path]) or 0.0
+            pair = self._pairs[point.path]
+            _, error = self._after_folds(points[at + 1 :], pair, self._error(point, pair) or 0.0)
             call = point.call
             if call and call not in self._blocks and math.inf > error > Parting.JUMP * before:
                 unit = self._rounding.unit

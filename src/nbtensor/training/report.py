@@ -55,6 +55,9 @@ def report_of(run: Recording, *, is_running: bool) -> Report:
     if score and (not is_explained or is_only_dead):
         gaps += [*gaps_of_a_score(run, score)] or _beside_an_unused_layer(score, findings, gap)
     gaps += [] if is_explained or "outweighed" in noted else _idle_terms(run)
+    if progress.state == "unjudged" and not is_explained and has_grown(run):
+        sentence = "The outputs have grown many times over, and this loss can't show if that helps."
+        gaps.append(Gap(f"{sentence} Check a metric, or try a lower learning rate."))
     gaps += _near_a_copy(run) if progress.has_learnt and not is_explained else []
     if (ignored := run.facts.loop.ignored_class) is not None and not is_explained:
         sentence = f"The loss ignores label {ignored}, so check that only padding has that label."

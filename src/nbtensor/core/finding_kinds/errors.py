@@ -297,7 +297,8 @@ class AutogradError(Kind):
     )
     made_once = _say(
         "{x} was computed once, before the loop, and the first `backward()` has freed its graph.",
-        remedy="Compute it inside the loop, or `detach()` it if it needs no gradient.",
+        remedy="If it is meant to stay fixed, as a target or an old policy is, `detach()` it. "
+        "Otherwise compute it inside the loop.",
     )
     shared = _say(
         "{loss} shares part of its graph with {other}, whose `backward()` has freed it.",

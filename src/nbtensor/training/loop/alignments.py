@@ -38,7 +38,7 @@ def faults_of_ctc(
         yield LossInput.blank_label(blank=blank, **at(site))
     if count := int(losses.isposinf().sum()):
         yield LossInput.too_few_frames(
-            severity="warning" if 2 * count > len(losses) else "info",
+            severity="warning" if count > max(1, LossInput.OUT_OF_REACH * len(losses)) else "info",
             count=count,
             samples=len(losses),
             **at(site),
@@ -55,4 +55,6 @@ def level_of_ctc(call: OperatorCall, losses: torch.Tensor, step: int) -> LossLev
     blank = call.argument("blank", 0)
     frames, lengths = (torch.as_tensor(each) for each in (frames, lengths))
     chance = F.ctc_loss(mean.expand_as(scores), labels, frames, lengths, blank, reduction="none")
-    return LossLevel(step, float(losses.mean()), float(chance.mean()), int(lengths.sum()))
+    # As torch's own mean does, so that the loss is seen to have no other terms.
+    own, chance = (each / lengths.to(each.device).clamp(min=1) for each in (losses, chance))
+    return LossLevel(step, float(own.mean()), float(chance.mean()), int(lengths.sum()))

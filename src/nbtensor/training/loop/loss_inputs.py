@@ -130,6 +130,12 @@ def _faults_of_log_probabilities(loss: LossCall, producer: Producer | None) -> I
     rows = (loss.input if loss.input.ndim > 1 else loss.input[None])[:_MOST_ROWS].float()
     if (highest := float(rows.max())) > LossInput.SUM_TOLERANCE:
         yield _raw_scores(loss.name, highest, loss.site)
+    # The gradient of a CTC loss drives raw scores below 0 within a step or two.
+    before_a_bias = producer.before if producer and producer.name == "add" else producer
+    most = float(rows.logsumexp(1).max().exp())
+    if before_a_bias and before_a_bias.is_layer and most > 1 + LossInput.SUM_TOLERANCE:
+        what = f"a layer's raw scores, whose exponentials add up to {most:.2g} and not to 1"
+        yield LossInput.not_logarithms(loss=loss.name, what=what, **at(loss.site))
     if producer is None or producer.axis is None:
         return
     # With some classes left out, the rest rightly add up to less.

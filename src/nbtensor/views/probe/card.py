@@ -65,7 +65,7 @@ def _likeness(block: list[ProbedLayer]) -> list[object]:
 def _cells(line: _Row) -> tuple[str, str, str, str, str]:
     """The class, and then the text of each column after the name."""
     layer = line.layer
-    kind = f"{line.repeats} × {layer.kind}" if line.repeats > 1 else layer.kind
+    kind = f"{layer.kind}, each of {line.repeats}" if line.repeats > 1 else layer.kind
     shapes = ", ".join(map(format_index, layer.shapes[:_MOST_SHAPES]))
     more = len(layer.shapes[_MOST_SHAPES:])
     return (
