@@ -11,7 +11,7 @@ from nbtensor.render.grid import MUTED, Grid, Heading, number_cell, text_cell
 from nbtensor.render.markup import muted, row, tag
 from nbtensor.views.memory import parts
 
-_WIDTH = 340
+_WIDTH = 280
 _HEIGHT = 120
 _MOST_ROWS = 6
 _NOTE = "font-size:11px;line-height:16px"
@@ -68,7 +68,7 @@ def _why_sooner(outlook: Outlook) -> list[str]:
     room = min(each.for_tensors for each in outlook.rooms.values())
     if all(each.fits or each.peak > room for each in outlook.trials):
         return []
-    return ["What the allocator reserves decides the fit, and its cache may hold much unused."]
+    return ["A batch fits if the allocator has room for all that it reserves, its cache included."]
 
 
 def batches_text(outlook: Outlook) -> list[str]:
