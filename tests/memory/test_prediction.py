@@ -265,6 +265,7 @@ def test_the_gradients_of_cast_weights_stay_on_the_gpu():
         ({"batch": 0}, ValueError, "at least 1"),
         ({"batch": 1.5}, TypeError, "whole number"),
         ({"capacity": "plenty"}, ValueError, "24 GiB"),
+        ({"capacity": 16}, ValueError, "Give a unit"),
         ({"capacity": -1}, ValueError, "positive"),
     ],
 )

@@ -488,3 +488,22 @@ def test_a_policy_whose_outputs_have_grown_gets_no_all_clear(rate):
 
     t = tracked(*loop(model, torch.optim.Adam(model.parameters(), rate), batch, loss))
     assert t.ok == (rate < 1)
+
+
+@pytest.mark.parametrize("variance", [1, float("nan"), float("inf")])
+def test_a_spoilt_running_statistic_gets_no_all_clear(variance):
+    model = nn.Sequential(nn.BatchNorm1d(16), slips.mlp())
+    model[0].running_var[3] = variance
+    t = tracked(*loop(model))
+    assert t.ok == (variance == 1)
+    assert ("`0.running_var` is NaN or infinite" in repr(t)) != t.ok
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.uint8])
+def test_targets_that_a_cast_has_wiped_get_no_all_clear(dtype):
+    def batch():
+        return (x := torch.randn(64, 16)), x[:, :4].sigmoid().to(dtype).float()
+
+    t = tracked(*loop(mlp(16, 32, 4), None, batch, F.mse_loss))
+    assert t.ok == dtype.is_floating_point
+    assert ("every sample had the same target" in repr(t)) != t.ok

@@ -255,3 +255,19 @@ def test_the_message_says_which_of_a_steps_batches_it_was():
 
     with pytest.raises(NbtensorError, match="step 1, after 3 of its"), track(model, stop=True):
         accumulate()
+
+
+def test_a_nan_that_an_update_made_is_not_dated_before_the_block():
+    model = mlp()
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+
+    def train_with_a_bad_rate():
+        for step in range(9):
+            optimizer.param_groups[0]["lr"] = float("nan") if step == 5 else 0.01
+            x, y = batch()
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), y).backward()
+            optimizer.step()
+
+    with pytest.raises(NbtensorError, match="the update before it"), track(model, stop=True):
+        train_with_a_bad_rate()

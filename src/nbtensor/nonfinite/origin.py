@@ -174,7 +174,8 @@ class Harm:
             )
         evidence |= {"first": source.value, "at": trail.index or None}
         if source.in_model:
-            return Nonfinite.in_the_model(holder=capitalized(source.holder), **evidence)
+            wording = Nonfinite.from_an_update if coverage.replayed_step else Nonfinite.in_the_model
+            return wording(holder=capitalized(source.holder), **evidence)
         return Nonfinite.in_an_input(holder=source.holder, **evidence)
 
     def origin(self, coverage: Coverage) -> Origin:

@@ -54,6 +54,8 @@ def first_nonfinite(run: Recording) -> Iterator[Finding]:
         yield NonfiniteRun.under_a_scaler(step=skips.since, skips=skips.steps, scale=skips.scale)
         return
     if harm is None:
+        if name := run.facts.nonfinite_statistic:
+            yield NonfiniteRun.statistic(path=owner_of(name), name=name)
         return
     layer = _first_bad_output(run, harm.step)
     since_sample = harm.step % run.facts.every

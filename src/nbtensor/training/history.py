@@ -99,6 +99,8 @@ class RunFacts:
     first_nonfinite_loss: int | None = None
     # The step, and the path of the one weight whose gradient is checked in every step.
     first_nonfinite_gradient: tuple[int, str] | None = None
+    # The path of a norm's running statistic that was not finite when the block ended.
+    nonfinite_statistic: str | None = None
     # The latest, until an update ends them. Those that went on down to a scale of 1 stay.
     skips: Skips | None = None
     # Where a run was stopped: what the replay found, or else why it found nothing.

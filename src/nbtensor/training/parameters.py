@@ -42,6 +42,15 @@ class Parameters:
             if (values := local_values(parameter)) is not None:
                 yield path, parameter, values
 
+    def check_statistics(self) -> None:
+        """Training never reads them, so a NaN in them shows only in evaluation. It stays there."""
+        for path, buffer in self._module.named_buffers():
+            is_statistic = path.endswith(("running_mean", "running_var"))
+            values = local_values(buffer) if is_statistic else None
+            if values is not None and not values.isfinite().all():
+                self._facts.nonfinite_statistic = path
+                return
+
     def read_gradient(self, path: str, parameter: torch.Tensor, step: int) -> None:
         # What reaches it after its update is of another optimizer's loss.
         if path not in self._updates and (gradient := local_values(parameter.grad)) is not None:

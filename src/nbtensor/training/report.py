@@ -58,6 +58,7 @@ def report_of(run: Recording, *, is_running: bool) -> Report:
     if progress.state == "unjudged" and not is_explained and has_grown(run):
         sentence = "The outputs have grown many times over, and this loss can't show if that helps."
         gaps.append(Gap(f"{sentence} Check a metric, or try a lower learning rate."))
+    gaps += [] if is_explained or run.has_rivals else _constant_targets(run)
     gaps += _near_a_copy(run) if progress.has_learnt and not is_explained else []
     if (ignored := run.facts.loop.ignored_class) is not None and not is_explained:
         sentence = f"The loss ignores label {ignored}, so check that only padding has that label."
@@ -100,6 +101,16 @@ def _idle_terms(run: Recording) -> Iterator[Gap]:
         yield Gap(
             f"The term {idle[0]} of the loss is still no better than for a constant output. "
             "Check that its targets belong to the inputs, and its weight in the loss."
+        )
+
+
+def _constant_targets(run: Recording) -> Iterator[Gap]:
+    levels = run.facts.loop.levels
+    are_constant = all(each.is_squared_error and not each.chance for each in levels)
+    if are_constant and len({each.step for each in levels}) > _FEWEST_CHECKS:
+        yield Gap(
+            "In each checked batch, every sample had the same target. Unless the loss is a "
+            "residual, check how it is made, and any cast to integers."
         )
 
 

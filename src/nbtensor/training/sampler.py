@@ -185,6 +185,8 @@ class Sampler(Listener):
     def finish(self, error: BaseException | None) -> None:
         has_begun = self._sample is not None and self._sample < self._observer.steps.current.number
         self._read(with_sample=has_begun)
+        with unobserved():
+            self._parameters.check_statistics()
 
     def _read(self, *, with_sample: bool) -> None:
         """Move what has been measured to the history, at one wait for the device."""

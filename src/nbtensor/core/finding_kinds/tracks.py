@@ -22,6 +22,7 @@ class NonfiniteRun(Kind):
             "error", "The loss, a weight or a gradient is not finite, but for a scaler's overflows"
         ),
         Rule("error", "A loss scaler skips the last {SKIPS} steps or more, or one at a scale of 1"),
+        Rule("error", "A norm's running mean or variance is not finite at the end"),
     )
 
     lower_rate = "If the loss or a layer was growing before it, try a lower learning rate."
@@ -42,6 +43,14 @@ class NonfiniteRun(Kind):
         " The first output that is not finite is that of {layer}.",
         " The layers were last measured at step {normal:,}: track with every=1 to see them.",
         remedy="{advice}",
+    )
+    statistic = Wording(
+        "error",
+        "The running statistic `{name}` is NaN or infinite. Training does not use it, but "
+        "evaluation will.",
+        remedy="One bad batch or overflow is enough, also before a checkpoint was saved. Call that "
+        "layer's reset_running_stats(), and run some batches in training mode.",
+        next_step="watch",
     )
     under_a_scaler = Wording(
         "error",

@@ -49,6 +49,17 @@ class Nonfinite(Kind):
         next_step="stop",
         title="{holder} already held {first}",
     )
+    from_an_update = Wording(
+        "error",
+        *_HARM,
+        "{holder} already held {first}",
+        " at {at:index}",
+        " when that step began, so the update before it is the likely cause. It was first read by "
+        "{place}.",
+        remedy="Check the learning rate at that step, and the optimizer's state.",
+        next_step="watch",
+        title="{holder} already held {first}",
+    )
     in_an_input = Wording(
         "error",
         *_HARM,

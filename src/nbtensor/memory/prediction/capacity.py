@@ -14,6 +14,8 @@ from nbtensor.core.finding_kinds.memory import WouldNotFit
 from nbtensor.memory.prediction.outlook import Room
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?)b?|b|bytes)?\s*", re.IGNORECASE)
+# Less is taken for a number of gigabytes without its unit.
+_LEAST_BYTES = 1024
 
 
 def capacity_in_bytes(capacity: Any) -> int:
@@ -29,6 +31,8 @@ def capacity_in_bytes(capacity: Any) -> int:
         raise TypeError(f'capacity must be bytes or text such as "24 GiB", not {capacity!r}')
     if not 1 <= size < math.inf:
         raise ValueError(f'capacity must be a positive size such as "24 GiB", not {capacity!r}')
+    if size < _LEAST_BYTES:
+        raise ValueError(f'capacity={capacity!r} means so many bytes. Give a unit, as in "24 GiB"')
     return int(size)
 
 

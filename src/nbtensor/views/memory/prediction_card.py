@@ -58,7 +58,7 @@ def _verdict(outlook: Outlook) -> str:
     room = min(outlook.rooms.values(), key=lambda each: each.capacity)
     capacity = f"{'a GPU of ' if room.context else ''}{format_bytes(room.capacity)}"
     if outlook.largest_batch is None:
-        return "The peak against the batch size"
+        return "Reserved memory against the batch size"
     if not outlook.largest_batch:
         return f"Not even a batch of 1 fits in {capacity}"
     return f"The largest batch that fits in {capacity} is {outlook.largest_batch:,}"
@@ -105,14 +105,16 @@ def batches_html(outlook: Outlook) -> str:
 
 def _curve_html(outlook: Outlook) -> str:
     room = min(each.for_tensors for each in outlook.rooms.values())
-    top = max(room, *(each.peak for each in outlook.trials))
+    top = max(room, *(each.reserved for each in outlook.trials))
     largest = outlook.trials[-1].batch
-    points = [(each.batch / largest, each.peak / top, each.fits) for each in outlook.trials]
+    points = [(each.batch / largest, each.reserved / top, each.fits) for each in outlook.trials]
     picture = batch_curve.draw(points, room / top, _WIDTH, _HEIGHT)
     ends = f"{markup.SMALL};line-height:13px;display:flex;justify-content:space-between"
     sizes = tag("div", format_bytes(top)) + " " + tag("div", "0")
     labels = ("0", f"batch size; dashed: {format_bytes(room)} of room", f"{largest:,}")
     batches = " ".join(tag("div", each) for each in labels)
-    figure = markup.image(picture, "the peak against the batch size") + tag("div", batches, ends)
+    figure = markup.image(picture, "reserved memory against the batch size") + tag(
+        "div", batches, ends
+    )
     axis = tag("div", sizes, f"{ends};flex-direction:column;white-space:nowrap;height:{_HEIGHT}px")
     return tag("div", tag("div", figure) + axis, "display:flex;gap:5px")
