@@ -6,6 +6,7 @@ import math
 from contextlib import ExitStack
 
 import mishaps
+import more_slips
 import pytest
 import torch
 from helpers import run
@@ -135,6 +136,16 @@ def test_a_track_tells_a_divergence_from_a_healthy_run(rate):
         train(model, optimizer, 12)
     assert len(t.steps) == 12
     assert bool(t.findings) == (not math.isfinite(t.series("loss")[""][-1])) == (rate > 1)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.5", reason="a track does not check the loss there")
+def test_a_derivative_without_its_graph_is_found_on_the_devices_thread():
+    case = more_slips.SLIPS["a_derivative_without_its_graph"]
+    with torch.device("cuda"):
+        model, program = case.build()
+        with nbtensor.track(model) as t:
+            program()
+    assert (t.findings[0].kind, t.findings[0].line) == (case.kind, case.line)
 
 
 def test_a_peak_is_split_as_the_allocator_has_it():

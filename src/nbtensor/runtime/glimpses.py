@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import threading
 from collections.abc import Callable
 
 import torch
@@ -34,11 +36,13 @@ class Glimpse:
         self._undo = Undo()
         self._began_in_inference_mode = False
         self._is_wanted = False
+        self._thread = threading.get_ident()
 
     def begin(self) -> bool:
         """Returns whether it could. Call it on the block's own thread, outside a backward pass."""
         operators = ThreadOperators.of_this_thread()
         if not self._undo and operators.can_join_midway:
+            self._thread = threading.get_ident()
             self._began_in_inference_mode = torch.is_inference_mode_enabled()
             operators.add(self, self._undo, is_exhaustive=False)
         self._is_wanted = bool(self._undo)
@@ -64,8 +68,14 @@ class Glimpse:
     def before_operator(self, call: OperatorCall) -> None: ...
 
     def after_operator(self, call: OperatorCall, result: object) -> None:
-        if not self._is_wanted or (in_backward() and not is_for_a_derivative(call)):
+        if not self._is_wanted:
             return
+        if in_backward():
+            if threading.get_ident() != self._thread:
+                # A device's own thread runs its backward pass, with none of the caller's frames.
+                call = call._replace(frame=sys._current_frames().get(self._thread, call.frame))
+            if not is_for_a_derivative(call):
+                return
         try:
             self._listener.after_operator(call, result)
         except Exception as error:
