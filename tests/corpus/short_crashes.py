@@ -46,19 +46,6 @@ SHORT_CRASHES = list(
 x = r(4, 1, 28, 28); fc = nn.Linear(784, 10)
 fc(x)
 
-# dtype | `max` along an axis | .values
-q = r(4, 3)
-r(4) + 0.9 * q.max(1)
-
-# dtype | `topk` along an axis
-r(4, 3).topk(1).detach()
-
-# dtype | `min` along an axis
-F.mse_loss(r(4), r(4, 3).min(1))
-
-# nothing
-0.9 * sorted([1, 2])
-
 # shape | x.unsqueeze(-1)
 x = r(50); fc = nn.Linear(1, 1)
 fc(x)
@@ -895,5 +882,18 @@ nn.utils.rnn.pack_padded_sequence(x, sizes, batch_first=True)
 # shape | `user.expand(-1, 4, -1)` | `dim=1`
 user, items = r(6, 1, 3), r(6, 4, 3)
 torch.cat([user, items], -1)
+
+# dtype | `max` along an axis | .values
+q = r(4, 3)
+r(4) + 0.9 * q.max(1)
+
+# dtype | `topk` along an axis
+r(4, 3).topk(1).detach()
+
+# dtype | `min` along an axis
+F.mse_loss(r(4), r(4, 3).min(1))
+
+# nothing
+0.9 * sorted([1, 2])
 """)
 )

@@ -51,7 +51,8 @@ def _matter(subject: Subject, change: _ChangedResults) -> bool:
 
 
 def _stacks(subject: Subject) -> Iterator[tuple[str, nn.RNNBase]]:
-    for path, stack in subject.trials.model.named_modules():
+    # Each trial puts the model's tables back, which an open iteration would not survive.
+    for path, stack in list(subject.trials.model.named_modules()):
         # A subclass may return something else.
         if type(stack) in (nn.RNN, nn.GRU, nn.LSTM) and path:
             assert isinstance(stack, nn.RNNBase)
