@@ -62,7 +62,7 @@ class _OperandRow(NamedTuple):
 
 
 def _name_of(operand: Operand, operator: str) -> str:
-    name = f"{operand.role} of {operator}"
+    name = f"operand: {operand.role} of {operator}"
     if operand.part is None:
         return name
     pairs = zip(operand.part, operand.shape, strict=True)
