@@ -895,5 +895,11 @@ F.mse_loss(r(4), r(4, 3).min(1))
 
 # nothing
 0.9 * sorted([1, 2])
+
+# nothing
+[1, 2] * np.ones(3).max()
+
+# nothing
+[1, 2] * np.ones(3).max(0)
 """)
 )

@@ -16,7 +16,9 @@ NO_TENSOR = re.compile(
     r"'(?P<lacking>[\w.]+)' object has no attribute '(size|dim)'|'int' object is not callable"
 )
 GIVE_A_PAIR = ("max", "min", "median", "mode", "sort", "topk", "kthvalue")
-OF_A_PAIR = re.compile(rf"return_types\.({'|'.join(GIVE_A_PAIR)})\b|can't multiply sequence by")
+OF_A_PAIR = re.compile(
+    rf"return_types\.({'|'.join(GIVE_A_PAIR)})\b|multiply sequence by non-int of type 'float'"
+)
 
 
 def _is_about_an_operand(message: str) -> bool:

@@ -25,7 +25,11 @@ class LossInput(Kind):
             "A softmax ran over another axis than the classes, whose probabilities then miss 1 by "
             "{SUM_TOLERANCE:.0%}; or over an axis of size 1",
         ),
-        Rule("warning", "It gets a layer's scores, whose exponentials add up to that much over 1"),
+        Rule(
+            "warning",
+            "A loss that takes log-probabilities gets a layer's scores, whose exponentials add up "
+            "to over 1 by {SUM_TOLERANCE:.0%}",
+        ),
         Rule("warning", "Most targets of a softmax's regression miss a sum of 1 by that much"),
         Rule("warning", "A softmax or a Categorical's logits get a softmax, just before the loss"),
         Rule("warning", "A view, in place of a transpose, puts the last layer's scores on axis 1"),
@@ -38,7 +42,11 @@ class LossInput(Kind):
             "A softmax of a layer meets several labels in {OUT_OF_REACH:.0%} of the samples",
         ),
         Rule("warning", "Binary cross-entropy gets targets outside 0 to 1, or its labels first"),
-        Rule("warning", "A CTC target holds the blank, or {OUT_OF_REACH:.0%} are too long"),
+        Rule(
+            "warning",
+            "A CTC target holds the blank, or several samples, and over {OUT_OF_REACH:.0%}, are "
+            "too short for their targets",
+        ),
         Rule("info", "Fewer samples are too short for their CTC targets"),
         Rule(
             "warning",

@@ -55,7 +55,9 @@ def faults_of_a_pair(message: str, traceback: Traceback) -> Iterator[Fault]:
     """Python's error for a product calls the pair a sequence, so the source must tell."""
     names = [*filter(None, OF_A_PAIR.findall(message))]
     if traceback.caller and isinstance(node := traceback.caller.node, ast.BinOp):
-        calls = (each.func for each in (node.left, node.right) if isinstance(each, ast.Call))
+        # Without an axis, such a method gives one tensor.
+        operands = (each for each in (node.left, node.right) if isinstance(each, ast.Call))
+        calls = (each.func for each in operands if each.args or each.keywords)
         names += [e.attr for e in calls if isinstance(e, ast.Attribute) and e.attr in GIVE_A_PAIR]
     for name in names[:1]:
         yield Fault(DtypeError.values_and_indices(call=name))
