@@ -361,7 +361,7 @@ def test_a_model_that_is_found_inside_a_closure_is_followed_as_if_it_were_given(
     assert tracked(is_given=False) == tracked(is_given=True)
 
 
-@pytest.mark.parametrize("is_fused", [False, True])
+@pytest.mark.parametrize(("is_fused", "passes"), [(False, 1), (True, 1), (False, 4)])
 @pytest.mark.parametrize(
     ("way", "words"),
     [
@@ -372,16 +372,16 @@ def test_a_model_that_is_found_inside_a_closure_is_followed_as_if_it_were_given(
         ("unscaled by hand", None),
     ],
 )
-def test_gradients_that_still_have_a_scalers_factor(way, words, is_fused):
+def test_gradients_that_still_have_a_scalers_factor(way, words, is_fused, passes):
     torch.manual_seed(0)
     model = nn.Linear(6, 4)
     optimizer = torch.optim.SGD(model.parameters(), 0.1, fused=is_fused)
     scaler = torch.amp.GradScaler("cpu")
     with track(model) as t:
         for _ in range(30):
-            x = torch.randn(128, 6)
             optimizer.zero_grad()
-            scaler.scale(F.cross_entropy(model(x), x[:, :4].argmax(1))).backward()
+            for x in torch.randn(passes, 128, 6):
+                scaler.scale(F.cross_entropy(model(x), x[:, :4].argmax(1)) / passes).backward()
             if way == "unscaled and clipped":
                 scaler.unscale_(optimizer)
             for each in model.parameters() if way == "unscaled by hand" else ():

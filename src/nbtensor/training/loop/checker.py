@@ -37,9 +37,6 @@ from nbtensor.training.reductions import local_values, spread_between_samples
 # Enough for each of two optimizers that take turns to be seen twice.
 _FIRST_STEPS = 4
 _LONGEST_PAUSE = 2048
-# These bound the cost of one checked step, as with accumulation or a long rollout.
-_MOST_BACKWARD_CALLS = 2
-_MOST_OPERATORS = 50_000
 _MOST_EVALUATIONS = 2
 _FEWEST_SAMPLES = 4
 
@@ -67,6 +64,8 @@ class LoopChecker(Listener):
         self._without_gradients_since: int | None = None
         self._evaluations = 0
         self._is_checking_evaluation = False
+        # With accumulation, a clipping comes after the passes that are usually followed.
+        self._looks_for_clipping = False
         # These are set in a step that is checked.
         self._gradients: GradientUse | None = None
         self._forward: ForwardPass | None = None
@@ -175,13 +174,15 @@ class LoopChecker(Listener):
     @unseen
     def after_operator(self, call: OperatorCall, result: Any) -> None:
         self._modes.follow(call)
-        if forward := self._forward:
+        forward = self._forward
+        if forward is None:
+            return
+        if forward.has_seen_enough:
+            forward.scaling.follow(call, None)
+        else:
             forward.follow(call, result)
-            if (
-                forward.backward_calls >= _MOST_BACKWARD_CALLS
-                or forward.operators > _MOST_OPERATORS
-            ):
-                self._glimpse.pause()
+        if forward.has_seen_enough and not self._looks_for_clipping:
+            self._glimpse.pause()
 
     def before_gradient(self, path: str, parameter: torch.Tensor) -> None:
         if self._gradients:
@@ -238,6 +239,7 @@ class LoopChecker(Listener):
         if suspicions is not None and self._forward:
             with unobserved():
                 scaled = [*self._forward.scaling.faults(optimizer, self._gradients.share_left)]
+            self._looks_for_clipping = self._forward.scaling.has_shrunk
             self._suspect([*scaled, *self._forward.faults_at_the_update()], self._step)
 
     def _suspect(self, suspicions: list[Suspicion], step: int) -> None:

@@ -65,6 +65,9 @@ from nbtensor.training.loop.weighted_sums import PRODUCTS, faults_of_a_product
 _LOSSES_OF_TORCH = ("torch.nn.functional", "torch.distributions")
 _MOST_LEVELS = 8
 _MOST_EMBEDDED = 8
+# These bound the cost of one checked step, as with accumulation or a long rollout.
+_MOST_BACKWARD_CALLS = 2
+_MOST_OPERATORS = 50_000
 
 
 def scale_of(x: torch.Tensor) -> Scale:
@@ -113,8 +116,8 @@ class ForwardPass:
         self._stepwise: list[torch.Tensor] = []
 
     @property
-    def operators(self) -> int:
-        return len(self._notes)
+    def has_seen_enough(self) -> bool:
+        return self.backward_calls >= _MOST_BACKWARD_CALLS or len(self._notes) > _MOST_OPERATORS
 
     def cut_weights(self, model: torch.nn.Module) -> dict[str, dict[str, Any]]:
         """For each weight that was read with no gradient, the evidence of a finding."""

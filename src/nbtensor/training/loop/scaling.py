@@ -27,6 +27,8 @@ class Scaling:
         # The one that has scaled the latest loss.
         self._scaler: Any = None
         self._clipped_at: Site | None = None
+        # Whether the gradients have shrunk as they would in a clipping that comes too early.
+        self.has_shrunk = False
 
     def follow(self, call: OperatorCall, note: Note | None) -> None:
         clips = call.frame.f_globals.get("__name__") == "torch.nn.utils.clip_grad"
@@ -50,5 +52,6 @@ class Scaling:
             return
         by_clipping = share_left * (1 if unscales_by_itself(optimizer) else scale)
         # A limit that is multiplied by the scale clips as little as it should.
-        if self._clipped_at and 0 < by_clipping < 1 / math.sqrt(scale):
+        self.has_shrunk = 0 < by_clipping < 1 / math.sqrt(scale)
+        if self._clipped_at and self.has_shrunk:
             yield Suspicion(ScaledGradients.clipped(scale=scale, **at(self._clipped_at)))
