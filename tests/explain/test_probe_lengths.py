@@ -129,3 +129,25 @@ def test_padding_along_the_last_axis(channels, pooling):
     x *= (torch.arange(61) < lengths[:, None])[:, None]
     alone = model(x[1:2, :, :20], lengths[1:2])[0]
     assert probe(model, x, lengths).ok == torch.allclose(model(x, lengths)[1], alone, atol=1e-5)
+
+
+@pytest.mark.parametrize("is_masked", [True, False])
+def test_a_mask_that_the_model_makes_from_its_ids_marks_the_padding(is_masked):
+    def forward(layers, ids):
+        is_real = (ids != 1)[..., None]
+        return (layers.embed(ids) * (is_real if is_masked else 1)).sum(1) / is_real.sum(1)
+
+    ids = torch.randint(2, 9, (4, 15)).masked_fill(~MASK, 1)
+    found = probe(probed_models.Net(forward, embed=nn.Embedding(9, 4)), ids)
+    assert found.ok == is_masked
+    assert ("padding does not leak" if is_masked else "the padding id 1") in str(found)
+
+
+@pytest.mark.parametrize("where", [(slice(2), -1), (slice(None), slice(3))], ids=["end", "image"])
+def test_an_id_with_another_meaning_is_no_padding(where):
+    def forward(layers, ids):
+        return (layers.embed(ids) * (1 + (ids == 1)[..., None])).sum(1)
+
+    ids = torch.randint(2, 9, (4, 15))
+    ids[where] = 1
+    assert probe(probed_models.Net(forward, embed=nn.Embedding(9, 4)), ids).findings == ()

@@ -131,7 +131,9 @@ class PaddingLeaks(Kind):
     rules = (
         Rule("warning", "An output for real positions changes with the values at padded ones"),
         Rule("warning", "It changes once the padding is cut off, in evaluation mode"),
-        Rule("", "Padding is known from a mask, from lengths, or from a `padding_idx`"),
+        Rule(
+            "", "Padding is known from a mask, lengths, a `padding_idx`, or a test like `ids == 0`"
+        ),
         Rule(
             "info",
             "It is known from a `padding_idx` that gives 0, it leaks only in pooling, and cutting "

@@ -45,6 +45,8 @@ class Flow(Listener):
         self.has_gaps = False
         # For the input that each embedding looks up, its padding id and whether that gives 0.
         self.padding_ids: dict[str, tuple[int, bool]] = {}
+        # For each input of ids, those that the model looks for in it.
+        self.compared_ids: dict[str, set[int]] = {}
         # For each input, the size of the smallest table that its values are looked up in.
         self.fewest_rows: dict[str, int] = {}
         # By id, where each weight that is not the model's was first used.
@@ -92,6 +94,8 @@ class Flow(Listener):
             self.causal_lengths.add(arguments[0].shape[-2])
         elif call.operator.name == "embedding":
             self._note_table(call)
+        elif call.operator.name in ("eq", "ne") and isinstance(call.arguments[1], int):
+            self._note_compared_id(*call.arguments[:2])
         elif call.operator.name == "convolution":
             self._note_channels(arguments[0])
         self.causal_lengths |= {x.shape[-1] for x in arguments if _is_causal_mask(x)}
@@ -114,6 +118,12 @@ class Flow(Listener):
                 self.fewest_rows[name] = min(len(weight), self.fewest_rows.get(name, len(weight)))
             if padding >= 0 and are_the_same(ids, x):
                 self.padding_ids[name] = padding, not weight[padding].any()
+
+    def _note_compared_id(self, ids: torch.Tensor, value: int) -> None:
+        """As in `ids == 0`, by which a model makes its own mask."""
+        for name, x in self._inputs.items():
+            if x.ndim == 2 and not x.is_floating_point() and are_the_same(ids, x):
+                self.compared_ids.setdefault(name, set()).add(value)
 
     def after_module(self, call: ModuleCall, output: Any) -> None:
         if call.is_model_call:

@@ -65,3 +65,8 @@ def _along_axis_1(subject: Subject, x: torch.Tensor) -> Iterator[Padding]:
         padding_id, is_zero = known
         if _is_padding(x == padding_id):
             yield Padding(x == padding_id, f"the padding id {padding_id}", None, is_zero)
+    for each in sorted(subject.flow.compared_ids.get(subject.main_input, ())):
+        # An end token occurs once in a row, and the tokens of an image as often in each.
+        counts = (x == each).sum(1)
+        if _is_padding(x == each) and counts.max() > counts.min().clamp(min=1):
+            yield Padding(x == each, f"the padding id {each}")
