@@ -334,3 +334,14 @@ def test_errors_of_the_size_of_rounding_are_said_to_be_so(has_a_wrong_value):
     result = nbtensor.compare(actual, a + (b + c))
     assert not result.ok
     assert ("rounding to bfloat16" in repr(result)) != has_a_wrong_value
+
+
+@pytest.mark.parametrize("side", ["actual", "expected"])
+def test_a_tie_that_one_model_has_lost_is_noted(side):
+    tied, untied = (torch.nn.Sequential(*(torch.nn.Linear(4, 4) for _ in "ab")) for _ in "ab")
+    tied[1].weight = tied[0].weight
+    untied.load_state_dict(tied.state_dict())
+    result = compare(tied, untied) if side == "actual" else compare(untied, tied)
+    assert result.ok
+    assert f"Only in {side} are 0.weight and 1.weight one tensor" in repr(result)
+    assert compare(tied, tied).findings == ()

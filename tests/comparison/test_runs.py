@@ -366,6 +366,18 @@ def test_a_wrong_fold_is_not_blamed_on_an_earlier_right_one():
     assert result.findings[0].evidence["layer"] == "3"
 
 
+def test_a_fused_layer_meets_a_tolerance_where_expected_has_caught_up():
+    fused, plain, images = fused_and_plain()
+    fused[0].weight.data *= 1.001
+    runs = watched(fused, images), watched(plain, images)
+    assert compare(*runs, atol=0.05, rtol=0).ok
+    strict = compare(*runs, atol=1e-4, rtol=0)
+    assert strict.findings[0].evidence["layer"] == "0"
+    assert strict.findings[0].evidence["error"] == strict.pairs["forward.1"].rel_l2
+    assert "the error is that at forward.1" in repr(strict)
+    assert "forward.3" not in strict.pairs
+
+
 @pytest.mark.parametrize("noise", [0, 0.02])
 def test_an_activation_that_was_fused_into_its_layer_is_no_extra_one(noise):
     fused, plain, images = fused_and_plain()

@@ -307,3 +307,15 @@ def test_a_model_that_was_not_read_in_time_shows_no_partial_sum(shell, monkeypat
     assert "body: Sequential" in text
     assert "parameters" not in text
     assert "KiB" not in text
+
+
+def test_weights_that_no_trained_model_has_are_named():
+    given = {
+        "fc.weight": torch.randn(8, 8) * 1e20,
+        "sound.weight": torch.randn(8, 8) * 100,
+        "packed.weight": torch.randint(2**30, (8, 8), dtype=torch.int32),
+        "mask": torch.full((8, 8), -1e9).triu(1),
+    }
+    found = nbtensor.summarize(given).items()
+    named = [path for path, each in found for f in each.findings if f.kind == "huge_weight"]
+    assert named == ["fc.weight"]

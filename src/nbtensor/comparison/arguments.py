@@ -17,7 +17,7 @@ from nbtensor.containers.leaves import is_collection, is_numbers
 from nbtensor.containers.saved import SavedTensors
 from nbtensor.core.finding_kinds.comparisons import BesideTheWeights
 from nbtensor.core.finding_kinds.kind import layer_words
-from nbtensor.core.numbers import name_list
+from nbtensor.core.numbers import clip_start, name_list
 from nbtensor.core.report import Gap
 from nbtensor.core.summary import Finding
 from nbtensor.core.tolerance import Tolerance
@@ -39,7 +39,7 @@ def result_of(
         are_weights = any(map(_is_weights, given)) and a.calls is None and b.calls is None
         result = compare_sides(a, b, tolerance, pairing, are_weights=are_weights)
         if all(is_a(x, "torch.nn", "Module") for x in given):
-            notes = _beside_the_weights(actual, expected, result)
+            notes = (*_beside_the_weights(actual, expected, result), *_lost_ties(actual, expected))
             result = replace(result, findings=(*result.findings, *notes))
     else:
         kinds = " and ".join(map(_kind_name, given))
@@ -60,6 +60,19 @@ def _beside_the_weights(actual: Any, expected: Any, result: CollectionResult) ->
             side = "actual" if module.training else "expected"
             yield BesideTheWeights.modes(side=side, what=layer_words(path, ""))
             return
+
+
+def _lost_ties(actual: Any, expected: Any) -> Iterator[Finding]:
+    weights = [dict(x.named_parameters(remove_duplicate=False)) for x in (actual, expected)]
+    for side, (own, other) in (("actual", weights), ("expected", weights[::-1])):
+        first_paths: dict[int, str] = {}
+        for path in (each for each in own if each in other):
+            first = first_paths.setdefault(id(own[path]), path)
+            if other[first] is not other[path]:
+                yield BesideTheWeights.tie(
+                    side=side, first=clip_start(first, 80), second=clip_start(path, 80)
+                )
+                return
 
 
 def _is_file(x: Any) -> bool:

@@ -253,6 +253,8 @@ def compare_sides(
                 pairs[path] = pair
     are_runs = a.calls is not None and b.calls is not None
     run = RunVerdict()
+    # Both sides have these, though not as the same quantity.
+    dismissed: dict[str, str] = {}
     if are_runs:
         records = {path: pairs[path] for path in partners}
         by_order = pairing.pair_by == "order"
@@ -260,11 +262,14 @@ def compare_sides(
             (Run(a), Run(b)), records, partners, tolerance, overlaps, by_order=by_order
         )
         for path in run.strangers & partners.keys():
-            del pairs[path], partners[path]
+            del pairs[path]
+            partner = partners.pop(path)
+            dismissed |= {} if by_order else {path: partner}
     partners |= extras.partners
     alone = []
     excused: dict[str, str] = {}
-    sides = ((a, set(partners)), (b, set(partners.values())))
+    met = partners | dismissed
+    sides = ((a, set(met)), (b, set(met.values())))
     for (side, paired), lone_extras in zip(sides, extras.alone, strict=True):
         reasons = side.left_out_of_checkpoints(paired) if are_weights else {}
         for path in side.not_persistent:

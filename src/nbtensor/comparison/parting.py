@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from nbtensor.comparison import hints
 from nbtensor.comparison.blame import Blame, Point
 from nbtensor.comparison.call_pairing import gradients_by_output
+from nbtensor.comparison.fusions import Fusion, fusions
 from nbtensor.comparison.overlap import Overlaps
 from nbtensor.comparison.pairs import PairResult, compare_arrays
 from nbtensor.comparison.rounding import TF32, Rounding
@@ -67,6 +68,7 @@ class _Search:
         self._strangers: set[str] = set()
         # Those of them whose values differ.
         self._undone: list[str] = []
+        self._fusions: dict[str, Fusion] = {}
         self._calls: dict[Call, Call] = {}
         self._by_digests: dict[tuple[str | None, str | None], PairResult] = {}
         for path, pair in pairs.items():
@@ -79,7 +81,7 @@ class _Search:
         self._blocks = {outer for call in self._calls for outer in call.ancestors()}
 
     def verdict(self) -> RunVerdict:
-        points = list(self._points())
+        points = self._without_place_holders(list(self._points()))
         rounding = self._rounding
         drift = None
         for at, point in enumerate(points):
@@ -113,6 +115,17 @@ class _Search:
         result = self._result()
         return replace(result, rounded_to=rounded_to, gaps=(*result.gaps, *self._hidden_causes()))
 
+    def _without_place_holders(self, points: list[Point]) -> list[Point]:
+        """A fused layer stands for those that only hold a place after it."""
+        found = fusions(points, self._pairs, self._holds_a_place)
+        self._fusions = {each.output.path: each for each in found}
+        held = {point for each in self._fusions.values() for point in each.held}
+        for each in self._fusions.values():
+            for point in each.held:
+                if point.path != each.last:
+                    self._dismiss(point)
+        return [each for each in points if each not in held]
+
     def _hidden_causes(self) -> Iterator[Gap]:
         """Notes on what rounding may hide, such as two layers with other settings."""
         if self._rounding.precision == TF32 and self._rounding.largest and not self._is_strict:
@@ -135,6 +148,12 @@ class _Search:
 
     def _result(self) -> RunVerdict:
         gaps = []
+        for fusion in self._fusions.values():
+            self._dismiss(fusion.output)
+        if self._fusions:
+            names = name_list([*self._fusions])
+            sentence = f"Fused layers were compared where expected has caught up: {names}."
+            gaps.append(Gap(sentence, withholds_all_clear=False))
         if self._undone:
             names = name_list(self._undone)
             sentence = (
@@ -161,8 +180,13 @@ class _Search:
 
     def _pair_at(self, point: Point) -> PairResult | None:
         if not (point.is_input and point.call):
-            return self._pairs[point.path]
+            return self._output_at(point)
         return self._compared(point.digest, self._b.main_input(self._calls[point.call]))
+
+    def _output_at(self, point: Point) -> PairResult:
+        """A fused layer has done what expected's next ones have yet to, so those tell its error."""
+        fusion = self._fusions.get(point.path)
+        return self._pairs[fusion.last if fusion else point.path]
 
     def _compared(self, own: str | None, other: str | None) -> PairResult | None:
         """The result for the tensors with these digests; None if one was not kept."""
@@ -222,7 +246,7 @@ class _Search:
         call = point.call
         other = self._calls[call] if call else None
         are_alike = bool(call and other and call.kind == other.kind and call not in self._blocks)
-        if point.is_input and self._is_folded(call) and self._heals(points, at):
+        if point.is_input and self._holds_a_place(point) and self._heals(points, at):
             return True
         if point.is_input:
             # A normalisation hides a wrong factor in its input, which goes on along the shortcut.
@@ -252,8 +276,9 @@ class _Search:
         self._dismiss(point)
         return True
 
-    def _is_folded(self, call: Call | None) -> bool:
-        """Whether actual only holds a layer's place, as after its work was fused into another."""
+    def _holds_a_place(self, point: Point) -> bool:
+        """Whether only actual's layer does nothing, as after its work was fused into another."""
+        call = point.call if point.phase == "forward" else None
         return bool(call and self._a.hands_on(call) and not self._b.hands_on(self._calls[call]))
 
     def _heals(self, points: list[Point], at: int) -> bool:
@@ -303,7 +328,7 @@ class _Search:
             brought = (given and self._error(points[at - 1], given)) or 0.0
             if given and brought > max(error / 2, self._rounding.usual):
                 return self._parting(points, at - 1, given, brought)
-        pair, error = self._after_folds(points[at + 1 :], pair, error)
+        fusion = None if point.is_input else self._fusions.pop(point.path, None)
         dropped = {self._a.records[path].call for path in self._strangers}
         calls = {
             own: other
@@ -311,29 +336,21 @@ class _Search:
             if own not in dropped or own is point.call
         }
         blame = Blame((self._a, self._b), calls, self._partners, self._rounding, self._compared)
-        findings = (*blame.findings(point, pair, error), *self._further_parting(points[at:], error))
-        return replace(self._result(), findings=findings, path=point.path)
-
-    def _after_folds(
-        self, later: list[Point], pair: PairResult, error: float
-    ) -> tuple[PairResult, float]:
-        """A fused layer has done what expected's next ones have yet to, so those tell its error."""
-        for each in itertools.takewhile(lambda e: self._is_folded(e.call), later):
-            output = self._pairs[each.path]
-            if each.phase == "forward" and 0 < (remaining := output.rel_l2 or 0) < error / 2:
-                pair, error = output, remaining
-        return pair, error
+        findings = [*blame.findings(point, pair, error)]
+        if fusion:
+            findings.append(Parting.fused(path=point.path, last=clip_start(fusion.last, 120)))
+        findings += self._further_parting(points[at:], error)
+        return replace(self._result(), findings=tuple(findings), path=point.path)
 
     def _further_parting(self, points: list[Point], before: float) -> Iterator[Finding]:
         """A small difference, such as that of a quantised layer, must not hide a large one."""
         first = points[0]
-        for at, point in enumerate(points[1:], 1):
+        for point in points[1:]:
             if (point.step, point.phase) != (first.step, "forward") or before == math.inf:
                 return
             if point.is_input or point.path in self._strangers:
                 continue
-            pair = self._pairs[point.path]
-            _, error = self._after_folds(points[at + 1 :], pair, self._error(point, pair) or 0.0)
+            error = self._error(point, self._output_at(point)) or 0.0
             call = point.call
             if call and call not in self._blocks and math.inf > error > Parting.JUMP * before:
                 unit = self._rounding.unit

@@ -74,6 +74,11 @@ def _own(entry: Entry) -> Iterator[Finding]:
         yield kinds.EmptyWeight.found()
     if name == "running_var" and (stats := entry.summary.stats) and (stats.min or 0) < 0:
         yield kinds.NegativeVariance.found()
+    is_matrix = name in ("weight", "kernel") and len(entry.summary.shape or ()) > 1
+    if is_matrix and _float_dtype(entry.summary) and (stats := entry.summary.stats):
+        size = (norm(entry.summary) or 0) / math.sqrt(stats.count or 1)
+        if size > kinds.HugeWeight.RMS:
+            yield kinds.HugeWeight.found(size=size)
     for finding in entry.summary.findings:
         if (
             finding.kind in ("posinf", "neginf")

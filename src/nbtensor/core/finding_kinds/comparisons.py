@@ -105,7 +105,7 @@ class NanElsewhere(Kind):
 
 class BesideTheWeights(Kind):
     name = "beside_the_weights"
-    rules = (Rule("info", "Two models have the same parameters, but other buffers or modes"),)
+    rules = (Rule("info", "Two models have the same parameters, but other buffers, modes or ties"),)
 
     buffers = Wording(
         "info",
@@ -117,6 +117,12 @@ class BesideTheWeights(Kind):
         "In {side}, {what} is in training mode, and in the other it is not. With dropout or batch "
         "norm their outputs will differ.",
         remedy="Call `eval()` on both before you compare outputs.",
+    )
+    tie = Wording(
+        "info",
+        "Only in {side} are {first} and {second} one tensor. In the other, training will move "
+        "them apart.",
+        remedy="`load_state_dict(assign=True)` and a new `nn.Parameter` undo a tie.",
     )
 
 
@@ -187,6 +193,10 @@ class Parting(Kind):
         "error",
         "They part much further at {name}, where that error jumps from {before:digits 2} to "
         "{error:digits 2}.",
+    )
+    fused = Wording(
+        "error",
+        "Actual has fused the next layers into this one, so the error is that at {last}.",
     )
     lone_layer = Wording(
         "error",

@@ -53,6 +53,15 @@ class ZeroedWeight(Kind):
     found = Wording("warning", "all zero, unlike the same weight in {others:count other layer}")
 
 
+class HugeWeight(Kind):
+    name = "huge_weight"
+    # Trained weights are about 1 or less, and those in float8 at most 57,344.
+    RMS = 1e6
+    rules = (Rule("warning", "A weight matrix of floats has a root mean square over {RMS:power}"),)
+
+    found = Wording("warning", "values of about {size:power}: has the run diverged?")
+
+
 class Odd(Kind):
     """A few tensors differ from most. More are a scheme, such as norms in float32."""
 
