@@ -54,6 +54,31 @@ def packed():
     return [nn.utils.rnn.pack_padded_sequence(torch.ones(20, 8, 64), lengths, enforce_sorted=False)]
 
 
+class Experts(nn.Module):
+    def __init__(self, skips_idle=False):
+        super().__init__()
+        self.router, self.skips_idle = nn.Linear(64, 8), skips_idle
+        self.experts = nn.ModuleList(nn.Linear(64, 512) for _ in range(8))
+
+    def forward(self, x):
+        weights, chosen = self.router(x).softmax(-1).topk(2)
+        result = x.new_zeros(len(x), 512)
+        for number, expert in enumerate(self.experts):
+            if not self.skips_idle or (chosen == number).any():
+                rows, slots = torch.where(chosen == number)
+                result.index_add_(0, rows, expert(x[rows]).tanh() * weights[rows, slots, None])
+        return result
+
+
+@pytest.mark.parametrize("skips_idle", [False, True])
+def test_a_router_is_taken_to_spread_its_tokens_evenly(skips_idle):
+    run = training(partial(Experts, skips_idle), lambda: [torch.randn(2048, 64)])
+    report = predict_memory(run)
+    assert report.devices["cpu"].peak_requested == pytest.approx(recorded_peak(run), rel=0.05)
+    assert "what `topk` chooses" in " ".join(report.unchecked)
+    assert report.ok != skips_idle
+
+
 LAYERS = {
     "lstm": training(lambda: nn.LSTM(64, 128, 2), lambda: [torch.ones(20, 8, 64)], lambda y: y[0]),
     "packed gru": training(lambda: nn.GRU(64, 128), packed, lambda y: y[1]),
@@ -93,11 +118,12 @@ def test_layers_with_their_own_kernels_are_predicted(name):
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("kind", ["llama", "gpt2", "bert", "t5", "lora", "pretrained"])
+@pytest.mark.parametrize("kind", ["llama", "gpt2", "bert", "t5", "lora", "pretrained", "mixtral"])
 def test_the_models_of_transformers_are_predicted(kind, tmp_path):
     transformers = pytest.importorskip("transformers")
     peft = pytest.importorskip("peft")
     sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+    sizes |= {"intermediate_size": 128, "num_key_value_heads": 4} if kind == "mixtral" else {}
     name = {"lora": "llama", "pretrained": "llama"}.get(kind, kind)
     config = transformers.AutoConfig.for_model(name, vocab_size=60_000, **sizes)
     config.decoder_start_token_id = 0

@@ -24,11 +24,18 @@ def _attention(query: torch.Size, key: torch.Size, value: torch.Size, *_: Any, *
     return int(sdpa_flop_count(query, key_shape, value_shape))
 
 
+def _grouped_product(a: torch.Size, b: torch.Size, *_: Any, **__: Any) -> int:
+    """Each row is multiplied by the matrix of one group, as a token is by its expert's."""
+    return 2 * (math.prod(a) * b[-1] if len(b) > 2 else math.prod(a[-2:]) * b[-1])
+
+
 def flop_counter() -> FlopCounterMode:
     aten = torch.ops.aten
-    formulas = {
+    formulas: dict[Any, Any] = {
         aten._cudnn_rnn: _recurrent,
         aten.mkldnn_rnn_layer: _recurrent_layer,
         aten._scaled_dot_product_flash_attention_for_cpu: _attention,
     }
+    if hasattr(aten, "_grouped_mm"):
+        formulas[aten._grouped_mm] = _grouped_product
     return FlopCounterMode(display=False, custom_mapping=formulas)

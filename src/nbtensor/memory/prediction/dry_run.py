@@ -134,6 +134,10 @@ def _keep_plain_kernels(undo: Undo) -> None:
     model = getattr(sys.modules.get("transformers.modeling_utils"), "PreTrainedModel", None)
     if hasattr(model, "set_use_kernels"):
         replace(model, "set_use_kernels", do_nothing, undo)
+    # It would ask for the GPU's bandwidth, and for training it always picks this.
+    experts = sys.modules.get("transformers.integrations.moe")
+    if hasattr(experts, "get_best_experts_implementation"):
+        replace(experts, "get_best_experts_implementation", lambda *_: "grouped_mm", undo)
 
 
 def _remove_survivors(storages: FakeStorages, state: UserState) -> int:

@@ -76,6 +76,7 @@ class UnknownValues:
         # The places, in the order in which they were first met.
         self._reads: dict[str, None] = {}
         self._branches: dict[str, None] = {}
+        self._guesses: dict[str, None] = {}
 
     def install(self, undo: Undo) -> None:
         replace(torch.Tensor, "item", self._item, undo)
@@ -88,6 +89,10 @@ class UnknownValues:
     def _is_known(self, x: torch.Tensor) -> bool:
         is_weight = x.requires_grad or isinstance(x, torch.nn.Parameter)
         return x.is_meta or (not is_weight and self._storages.contents(x).is_known)
+
+    @unseen
+    def _is_guessed(self, x: torch.Tensor) -> bool:
+        return not x.is_meta and self._storages.contents(x).is_guessed
 
     def _item(self, original: Any, x: torch.Tensor) -> Any:
         value = original(x)
@@ -106,6 +111,8 @@ class UnknownValues:
     def _all_values(self, original: Any, x: torch.Tensor, **keywords: Any) -> Any:
         if not self._is_known(x):
             self.number()
+        elif self._is_guessed(x):
+            self.note_guess(is_branch=False)
         return original(x, **keywords)
 
     def number(self) -> int:
@@ -137,6 +144,10 @@ class UnknownValues:
             f"run does not compute. {_HINT}"
         )
 
+    def note_guess(self, *, is_branch: bool) -> None:
+        if (frame := self._caller()) is not None:
+            (self._branches if is_branch and frame.is_users else self._guesses)[frame.place] = None
+
     def _note_comparison(self) -> None:
         if (frame := self._describe(next(_frames()))).is_users:
             self._branches[frame.place] = None
@@ -156,6 +167,12 @@ class UnknownValues:
                 f"The code at {name_list([*self._branches])} branches on values that a dry run "
                 "does not compute. One branch was followed, and the other may need more memory."
             )
+        if self._guesses:
+            sentence = (
+                f"The code at {name_list([*self._guesses])} depends on what `topk` chooses, which "
+                "a dry run spreads evenly. A router that favours one expert may need more memory."
+            )
+            yield Gap(sentence, withholds_all_clear=False)
         if self._reads:
             sentence = f"The numbers that were read at {name_list([*self._reads])} are made up."
             yield Gap(sentence, withholds_all_clear=False)

@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable
-from functools import cache, partial
-from typing import Any, NamedTuple, Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import torch
 
@@ -29,6 +29,7 @@ from nbtensor.torch_internals.dry_run.storages import (
     bytes_needed,
     is_fake,
 )
+from nbtensor.torch_internals.dry_run.traits import RESIZING, Traits, traits_of
 from nbtensor.torch_internals.mode_stacks import (
     dispatch_modes,
 )
@@ -42,17 +43,6 @@ OPERATOR_FILES = (torch._ops.__file__, torch.overrides.__file__)
 MOST_KNOWN_ELEMENTS = 2**20
 KNOWN_BYTES_BUDGET = 2**28
 _ALWAYS_KNOWN_ELEMENTS = 2**12
-# Views whose schemas do not say so, and questions about shapes.
-_NATIVE = (
-    "_unsafe_view",
-    "unsafe_split",
-    "unsafe_split_with_sizes",
-    "is_same_size",
-    "is_set_to",
-    "_has_same_storage_numel",
-    "is_pinned",
-)
-_RESIZING = ("resize_", "resize_as_")
 _ANSWERS = {"record_stream": None, "_nested_tensor_from_mask_left_aligned": False}
 # A loss scaler then finds no overflow, and so takes its step.
 _WITHOUT_EFFECT = ("_amp_foreach_non_finite_check_and_unscale_",)
@@ -71,45 +61,7 @@ class UnknownValues(Protocol):
 
     def shape(self, operator: str) -> Exception: ...
 
-
-class _Traits(NamedTuple):
-    name: str
-    is_composite: bool
-    # It reads and writes no values, so it can run as it is.
-    is_native: bool
-    # It uses only the shapes of its inputs, as `zeros_like` does.
-    is_factory: bool
-    # For each result, the position and name of the argument that it is. None if any is new.
-    returned: tuple[tuple[int, str], ...] | None
-    may_resize: bool
-
-
-@cache
-def _traits(function: Any) -> _Traits:
-    schema = function._schema
-    name = schema.name.rpartition("::")[2]
-    is_view = function.is_view or torch.Tag.inplace_view in function.tags
-    is_native = is_view or name in _NATIVE or function.namespace in ("profiler", "prim")
-    written = {
-        frozenset(each.alias_info.before_set): (position, each.name)
-        for position, each in enumerate(schema.arguments)
-        if each.alias_info and each.alias_info.is_write
-    }
-    aliases = [each.alias_info and frozenset(each.alias_info.before_set) for each in schema.returns]
-    is_in_place = all(each in written for each in aliases)
-    return _Traits(
-        name,
-        _has_kernel(function, "CompositeImplicitAutograd") and not _has_kernel(function, "CPU"),
-        is_native and name not in _RESIZING,
-        name.startswith(("new_", "empty")) or name.endswith("_like"),
-        tuple(written[each] for each in aliases) if is_in_place else None,
-        name in _RESIZING or any(each.is_out for each in schema.arguments),
-    )
-
-
-def _has_kernel(function: Any, key: str) -> bool:
-    is_registered = _C._dispatch_has_kernel(function.name())
-    return bool(is_registered and _C._dispatch_has_kernel_for_dispatch_key(function.name(), key))
+    def note_guess(self, *, is_branch: bool) -> None: ...
 
 
 def _tensors_in(value: Any, found: list[torch.Tensor]) -> list[torch.Tensor]:
@@ -160,7 +112,7 @@ class DryRunMode(ModeApartFromCompiler):
         if any(each.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for each in types):
             return NotImplemented
         keywords = kwargs or {}
-        traits = _traits(func)
+        traits = traits_of(func)
         if traits.is_composite:
             return self._decomposed(func, args, keywords)
         with _C.DisableTorchFunction():
@@ -176,7 +128,7 @@ class DryRunMode(ModeApartFromCompiler):
             while _C._len_torch_dispatch_stack():
                 _C._pop_torch_dispatch_stack(None)
 
-    def _run(self, function: Any, traits: _Traits, arguments: Any, keywords: dict[str, Any]) -> Any:
+    def _run(self, function: Any, traits: Traits, arguments: Any, keywords: dict[str, Any]) -> Any:
         name = traits.name
         inputs = _tensors_in(keywords.values(), _tensors_in(arguments, []))
         if "sparse" in name or not all(x.layout == torch.strided for x in inputs):
@@ -194,7 +146,11 @@ class DryRunMode(ModeApartFromCompiler):
         if device == META:
             return call_on(META, shapes.kept_on_meta, function, arguments, keywords)
         is_known = traits.is_factory or all(each.is_known for each in contents)
-        if name in ("_local_scalar_dense", "equal", "allclose"):
+        is_guessed = not traits.is_factory and any(each.is_guessed for each in contents)
+        is_read = name in ("_local_scalar_dense", "equal", "allclose")
+        if is_guessed and ((is_read and is_known) or traits.has_dynamic_shape):
+            self._unknown.note_guess(is_branch=is_read and inputs[0].dtype == torch.bool)
+        if is_read:
             return self._python_value(function, arguments, keywords, is_known)
         written = self._written(function, arguments, keywords)
         if traits.returned is None:
@@ -204,9 +160,13 @@ class DryRunMode(ModeApartFromCompiler):
                 self._resize(function, arguments, keywords, written)
             returned = [_argument(arguments, keywords, *each) for each in traits.returned]
             result = returned[0] if len(returned) == 1 else tuple(returned) or None
-        if name in _WITHOUT_EFFECT or name in _RESIZING:
+        if name in _WITHOUT_EFFECT or name in RESIZING:
             return result
         outputs = [] if traits.returned is not None else _tensors_in([result], [])
+        for x in (*outputs, *written) if is_guessed else ():
+            self._storages.contents(x).is_guessed = True
+        if name == "topk" and not is_known and 0 < outputs[1].numel() <= MOST_KNOWN_ELEMENTS:
+            self._choose_evenly(outputs[1], arguments[0], _argument(arguments, keywords, 2, "dim"))
         if outputs and self._storages.contents(outputs[0]).is_known:
             return result
         if is_known and self._is_worth_computing(traits, outputs, written):
@@ -270,7 +230,7 @@ class DryRunMode(ModeApartFromCompiler):
     def _new_outputs(
         self, function: Any, arguments: Any, keywords: Any, device: torch.device, is_known: bool
     ) -> Any:
-        if _traits(function).name in _REDUCED_IN_PLACE:
+        if traits_of(function).name in _REDUCED_IN_PLACE:
             result = call_on(META, shapes.on_meta, function, arguments, keywords)
             whole = self._storages.tensor([arguments[0].numel() or 1], [1], result.dtype, device)
             return whole.as_strided(result.shape, result.stride())
@@ -289,7 +249,7 @@ class DryRunMode(ModeApartFromCompiler):
         self, function: Any, arguments: Any, keywords: Any, is_known: bool
     ) -> tuple[Any, bool]:
         """Tensors with the outputs' layouts, and whether the inputs' values decided those."""
-        name = _traits(function).name
+        name = traits_of(function).name
         on_cpu = partial(call_on, CPU, self._scratch_values, function, arguments, keywords)
         if name in _MEASURED_ON_ZEROS:
             with torch.enable_grad():
@@ -300,7 +260,7 @@ class DryRunMode(ModeApartFromCompiler):
         try:
             return call_on(META, shapes.on_meta, kernel, arguments, keywords), False
         except (RuntimeError, NotImplementedError) as error:
-            if torch.Tag.dynamic_output_shape in function.tags:
+            if traits_of(function).has_dynamic_shape:
                 if is_known:
                     return on_cpu(), True
                 if name != "index" or self._has_unknown_mask(arguments[1]):
@@ -352,7 +312,7 @@ class DryRunMode(ModeApartFromCompiler):
                 x.set_(storage, 0, layout.shape, layout.strides)
                 self._storages.contents(x).is_known = is_empty and x.numel() <= MOST_KNOWN_ELEMENTS
 
-    def _is_worth_computing(self, traits: _Traits, outputs: list[Any], written: list[Any]) -> bool:
+    def _is_worth_computing(self, traits: Traits, outputs: list[Any], written: list[Any]) -> bool:
         elements = sum(x.numel() for x in (*outputs, *written))
         if not all(self._storages.contents(x).is_known for x in written):
             return False
@@ -364,7 +324,7 @@ class DryRunMode(ModeApartFromCompiler):
         return elements <= MOST_KNOWN_ELEMENTS and self._known_bytes < KNOWN_BYTES_BUDGET
 
     def _compute(self, function: Any, arguments: Any, keywords: Any, outputs: list[Any]) -> None:
-        if _traits(function).name.startswith(("empty", "new_empty")):
+        if traits_of(function).name.startswith(("empty", "new_empty")):
             self._mark_known(outputs[0])
             return
         try:
@@ -391,6 +351,14 @@ class DryRunMode(ModeApartFromCompiler):
     def _forget(self, nbytes: int, reference: weakref.ref[Any]) -> None:
         self._known.discard(reference)
         self._known_bytes -= nbytes
+
+    def _choose_evenly(self, chosen: torch.Tensor, scores: torch.Tensor, axis: int | None) -> None:
+        """However a router spreads its tokens, the experts get the same number in all."""
+        axis = -1 if axis is None else axis
+        choices = scores.shape[axis] if scores.ndim else 1
+        in_turn = torch.arange(chosen.numel(), device=CPU) % choices
+        self._store(chosen, in_turn.view(chosen.movedim(axis, -1).shape).movedim(-1, axis))
+        self._storages.contents(chosen).is_guessed = True
 
     def _assume(self, x: torch.Tensor, result: bool) -> None:
         self._storages.contents(x).assumed = result

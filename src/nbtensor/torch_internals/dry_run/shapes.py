@@ -78,8 +78,15 @@ def _gru_cell_backward(gradient: Any, _workspace: Any, has_bias: bool) -> Any:
     return gates, gates, torch.empty_like(gradient), bias, bias
 
 
-# CUDA's operators that have no kernel for the CPU, and no meta kernel that gives all sizes.
+def _grouped_product(a: Any, b: Any, *rest: Any, **keywords: Any) -> Any:
+    """Its meta kernel takes only bfloat16, though the real ones take any float."""
+    product = torch.ops.aten._grouped_mm(a.bfloat16(), b.bfloat16(), *rest, **keywords)
+    return product.to(a.dtype)
+
+
+# Operators with no meta kernel that gives all sizes. Most have no kernel for the CPU either.
 OWN_META_KERNELS: dict[str, Callable[..., Any]] = {
+    "_grouped_mm": _grouped_product,
     "_thnn_fused_gru_cell": _gru_cell,
     "_thnn_fused_gru_cell_backward": _gru_cell_backward,
     **recurrent.META_KERNELS,

@@ -35,6 +35,8 @@ class Contents:
     values: torch.UntypedStorage | None = None
     # For a test such as `isnan` of unknown values: its result if all of them are finite.
     assumed: bool | None = None
+    # Whether its values follow from choices that the dry run has made up.
+    is_guessed: bool = False
 
 
 def _untouched(nbytes: int) -> torch.UntypedStorage:
