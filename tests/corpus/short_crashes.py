@@ -972,5 +972,38 @@ F.cross_entropy(scores, items)
 # dtype | too large for float16 | finfo
 scores = r(3, 3).half()
 scores.masked_fill(scores > 0, -1e9)
+
+# dtype | `out` has the type `tuple` | `out[1]` is [100]
+out, mask = (r(100, 2), r(100)), r(2)
+out * mask
+
+# dtype | `out` has the type `tuple`
+out = (r(100, 2), r(100))
+r(2) - out
+
+# dtype | `.view` needs a tensor | Try `out[0]`
+out = nn.LSTM(3, 4)(r(5, 2, 3))
+out.view(10, 4)
+
+# dtype | An index with several axes needs a tensor | Try `out[0]`
+out = nn.LSTM(3, 4)(r(5, 2, 3))
+out[:, -1]
+
+# dtype | Try `torch.stack(losses)`
+losses = [r(3), r(3)]
+losses.mean()
+
+# shape | mask[:, None] | If the samples of `x` lie along axis 1, try `x.T`
+x, mask = r(2, 1000), r(2)
+x * mask
+
+# dtype | weights of both dtypes, such as `0.weight` and `1.weight`
+model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 2).bfloat16())
+model(r(3, 4))
+
+# shape | has [2] weights in its groups, and this one [4]
+model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 2))
+saved = torch.optim.Adam(model[1].parameters()).state_dict()
+torch.optim.Adam(model.parameters()).load_state_dict(saved)
 """)
 )

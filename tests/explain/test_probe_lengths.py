@@ -151,3 +151,33 @@ def test_an_id_with_another_meaning_is_no_padding(where):
     ids = torch.randint(2, 9, (4, 15))
     ids[where] = 1
     assert probe(probed_models.Net(forward, embed=nn.Embedding(9, 4)), ids).findings == ()
+
+
+@pytest.mark.parametrize("is_packed", [True, False])
+def test_a_strided_convolution_may_read_zeros_beyond_the_end(is_packed):
+    def forward(layers, x, lengths):
+        hidden = layers.conv(x.mT).mT
+        if not is_packed:
+            return layers.rnn(hidden)[0] * (lengths > 0)[:, None, None]
+        packed = nn.utils.rnn.pack_padded_sequence(hidden, (lengths + 1) // 2, True, False)
+        return nn.utils.rnn.pad_packed_sequence(layers.rnn(packed)[0], True)[0]
+
+    rnn = nn.GRU(6, 5, batch_first=True, bidirectional=True)
+    model = probed_models.Net(forward, conv=nn.Conv1d(2, 6, 3, 2, 1), rnn=rnn)
+    x = torch.randn(4, 15, 2) * MASK[..., None]
+    alone = model(x[2:3, :7], LENGTHS[2:3])
+    found = probe(model, x, LENGTHS)
+    assert found.ok == is_packed == torch.allclose(alone[0], model(x, LENGTHS)[2, :4], atol=1e-5)
+    assert found.findings[0].kind == "padding_leaks"
+
+
+def test_experts_with_a_capacity_are_no_graph():
+    def forward(layers, x):
+        rows = x.flatten(0, 1)
+        chosen = (layers.router(rows)[:, 0] > 0).nonzero()[:20, 0]
+        return rows.index_add(0, chosen, layers.expert(rows[chosen])).view_as(x)
+
+    model = probed_models.Net(forward, router=nn.Linear(4, 1, bias=False), expert=nn.Linear(4, 4))
+    found = probe(model, torch.randn(4, 16, 4))
+    assert not found.ok
+    assert "Experts with a capacity" in str(found)

@@ -91,6 +91,8 @@ def _diagnose(error: BaseException, message: str, past: Past) -> Diagnosis | Non
     # The operators of a script have no frames, so its own arguments would be blamed.
     if any(is_a(each, "torch.jit", "ScriptModule") for each in names.running[-1:]):
         return None
+    if several := next(arguments.faults_of_several(message, traceback), None):
+        return _written_up(several, traceback.lines, names.path, past)
     if NO_TENSOR.search(message) or OF_A_PAIR.search(message):
         fault = next(arguments.faults(message, traceback, names), None)
         fault = fault or next(arguments.faults_of_a_pair(message, traceback), None)
@@ -144,6 +146,7 @@ def _faults(
         return
     yield from values.faults_of_a_distribution(message, traceback)
     yield from checkpoints.faults_of_an_optimizer(traceback)
+    yield from checkpoints.faults_of_saved_groups(traceback)
     yield from messages.faults_of_a_mode(message)
     yield from sequences.faults_of_a_length(message, traceback, names)
     for call in calls:

@@ -75,6 +75,15 @@ class Names:
         arrays = (described(x, "") for module in modules for x in registered_in(module).values())
         return next((x.dtype for x in arrays if type(x) is Array and x.is_float), None)
 
+    def weight_of(self, dtype: str) -> str | None:
+        """The path of the first parameter of the outermost running module that has this dtype."""
+        for path, module in (each for root in self.running[:1] for each in modules_in(root)):
+            for name, tensor in registered_in(module).items():
+                x = described(tensor, "")
+                if type(x) is Array and x.is_parameter and x.dtype == dtype:
+                    return f"{path}.{name}" if path else name
+        return None
+
     @property
     def path(self) -> str | None:
         """That of the innermost running module; "" for the model itself."""

@@ -3,6 +3,7 @@
 TRY = "Try `{code}`."
 RESIZE_LAYER = "If the input is meant to have that size, try `{code}`."
 OR_TRANSPOSE = " If its samples lie along axis 1, try `{code}` instead."
+OR_TRANSPOSE_OTHER = " If the samples of {x} lie along axis 1, try `{code}` instead."
 ONE_SAMPLE = (
     "{x} has {size:,} values in all. If they are one sample, give the model's input a batch "
     "axis with `.unsqueeze(0)`, and flatten the rest."
@@ -23,6 +24,10 @@ OPTIMIZER_STATE = (
 )
 MOVE_LAYER = 'Move the model with `.to("{device}")`.'
 FROM_NUMPY = "Floats from numpy or pandas are float64 by default."
+MIXED_WEIGHTS = (
+    "The model has weights of both dtypes, such as `{a}` and `{b}`, so a later layer may fail "
+    "too. Convert all of it with `.to(dtype)`, or run it under autocast."
+)
 FROM_PIXELS = "Pixels in uint8 go up to 255, so they need scaling as well. Try `{code} / 255`."
 GREY_IMAGES = "For grey images, try `{code}`, which keeps the layer's weights."
 ONE_OF_ITS_TENSORS = "Try `{code}`. Its tensors are: {keys}."

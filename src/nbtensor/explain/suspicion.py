@@ -19,17 +19,23 @@ GIVE_A_PAIR = ("max", "min", "median", "mode", "sort", "topk", "kthvalue")
 OF_A_PAIR = re.compile(
     rf"return_types\.({'|'.join(GIVE_A_PAIR)})\b|multiply sequence by non-int of type 'float'"
 )
+# What Python says when a tuple or a list of tensors is taken for one tensor.
+OF_SEVERAL = re.compile(
+    r"'(tuple|list)' (object has no attribute '(?P<attribute>\w+)'|and ')|and '(tuple|list)'$|"
+    r"can only concatenate (tuple|list) \(not \"Tensor|(tuple|list) indices must be .* not tuple|"
+    r"only integer tensors of a single element can be converted to an index"
+)
 
 
 def _is_about_an_operand(message: str) -> bool:
-    return any(each.search(message) for each in (_CONVERSION, NO_TENSOR, OF_A_PAIR))
+    return any(each.search(message) for each in (_CONVERSION, NO_TENSOR, OF_A_PAIR, OF_SEVERAL))
 
 
 def message_of(error: BaseException) -> str | None:
     """None if torch or numpy can't have raised it about an operand."""
     if type(error) is AttributeError:
         text = error.args[0] if [*map(type, error.args)] == [str] else ""
-        found = NO_TENSOR.search(text) or OF_A_PAIR.search(text)
+        found = NO_TENSOR.search(text) or OF_A_PAIR.search(text) or OF_SEVERAL.search(text)
         return found.string if found and "torch" in sys.modules else None
     is_theirs = type(error).__module__.partition(".")[0] in ("torch", "numpy")
     if "numpy" not in sys.modules or not (is_theirs or type(error) in _BUILT_IN):

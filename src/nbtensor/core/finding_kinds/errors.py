@@ -36,6 +36,11 @@ class ShapeError(Kind):
         remedy="That state is of another model, or of this one before a layer was changed. Make a "
         "new optimizer, and do not load the old state into it.",
     )
+    optimizer_groups = _say(
+        "The saved optimizer has {saved:index} weights in its groups, and this one {own:index}.",
+        remedy="Freeze and group the weights as they were when it was saved, and then make the "
+        "optimizer. For a changed model, leave its state out.",
+    )
     product = _say(
         "{call} multiplies axis {axis_a} of {a} with axis {axis_b} of {b}, but they have the "
         "sizes {size_a:,} and {size_b:,}."

@@ -139,6 +139,7 @@ class PaddingLeaks(Kind):
             "It is known from a `padding_idx` that gives 0, it leaks only in pooling, and cutting "
             "it off changes nothing or is not possible",
         ),
+        Rule("info", "The input is of floats, and cutting off its own padding changes nothing"),
     )
 
     found = Wording(
@@ -156,6 +157,11 @@ class PaddingLeaks(Kind):
         "info",
         "The padded positions, which {marker} marks, are pooled with the real ones. That does no "
         "harm while their embedding stays 0, and a mean divides by the number of real positions.",
+    )
+    harmless_here = Wording(
+        "info",
+        "The output changes with the values at the padded positions, which {marker} marks. But "
+        "with those of this batch, a sample gets the output that it gets alone, so keep them so.",
     )
     by_its_amount = Wording(
         "warning",

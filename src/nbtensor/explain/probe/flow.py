@@ -34,7 +34,8 @@ class Flow(Listener):
         self._weight_bits = self._number(dict(model.named_parameters()), first=len(inputs))
         self._read = 0
         self._used = 0
-        self._routes = False
+        # Whether weights choose which rows go where, as among experts.
+        self.routes = False
         # The bits of what a cast to integers has made all 0.
         self._truncated = 0
         # The lengths of the sequences for which it made or got a causal mask.
@@ -80,7 +81,7 @@ class Flow(Listener):
             bits = 0
         is_learnt = bits >> len(self._inputs)
         is_asked = [x.dtype for x in arguments] == [torch.bool] and not results
-        self._routes |= bool(is_learnt) and (is_asked or call.operator.name in _CHOOSING)
+        self.routes |= bool(is_learnt) and (is_asked or call.operator.name in _CHOOSING)
         for x in arguments:
             is_weight = type(x) is torch.nn.Parameter and x.requires_grad and x.numel()
             if is_weight and is_plain(x) and not self._of([x]):
@@ -153,7 +154,7 @@ class Flow(Listener):
             part = self._largest_part(path, unused)
             has_run = self._read & self._weight_bits[path]
             wording = UnusedLayer.result_dropped if has_run else UnusedLayer.never_called
-            if self._routes and not has_run and part.rpartition(".")[2].isdigit():
+            if self.routes and not has_run and part.rpartition(".")[2].isdigit():
                 wording = UnusedLayer.not_chosen
             elif has_run and part != path and self._is_a_librarys_head(part):
                 wording = UnusedLayer.head_of_a_library

@@ -20,6 +20,8 @@ from nbtensor.explain.probe.subject import Subject
 from nbtensor.explain.probe.trials import Tensors
 from nbtensor.runtime.frames import at
 
+_MOST_ALONE = 6
+
 
 class Lengths:
     def __init__(self, subject: Subject, axes: BatchAxes, padding: Padding) -> None:
@@ -48,6 +50,15 @@ class Lengths:
     def matters_to(self, sample: int) -> bool:
         with suppress(NoTrial):
             return self._leak(self._trials.plain_output(), sample) is not None
+        return False
+
+    def has_no_effect(self) -> bool:
+        """Whether the samples with most padding are seen to get the outputs that they get alone."""
+        padded = [at for at, row in enumerate(self._padding.is_padded) if row.any()]
+        shortest = sorted(padded, key=self._lengths.__getitem__)[:_MOST_ALONE]
+        with suppress(NoTrial):
+            plain = self._trials.plain_output()
+            return not any(self._leak(plain, each) for each in shortest)
         return False
 
     def _mixing(self, plain: torch.Tensor) -> Finding | None:
@@ -112,6 +123,9 @@ class Lengths:
         for axis, sizes in enumerate(zip(short.shape, long.shape, strict=False)):
             if sizes == (int(is_real.sum()), len(is_real)):
                 long = _kept(long, axis, is_real)
+            elif sizes[0] < sizes[1] < len(is_real) and is_real[0]:
+                # A stride has shortened both.
+                long = long.narrow(axis, 0, sizes[0])
         return self._trials.differs(short, long) if short.shape == long.shape else None
 
     def _cut(self, is_real: torch.Tensor, others: list[str]) -> Tensors:

@@ -119,6 +119,9 @@ def _check(subject: Subject, axes: BatchAxes, padding: Padding, probed: Probed) 
     if sample is None:
         Lengths(subject, axes, padding).check(probed)
         return
+    if given.is_floating_point() and Lengths(subject, axes, padding).has_no_effect():
+        probed.findings.append(PaddingLeaks.harmless_here(marker=padding.source))
+        return
     plain = LayerOutputs()
     subject.trials.run(listener=plain)
     search = LayerOutputs(plain, lambda *both: changed_sample(difference(*both)) is not None)

@@ -186,7 +186,7 @@ def _report_mixing(subject: Subject, dependence: Dependence, probed: Probed) -> 
             "Probe the original model for other mixing."
         )
         probed.gaps.append(Gap(sentence, withholds_all_clear=False))
-    elif (mixing and mixing.is_along_edges) or _has_edges(subject):
+    elif (mixing and mixing.is_along_edges and not subject.flow.routes) or _has_edges(subject):
         sentence = (
             "The rows are nodes of a graph, which mix by design. Other mixing, such as a softmax "
             "over the nodes, was not checked."
@@ -196,6 +196,12 @@ def _report_mixing(subject: Subject, dependence: Dependence, probed: Probed) -> 
         probed.findings.append(
             SamplesMix.by_an_operator(where=mixing_words(mixing), stop=".", **evidence)
         )
+        if mixing.is_along_edges:
+            sentence = (
+                "Experts with a capacity mix samples by design. To see other mixing, probe with "
+                "room for all tokens."
+            )
+            probed.gaps.append(Gap(sentence))
     else:
         probed.findings.append(
             SamplesMix.by_an_operator(where=None, place=None, stop=None, **evidence)

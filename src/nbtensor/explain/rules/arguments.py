@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,7 @@ from nbtensor.explain.arrays import Array, Unknown, described, is_tensor, leaves
 from nbtensor.explain.evaluation import items_of
 from nbtensor.explain.faults import Fault, Remedy
 from nbtensor.explain.names import Names
-from nbtensor.explain.suspicion import GIVE_A_PAIR, NO_TENSOR, OF_A_PAIR
+from nbtensor.explain.suspicion import GIVE_A_PAIR, NO_TENSOR, OF_A_PAIR, OF_SEVERAL
 from nbtensor.explain.tracebacks import Traceback
 from nbtensor.sources import is_a
 
@@ -61,6 +62,33 @@ def faults_of_a_pair(message: str, traceback: Traceback) -> Iterator[Fault]:
         names += [e.attr for e in calls if isinstance(e, ast.Attribute) and e.attr in GIVE_A_PAIR]
     for name in names[:1]:
         yield Fault(DtypeError.values_and_indices(call=name))
+
+
+def faults_of_several(message: str, traceback: Traceback) -> Iterator[Fault]:
+    """The tensors that a model has returned, in arithmetic or with a tensor's method or index."""
+    caller = traceback.caller
+    if not (caller and caller.is_users and (found := OF_SEVERAL.search(message))):
+        return
+    attribute = found["attribute"]
+    node = caller.node
+    match node.func if isinstance(node, ast.Call) else node:
+        case ast.BinOp(left=left, right=right) | ast.AugAssign(target=left, value=right):
+            call, operands = "this arithmetic", [left, right]
+        case ast.Subscript(value=indexed, slice=ast.Tuple()):
+            call, operands = "an index with several axes", [indexed]
+        case ast.Attribute(value=owner, attr=name) if name == attribute:
+            call, operands = f"`.{name}`", [owner]
+        case _:
+            return
+    for each in operands:
+        value = caller.scope.value(each)
+        first = next(leaves(value), None) if type(value) in (tuple, list) else None
+        if type(first) is not Array or not first.is_torch:
+            continue
+        if attribute is None or hasattr(sys.modules["torch"].Tensor, attribute):
+            text = caller.scope.text(each)
+            finding = DtypeError.no_tensor(call=call, x=f"`{text}`", kind=_kind(value))
+            yield Fault(finding, remedies=[Remedy(_remedy(text, value))])
 
 
 def _kind(x: Any) -> str:

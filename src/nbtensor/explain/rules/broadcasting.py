@@ -6,9 +6,10 @@ import itertools
 from collections.abc import Iterator
 
 from nbtensor.core.finding_kinds.errors import ShapeError
+from nbtensor.explain import phrases
 from nbtensor.explain.arrays import Array, clashing_axes, right_aligned
 from nbtensor.explain.calls import Call
-from nbtensor.explain.faults import Fault, Remedy, Rules, edit, sizes_in
+from nbtensor.explain.faults import Fault, Remedy, Rules, code_for, edit, sizes_in
 from nbtensor.explain.rules import edits
 
 rules = Rules()
@@ -26,7 +27,11 @@ IN_PLACE = " ".join(f"{name}_" for name in POINTWISE.split())
 
 def _remedies(call: Call, x: Array, other: Array) -> Iterator[Remedy]:
     """Changes to ``x`` that make it meet the axes of ``other``."""
-    yield from edits.with_new_axes(call, x, other.shape)
+    transposed = ""
+    if (x.ndim, other.ndim) == (1, 2):
+        transposed = phrases.OR_TRANSPOSE_OTHER.format(x=other.words, code=code_for(other, ".T"))
+    for each in edits.with_new_axes(call, x, other.shape):
+        yield each._replace(text=each.text + transposed)
     if x.ndim == other.ndim <= 6:
         for order in itertools.permutations(range(x.ndim)):
             if tuple(x.shape[at] for at in order) == other.shape:
@@ -47,7 +52,9 @@ def _best_class(call: Call, scores: Array, labels: Array) -> Iterator[Remedy]:
 
 @rules.of(f"{POINTWISE} {IN_PLACE}")
 def _broadcast(call: Call) -> Iterator[Fault]:
-    for a, b in itertools.combinations(call.arrays, 2):
+    # The items of a tuple are no operands of their own.
+    given = [*call.arguments, *call.keywords.values()]
+    for a, b in itertools.combinations((x for x in call.arrays if any(x is e for e in given)), 2):
         if axes := clashing_axes(a.shape, b.shape):
             finding = ShapeError.broadcast(
                 a=a.words, b=b.words, axis=axes[0], size_a=a.shape[axes[0]], size_b=b.shape[axes[0]]

@@ -117,3 +117,12 @@ def faults_of_an_optimizer(traceback: Traceback) -> Iterator[Fault]:
             if type(kept) is type(own) is Array and kept.shape != own.shape:
                 finding = ShapeError.optimizer_state(key=key, found=kept.shape, wanted=own.shape)
                 yield Fault(finding, rows_of_unequal(kept, own))
+
+
+def faults_of_saved_groups(traceback: Traceback) -> Iterator[Fault]:
+    frame = traceback.frames[-1]
+    if (frame.home, frame.function) == ("torch.optim.optimizer", "load_state_dict"):
+        groups = (frame.variables.get(name, ()) for name in ("saved_groups", "groups"))
+        saved, own = (tuple(len(each["params"]) for each in side) for side in groups)
+        if saved and saved != own:
+            yield Fault(ShapeError.optimizer_groups(saved=saved, own=own))

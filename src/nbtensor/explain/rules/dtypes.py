@@ -95,7 +95,7 @@ def faults(call: Call, message: str, names: Names) -> Iterator[Fault]:
             yield from _in_a_role(call, role, given, message)
             arrays = [each for each in arrays if each not in given]
     yield from _cannot_hold(call, arrays, message)
-    yield from _different(call, arrays, message, names.dtype_of_weights)
+    yield from _different(call, arrays, message, names)
     yield from _unsupported(call, arrays, message)
 
 
@@ -207,9 +207,7 @@ def _oddness(x: Array, of_model: str | None) -> tuple[bool, ...]:
     return not x.is_float, not x.is_parameter, *by_dtype
 
 
-def _different(
-    call: Call, arrays: list[Array], message: str, of_model: str | None
-) -> Iterator[Fault]:
+def _different(call: Call, arrays: list[Array], message: str, names: Names) -> Iterator[Fault]:
     pairs = [pair for pair in itertools.combinations(arrays, 2) if pair[0].dtype != pair[1].dtype]
     named = [pair for pair in pairs if all(is_named(each.dtype, message) for each in pair)]
     dtypes = {each.dtype for each in arrays}
@@ -223,11 +221,13 @@ def _different(
     ]
     is_plain = len(dtypes) == 2 and not is_of_others and re.search(_ONE_DTYPE, message, re.I)
     for pair in named or (pairs if is_plain else ()):
-        usual, odd = sorted(pair, key=lambda each: _oddness(each, of_model))
+        usual, odd = sorted(pair, key=lambda each: _oddness(each, names.dtype_of_weights))
         finding = DtypeError.differ(
             call=call.words, a=odd.words, dtype_a=odd.dtype, b=usual.words, dtype_b=usual.dtype
         )
         notes = [phrases.FROM_NUMPY] if (odd.dtype, usual.dtype) == ("float64", "float32") else []
+        if (a := names.weight_of(odd.dtype)) and (b := names.weight_of(usual.dtype)):
+            notes = [phrases.MIXED_WEIGHTS.format(a=a, b=b)]
         are_pixels = odd.dtype == "uint8" and usual.is_parameter
         remedies = [_cast(odd, usual.dtype, phrases.FROM_PIXELS if are_pixels else phrases.TRY)]
         if "complex" in odd.dtype and usual.is_parameter and usual.is_float:
