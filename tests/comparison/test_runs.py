@@ -403,3 +403,10 @@ def test_a_layer_that_returns_a_tuple_is_paired_with_its_namesake(x):
     by_name = compare(watched(actual, x), watched(expected, x))
     assert by_name.first_path == compared_by_order(actual, expected, x).first_path
     assert "its own code" not in repr(by_name)
+
+
+def test_a_dropout_inside_a_layer_that_was_merged_is_named(x):
+    merged = nn.Linear(8, 8)
+    parts = Function(lambda x, base, drop: base(drop(x)), merged, nn.Dropout())
+    runs = (watched(nn.Sequential(each), x) for each in (merged, parts))
+    assert "In expected, its dropout 0.layers.1 is in training mode" in repr(compare(*runs))

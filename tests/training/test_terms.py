@@ -410,3 +410,50 @@ def test_a_true_pair_that_is_always_first_is_judged_against_its_rivals(has_true_
     t = trained(loss, steps=120)
     assert t.ok == has_true_pairs
     assert "one class" not in repr(t)
+
+
+@pytest.mark.parametrize("is_thawed", [True, False])
+def test_a_norm_that_a_second_stage_trains_is_not_called_frozen(is_thawed):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(6, 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Linear(16, 4))
+    model[:3].requires_grad_(False)
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    with track(model) as t:
+        for step, x in enumerate(torch.randn(30, 32, 6)):
+            model[:3].requires_grad_(is_thawed and step >= 10)
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), x[:, :4].argmax(1)).backward()
+            optimizer.step()
+    assert ("are frozen" in repr(t)) != is_thawed
+
+
+@pytest.mark.parametrize("then", [lambda x: -x / 2, torch.relu, torch.square])
+def test_a_broadcast_is_a_warning_only_where_it_changes_the_loss(then):
+    torch.manual_seed(0)
+    model = nn.Linear(6, 2)
+    optimizer = torch.optim.Adam(model.parameters(), 0.001)
+    with track(model) as t:
+        for x in torch.randn(6, 32, 6):
+            first, second = model(x).square().sum(1, keepdim=True), model(x)[:, 1].tanh()
+            optimizer.zero_grad()
+            (loss := then(first - 4 * second).mean()).backward()
+            optimizer.step()
+    is_the_same = torch.allclose(loss, then(first[:, 0] - 4 * second).mean())
+    (found,) = (each for each in t.findings if each.kind == "broadcast")
+    assert found.severity == ("info" if is_the_same else "warning")
+
+
+def test_a_twin_of_the_model_that_no_optimizer_has_gets_no_all_clear():
+    class Field(nn.Linear):
+        pass
+
+    torch.manual_seed(0)
+    coarse, fine = Field(6, 1), Field(6, 1)
+    optimizer = torch.optim.Adam(coarse.parameters(), 0.05)
+    with track() as t:
+        for x in torch.randn(40, 32, 6):
+            optimizer.zero_grad()
+            (F.mse_loss(coarse(x), x[:, :1]) + F.mse_loss(fine(x), x[:, :1])).backward()
+            optimizer.step()
+    assert not t.ok
+    assert "no optimizer has updated it: `Field`" in repr(t)

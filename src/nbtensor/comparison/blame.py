@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 from nbtensor.comparison import run_causes
@@ -113,6 +114,9 @@ class Blame:
         yield wording(**place, **facts)
         causes = [*run_causes.layer_causes(call, other, self._rounding.unit, step=point.step)]
         causes += self._other_arguments(call, other)
+        for run, outer, side in ((self._a, call, "actual"), (self._b, other, "expected")):
+            inside = (each for each in run.steps[point.step] if outer in each.ancestors())
+            causes += islice(run_causes.random_parts(inside, side), 1)
         if not causes and call.kind != other.kind:
             causes = [
                 kinds.OtherLayer.found(actual=clip(call.kind, 60), expected=clip(other.kind, 60))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -35,6 +35,13 @@ def random_layer(call: Call, side: str) -> Iterator[Finding]:
     """A finding if a layer that only ``side`` has is a dropout in training mode."""
     if call.training and _drops_values(call):
         yield Mode.lone_dropout(side=side)
+
+
+def random_parts(calls: Iterable[Call], side: str) -> Iterator[Finding]:
+    """The same for the layers inside one, which have no partner."""
+    for call in calls:
+        if call.training and _drops_values(call):
+            yield Mode.inner_dropout(name=clip(call.module, 80), side=side)
 
 
 def layer_causes(own: Call, other: Call, unit: float, *, step: int) -> Iterator[Finding]:

@@ -91,8 +91,8 @@ class Coverage:
         if self.models_never_stepped:
             yield Gap(
                 "Another model gets gradients, but no optimizer has updated it: "
-                f"{_listed(sorted(self.models_never_stepped))}. If it should learn, check that its "
-                "optimizer's step() is called."
+                f"{_listed(sorted(self.models_never_stepped))}. If it should learn, check that an "
+                "optimizer has its weights, and steps. If not, freeze it."
             )
         if self.untracked_models:
             models = _listed(sorted(self.untracked_models))

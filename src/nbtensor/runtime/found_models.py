@@ -77,7 +77,8 @@ class FoundModels(torch.nn.Module):
             is_left_out = is_idle and _has_a_gradient(module.parameters())
             name = self._candidates[module]
             if trained.isdisjoint(weights) and not is_left_out:
-                if self._has_a_new_gradient(module) and weights.isdisjoint(known | waiting):
+                is_meant_to_learn = self._has_a_new_gradient(module) or self._is_a_twin(module)
+                if is_meant_to_learn and weights.isdisjoint(known | waiting):
                     self.never_stepped.add(name)
                     waiting |= weights
                 continue
@@ -94,6 +95,12 @@ class FoundModels(torch.nn.Module):
             self.members[f"{name}{number}"] = module
             has_joined = True
         return has_joined
+
+    def _is_a_twin(self, module: torch.nn.Module) -> bool:
+        """Whether it gets gradients, and has the user's class of a model that is trained."""
+        is_users = not type(module).__module__.startswith("torch.")
+        is_alike = is_users and type(module) in map(type, self.members.values())
+        return is_alike and _has_a_gradient(module.parameters())
 
     def _has_a_new_gradient(self, module: torch.nn.Module) -> bool:
         gradients = (gradient_memory(each) for each in module.parameters())

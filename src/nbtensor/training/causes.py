@@ -318,10 +318,11 @@ def _unbounded(run: Recording) -> Iterator[Finding]:
 
 def _far_targets(run: Recording) -> Iterator[Finding]:
     targets = run.facts.loop.targets
-    if not (targets and targets.rms >= InputScale.LARGE_TARGETS):
+    if not (targets and targets.rms >= InputScale.LARGE):
         return
     shares = shares_of_chance(run, float(run.trend.values[-1]))
-    if min(shares, default=0) > LossRises.WORSE or any(_ignores_input(run)):
+    is_very_large = targets.rms >= InputScale.LARGE_TARGETS
+    if min(shares, default=0) > LossRises.WORSE or (is_very_large and any(_ignores_input(run))):
         yield InputScale.far_targets(rms=targets.rms)
 
 

@@ -267,6 +267,11 @@ class Mode(Kind):
         "It is in training mode on both sides, so its dropout is random.",
         remedy="Call eval() on both models, or set the same seed before each run.",
     )
+    inner_dropout = Wording(
+        "warning",
+        "In {side}, its dropout {name} is in training mode.",
+        remedy="Call eval() on {side}.",
+    )
     lone_dropout = Wording(
         "warning", "That dropout is in training mode.", remedy="Call eval() on {side}."
     )

@@ -274,6 +274,7 @@ class Broadcast(Kind):
             "Two tensors of the same sizes but for an axis of 1 broadcast to all their pairs, and "
             "the loss only adds those up",
         ),
+        Rule("info", "The pairs are only added, scaled and averaged, which gives the same loss"),
         Rule("warning", "One of torch's losses gets a target of n × n for n outputs"),
         Rule("info", "One of torch's losses repeats its target along an axis of the output"),
         Rule("warning", "One of torch's losses repeats the output along an axis of its target"),
@@ -288,6 +289,7 @@ class Broadcast(Kind):
         "every sample against every other: {pairs:,} pairs in place of {count:,}.",
         remedy="Give both the same shape, with squeeze or unsqueeze.",
     )
+    harmless = "Their mean is the same, so this costs only time and memory. Give both one shape."
     repeated_target = Wording(
         "info",
         "`{operator}`",

@@ -132,7 +132,8 @@ class InputScale(Kind):
             "above or below that in all of the first four",
         ),
         Rule("warning", "The run blows up, and its targets have an rms of {LARGE_TARGETS} or more"),
-        Rule("warning", "They are that large, and the loss is stuck with a far or constant output"),
+        Rule("warning", "They are that large, and the loss is stuck with a constant output"),
+        Rule("warning", "Their rms is {LARGE} or more, and the loss is stuck worse than chance"),
         Rule("info", "They are that large, and the loss falls but is still worse than chance"),
         Rule("info", "The input is that large, and the run has no trouble"),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -24,6 +25,14 @@ _ADDS_UP = ("mean", "sum", *_LOSSES)
 class _Pairs(NamedTuple):
     suspicion: Suspicion
     size: int
+    # While all that is done to them is linear, their mean is that of the right pairs.
+    is_linear: bool = False
+
+
+def _is_linear(name: str, tensors: list[torch.Tensor]) -> bool:
+    has_one_factor = name == "mul" and sum(x.numel() > 1 for x in tensors) == 1
+    is_divided = name == "div" and all(x.numel() == 1 for x in tensors[1:])
+    return name in ("add", "sub", "rsub", "neg", "mean") or has_one_factor or is_divided
 
 
 def _is_full(x: torch.Tensor, size: int) -> bool:
@@ -52,15 +61,19 @@ class Broadcasts:
         pairs = pairs or _in_target(call, tensors) or _repeated(call)
         if pairs is None:
             return
+        pairs = pairs._replace(is_linear=pairs.is_linear and _is_linear(name, tensors))
         if result.numel() > 1:
             self._pairs[result.untyped_storage()] = pairs
+        elif note and pairs.is_linear:
+            finding = replace(pairs.suspicion.finding, severity="info", remedy=Broadcast.harmless)
+            note.suspicions.append(Suspicion(finding))
         elif note:
             note.suspicions.append(pairs.suspicion)
 
     def _inherited(self, call: OperatorCall, tensors: list[torch.Tensor]) -> _Pairs | None:
         """Those of an operand, unless a true matrix of pairs, such as a mask, meets them here."""
         known = [self._pairs.get(x.untyped_storage()) for x in tensors] if self._pairs else []
-        if (pairs := next(filter(None, known), None)) is None:
+        if (pairs := min(filter(None, known), key=lambda e: e.is_linear, default=None)) is None:
             return None
         # A density has no mask, and its other terms come from the same expanded operands.
         if _is_of_a_density(call):
@@ -91,7 +104,7 @@ class Broadcasts:
             count=count,
             **at(calling_site(call.frame)),
         )
-        return _Pairs(Suspicion(finding), result.numel())
+        return _Pairs(Suspicion(finding), result.numel(), is_linear=True)
 
     def _is_meant(self, call: OperatorCall, tensors: list[torch.Tensor]) -> bool:
         """A tensor against itself, or axes of 1 that were put in to make the pairs."""

@@ -61,6 +61,7 @@ class Modes:
         self._is_updated_in_spells = False
         self._was_in_training = False
         self._learning_norms: set[str] = set()
+        self._frozen_norm: tuple[nn.Module, Suspicion] | None = None
         # The steps in which the model ran without gradients in training mode, and the latest.
         self.steps_without_gradients = 0
         self._latest_without_gradients = -1
@@ -86,6 +87,10 @@ class Modes:
             elif step == _FEWEST_STEPS:
                 self._note_frozen_norm(path, module)
                 self._note_part_in_evaluation(path, module)
+            elif self._frozen_norm and _is_learning_norm(self._frozen_norm[0]):
+                # A second stage trains it after all.
+                self._known.withdraw(self._frozen_norm[1])
+                self._frozen_norm = None
         elif module.training and step != self._latest_without_gradients:
             self._latest_without_gradients = step
             self.steps_without_gradients += 1
@@ -108,7 +113,8 @@ class Modes:
                 is_frozen=True,
                 is_of_evaluation=True,
             )
-            self._known.confirm(Suspicion(finding, "frozen"))
+            self._frozen_norm = layer, Suspicion(finding, "frozen")
+            self._known.confirm(self._frozen_norm[1])
 
     def _note_part_in_evaluation(self, path: str, model: nn.Module) -> None:
         for name, part in model.named_modules(prefix=path) if model.training else ():
