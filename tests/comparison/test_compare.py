@@ -345,3 +345,37 @@ def test_a_tie_that_one_model_has_lost_is_noted(side):
     assert result.ok
     assert f"Only in {side} are 0.weight and 1.weight one tensor" in repr(result)
     assert compare(tied, tied).findings == ()
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 32, 32), (50, 2), (4, 300, 40)])
+def test_a_reversed_axis_and_a_missing_bias_are_named(shape):
+    x = torch.randn(shape)
+    bias = torch.randn(shape[1], *[1] * (len(shape) - 2))
+    for actual, cause in ((x.flip(1), "axis 1 in reverse"), (x + bias, "each index of axis 1")):
+        assert cause in compare(actual, x).findings[1].message
+    assert len(compare(torch.randn(shape) / 100 + 9 * bias, x).findings) == 1
+
+
+def test_sums_in_another_order_are_called_rounding_and_pass_with_the_advice():
+    a, b = torch.randn(64, 2000), torch.randn(2000, 64)
+    other = (a.double() @ b.double()).float()
+    _, note = compare(a @ b, other).findings
+    assert compare(a @ b, other, atol=note.evidence["atol"]).ok
+    other[3, 3] += 0.01
+    assert "rounding" not in repr(compare(a @ b, other))
+
+
+def test_two_checkpoints_lead_with_the_weights_and_spell_out_the_counts():
+    def trained(steps):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 4))
+        optimizer = torch.optim.Adam(model.parameters())
+        for _ in range(steps):
+            model(torch.randn(8, 4)).sum().backward()
+            optimizer.step()
+        return {"model": model.state_dict(), "opt": optimizer.state_dict()}
+
+    lines = repr(compare(trained(9), trained(3))).splitlines()
+    assert lines[1].startswith("Apart from the optimizer, the largest change is in model.")
+    assert lines[2] == "Single numbers that differ: opt.state.0.step (actual 9.0, expected 3.0)."
+    assert all(each.startswith("model.") for each in lines[5:9])

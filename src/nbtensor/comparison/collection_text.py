@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from nbtensor.comparison.collections import CollectionResult
+from nbtensor.comparison.collections import CollectionResult, is_of_an_optimizer
 from nbtensor.comparison.pairs import PairResult
 from nbtensor.comparison.text import pair_lines, row_labels, verdict_label, with_remedy
 from nbtensor.core.numbers import clip, clip_start, format_index, format_number, name_list, plural
@@ -59,11 +60,10 @@ def _outcome(pair: PairResult) -> str:
     return _IDENTICAL if pair.identical else _CHANGED if pair.max_abs else _CONVERTED
 
 
-def urgency(pair: PairResult) -> tuple[bool, float]:
-    """A sort key that is largest for new NaNs, then for large relative errors, then for counts."""
-    if pair.rel_l2 is None or math.isnan(pair.rel_l2):
-        return pair.new_nonfinite > 0, -1
-    return pair.new_nonfinite > 0, 0 if pair.is_count else pair.rel_l2
+def urgency(path: str, pair: PairResult) -> tuple[bool, bool, float]:
+    """A sort key: new NaNs are largest, then weights by their relative errors, then the rest."""
+    error = -1 if pair.rel_l2 is None or math.isnan(pair.rel_l2) else pair.rel_l2
+    return pair.new_nonfinite > 0, not is_of_an_optimizer(path), 0 if pair.is_count else error
 
 
 def _not_compared(collection: CollectionResult) -> dict[str, list[str]]:
@@ -169,10 +169,26 @@ def _changes(collection: CollectionResult) -> Iterator[Remark]:
     if (most := collection.most_changed_path) is not None:
         path = collection.most_changed_weight or most
         others = "counters" if collection.pairs[most].is_count else "what is all 0 in expected"
+        others = "the optimizer" if is_of_an_optimizer(most) else others
         start = _apart_from(collection, [] if path == most else [others])
         error = format_number(collection.pairs[path].rel_l2, 3)
         text = f"{start} largest change is in {_name(path)}, with a relative L2 error of {error}."
         yield Remark(text, path)
+    yield from _single_numbers(collection)
+
+
+def _single_numbers(collection: CollectionResult) -> Iterator[Remark]:
+    """A step count or a rate often tells why all else differs, and would be lost among it."""
+    failed = {path: pair for path, pair in collection.measured.items() if pair.mismatched}
+    # One speaks for those of the other layers.
+    by_role = {
+        re.sub(r"\d+", "", path): f"{_name(path)} ({pair.first.words})"
+        for path, pair in reversed(failed.items())
+        if pair.count == 1 and pair.first
+    }
+    if by_role and len(failed) > _MOST_DETAILED:
+        numbers = name_list([*by_role.values()][::-1], _MOST_DETAILED)
+        yield Remark(f"Single numbers that differ: {numbers}.")
 
 
 def _remarks_on_runs(collection: CollectionResult) -> Iterator[Remark]:
@@ -241,7 +257,7 @@ def collection_lines(collection: CollectionResult, precision: int) -> list[str]:
     if collection.run.path in failed:
         failed = failed[failed.index(collection.run.path) :]
     if not collection.are_runs:
-        failed.sort(key=lambda path: urgency(collection.pairs[path]), reverse=True)
+        failed.sort(key=lambda path: urgency(path, collection.pairs[path]), reverse=True)
     for path in failed[:_MOST_DETAILED]:
         first, *rest = pair_lines(collection.pairs[path], precision)
         lines += [f"{path}: {first}", *(f"  {line}" for line in rest)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date, time, timedelta
@@ -36,6 +37,7 @@ from nbtensor.sources.base import Source
 from nbtensor.sources.safe_repr import brief_repr, is_secret
 
 _MOST_ITEMS = 5
+_OF_AN_OPTIMIZER = re.compile(r"(^|\.)((state|param_groups)\.\d+\.|_last_lr$)")
 # Two values of one of these classes are compared with ==.
 _VALUES = (str, bytes, int, type(None), Enum, PurePath, date, time, timedelta, range, UUID)
 
@@ -193,7 +195,12 @@ class CollectionResult:
     @property
     def most_changed_weight(self) -> str | None:
         """Beside what is all 0, as a new bias is, any change would be the largest."""
-        return self._path_of_most(lambda e: 0 if e.is_count or not e.squares[1] else e.rel_l2)
+        changes = {
+            path: pair.rel_l2 or 0
+            for path, pair in self.measured.items()
+            if pair.squares[1] and not (pair.is_count or is_of_an_optimizer(path))
+        }
+        return max((p for p in changes if changes[p] > 0), key=changes.__getitem__, default=None)
 
     def total(self) -> PairResult:
         """The figures of all pairs together."""
@@ -220,6 +227,11 @@ class CollectionResult:
             first=first.first if first else None,
             worst=worst.worst if worst else None,
         )
+
+
+def is_of_an_optimizer(path: str) -> bool:
+    """Whether it lies in the state dict of one of torch's optimizers, or is a scheduler's rate."""
+    return bool(_OF_AN_OPTIMIZER.search(path))
 
 
 def has_figures(pair: PairResult, *, in_run: bool) -> bool:

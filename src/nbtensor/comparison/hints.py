@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from nbtensor.core.finding_kinds.comparisons import (
     Confined,
     Factor,
     Offset,
+    OnlyRounding,
     Reshaped,
+    Reversed,
     Shifted,
     Transposed,
 )
@@ -195,6 +198,42 @@ def shifted(a: Source, b: Source, errors: Callable[[Values, Values], float]) -> 
             if left < (1 - Shifted.EXPLAINED) * errors(window, y.window(tuple(boxes[0]))):
                 yield Shifted.found(axis=a.axes.kept[axis], sign=sign)
                 return
+
+
+def along_an_axis(a: Source, b: Source) -> Iterator[Finding]:
+    """A finding if one axis is reversed, or each index of one has its own offset."""
+    x = a.numbers
+    y = b.numbers
+    if not (x and y and _is_real(x) and _is_real(y)) or a.lod or x.size < _CORNER:
+        return
+    for axis, size in enumerate(x.shape):
+        if size > _LEADING_VALUES // Offset.FEWEST:
+            continue
+        own, other = (_leading(each, _LEADING_VALUES, axis) for each in (x, y))
+        others = tuple(each for each in range(own.ndim) if each != axis)
+        with np.errstate(all="ignore"):
+            if _explains(np.flip(other, axis), own, other, Reversed.EXPLAINED):
+                colours = "RGB" if size == 3 and own.ndim > 2 else None
+                yield Reversed.found(axis=a.axes.kept[axis], colours=colours)
+                return
+            guess = other + (own - other).mean(others, keepdims=True)
+            level = own.mean(others, keepdims=True)
+            # Any far values are near an offset, so it must explain their spread too.
+            fits = all(_explains(guess, own, each, Offset.EXPLAINED) for each in (other, level))
+        if fits and own.size >= Offset.FEWEST * size:
+            yield Offset.by_index(axis=a.axes.kept[axis])
+            return
+
+
+def only_rounding(found: Differences, dtypes: tuple[str, str], count: int) -> Iterator[Finding]:
+    """A value near 0 may be a sum of large ones, and has their rounding."""
+    if found.nonfinite or not {*dtypes} <= {"float32", "float64"}:
+        return
+    dtype = min(dtypes)
+    # The squares are exact, and may be too large for a float.
+    rounding = Fraction(OnlyRounding.ROUNDINGS * float(np.finfo(dtype).eps) / 2)
+    if Fraction(found.max_abs) ** 2 * count <= rounding**2 * found.expected_squares:
+        yield OnlyRounding.found(dtype=dtype, atol=10.0 ** math.ceil(math.log10(found.max_abs)))
 
 
 def error_in_best_layout(a: Source, b: Source) -> float | None:

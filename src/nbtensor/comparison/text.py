@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from nbtensor.comparison.pairs import Mismatch, PairResult
 from nbtensor.comparison.rounding import Rounding
+from nbtensor.core.finding_kinds.kind import capitalized
 from nbtensor.core.numbers import clip, format_index, format_number, format_share
 from nbtensor.core.report import Report
 from nbtensor.core.summary import Finding, Severity, Summary
@@ -122,6 +123,8 @@ def row_labels(pair: PairResult) -> tuple[Finding, ...]:
     labels = []
     if pair.mismatched and pair.mismatched == pair.shared_nan:
         labels.append(Finding("shared_nan", "error", "The same NaN in both"))
+    elif pair.mismatched and pair.count == 1 and pair.first:
+        labels.append(Finding("mismatch", "error", capitalized(pair.first.words)))
     elif pair.mismatched:
         text = f"{format_share(pair.mismatched, pair.count)} differ"
         if pair.new_nonfinite:

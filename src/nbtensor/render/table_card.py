@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Sequence
+from functools import cached_property
 
 from nbtensor.core.findings import worst_first
 from nbtensor.core.numbers import clip, clip_path, clip_start, plural
@@ -225,6 +226,10 @@ class TableCard:
         self._room -= stored_bytes(line)
         return line
 
+    @cached_property
+    def _risen_paths(self) -> list[str]:
+        return [self.table.items[number].path for number in self.table.in_order()[0]]
+
     def _group_line(self, group: Group) -> str:
         items = [self.table.items[number] for number in group.numbers]
         cells = [
@@ -234,7 +239,9 @@ class TableCard:
         if group.caption is None:
             label = "▸ " + clip_start(group.label, _LONGEST_NAME)
             name = _name_cell(escape(label), len(label))
-            cells[0] = text_cell(f"{len(items):,} items", MUTED)
+            # Its figures would pass for those of all that has its name.
+            is_rest = any(path.startswith(f"{group.label}.") for path in self._risen_paths)
+            cells[0] = text_cell(f"{len(items):,} {'others' if is_rest else 'items'}", MUTED)
         else:
             name = _layer_name(group, [] if group.is_open else _notes(items) or pills)
             pills = []

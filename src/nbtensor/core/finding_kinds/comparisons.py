@@ -379,12 +379,51 @@ class Factor(Kind):
 class Offset(Kind):
     name = "offset"
     EXPLAINED = Factor.EXPLAINED
-    rules = (Rule("warning", "One offset explains {EXPLAINED:.0%} of a sample's error and spread"),)
+    FEWEST = 8
+    rules = (
+        Rule("warning", "One offset explains {EXPLAINED:.0%} of a sample's error and spread"),
+        Rule("warning", "So does one for each index of an axis, with {FEWEST} values or more each"),
+    )
 
     found = Wording(
         "warning",
         "They differ by a constant offset: actual ≈ expected {sign} {size:digits 4}.",
         title="a constant offset: actual ≈ expected {sign} {size:digits 4}",
+    )
+    by_index = Wording(
+        "warning",
+        "They differ by one offset for each index of axis {axis}, as by a bias or a mean.",
+        title="an offset for each index of axis {axis}",
+    )
+
+
+class Reversed(Kind):
+    name = "reversed"
+    EXPLAINED = Factor.EXPLAINED
+    rules = (Rule("warning", "Reversing one axis explains {EXPLAINED:.0%} of the error"),)
+
+    found = Wording(
+        "warning",
+        "Actual has axis {axis} in reverse order",
+        ", as BGR is to {colours}",
+        ".",
+        title="axis {axis} is reversed",
+    )
+
+
+class OnlyRounding(Kind):
+    name = "only_rounding"
+    ROUNDINGS = 64
+    rules = (
+        Rule("info", "In float32 or float64, no error is over {ROUNDINGS} roundings of the rms"),
+    )
+
+    found = Wording(
+        "info",
+        "The errors are as small as {dtype}'s rounding of values of this size, as when sums are "
+        "taken in another order.",
+        remedy="To allow for that, pass atol={atol:.0e}.",
+        title="as small as rounding",
     )
 
 

@@ -29,7 +29,7 @@ class _Row(NamedTuple):
     path: str
     text: str | None
     findings: tuple[Finding, ...]
-    urgency: tuple[bool, float] = (False, -2)
+    urgency: tuple[bool, bool, float] = (False, True, -2)
     partner: str | None = None
     shape: str | None = None
     mismatched: int | None = None
@@ -46,7 +46,7 @@ def _row(collection: CollectionResult, path: str) -> _Row:
         clip_start(path, 160),
         None if shape else " ",
         collection_text.labels_of_row(collection, path),
-        collection_text.urgency(pair),
+        collection_text.urgency(path, pair),
         None if partner == path else clip_path(without_phase(partner), 36),
         shape,
         pair.mismatched,
