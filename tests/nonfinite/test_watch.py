@@ -250,3 +250,10 @@ def test_a_mask_times_an_infinity_is_not_said_to_be_finite():
     with watch() as w:
         (scores + torch.eye(4) * -math.inf).logsumexp(1).sum().backward()
     assert "0 times an infinity" in repr(w)
+
+
+def test_a_ratio_of_probabilities_that_underflow_is_not_given_an_eps():
+    logs = torch.tensor([-25.0, -2.0], requires_grad=True)
+    with watch() as w:
+        (logs.exp().half() / logs.detach().exp().half()).sum().item()
+    assert "an exp has become 0 in float16" in repr(w)

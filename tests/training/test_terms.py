@@ -1,5 +1,6 @@
 """A loss is judged as it counts, however its weights or its mask are written."""
 
+import copy
 from functools import partial
 
 import probed_models
@@ -457,3 +458,21 @@ def test_a_twin_of_the_model_that_no_optimizer_has_gets_no_all_clear():
             optimizer.step()
     assert not t.ok
     assert "no optimizer has updated it: `Field`" in repr(t)
+
+
+@pytest.mark.parametrize("is_a_copy", [True, False])
+def test_a_reference_that_is_the_model_itself_gets_no_all_clear(is_a_copy):
+    torch.manual_seed(0)
+    policy = nn.Linear(6, 1)
+    reference = copy.deepcopy(policy) if is_a_copy else policy
+    optimizer = torch.optim.Adam(policy.parameters(), 0.01)
+    with track(policy) as t:
+        for chosen, rejected in torch.randn(40, 2, 16, 6):
+            margin = policy(chosen + 1) - policy(rejected)
+            with torch.no_grad():
+                before = reference(chosen + 1) - reference(rejected)
+            optimizer.zero_grad()
+            (-F.logsigmoid(margin - before).mean()).backward()
+            optimizer.step()
+    assert t.ok == is_a_copy
+    assert ("0.693 at every step" in repr(t)) != is_a_copy

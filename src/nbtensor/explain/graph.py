@@ -105,6 +105,9 @@ def earlier_shape(x: Array, axis: int | None) -> str | None:
         # Of several inputs, this one may not be the one that set the shape.
         if sum(bool(each and not _is_of_a_weight(each)) for each, _ in node.next_functions) > 1:
             return None
+        # It has left that axis alone, as the one at the end of a recurrent layer does.
+        if name == "transpose" and axis is not None and before[axis] == after[axis]:
+            return None
         # A layer's channels are its own setting, whatever it was given.
         if name == "convolution" and (before[2:] == after[2:] or axis == 1):
             return None

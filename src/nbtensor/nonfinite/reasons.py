@@ -102,6 +102,8 @@ def reason_for(
         cause = causes.ZERO_TIMES_INFINITY
     elif cause is causes.ZERO_BY_ZERO and operator.name == "div" and _is_count(inputs[1]):
         cause = causes.ZERO_COUNT
+    elif cause is causes.ZERO_BY_ZERO and any(map(_is_an_exponential, tensors)):
+        cause = causes.RATIO_OF_EXPONENTIALS
     elif cause is causes.DIVISION_BY_ZERO and type(inputs[-1]) in (int, float) and not inputs[-1]:
         cause = causes.DIVISION_BY_A_NUMBER
     value = "NaN" if is_nan else "an infinity"
@@ -116,6 +118,13 @@ def _cause_behind_a_log(x: torch.Tensor, cause: Cause) -> Cause:
         return causes.LOG_OF_A_PRODUCT
     before = node.next_functions[0][0] if node and type(node).__name__.startswith("Diag") else None
     return causes.FAILED_FACTOR if type(before).__name__.startswith("LinalgCholesky") else cause
+
+
+def _is_an_exponential(x: torch.Tensor) -> bool:
+    node = x.grad_fn
+    while node and type(node).__name__.startswith("ToCopy"):
+        node = node.next_functions[0][0]
+    return type(node).__name__.startswith("ExpBackward")
 
 
 def _is_count(x: Any) -> bool:

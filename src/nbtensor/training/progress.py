@@ -104,6 +104,12 @@ def _progress(run: Recording, *, is_running: bool) -> Progress:
         return _in_turns(run)
     if reason == TAUGHT and (doubt := _fixed_term_at_chance(run)):
         return Progress("no better than chance", gap=Gap(doubt), advice="Check a metric.")
+    if reason and _is_constant(values):
+        sentence = (
+            f"The loss is {format_number(float(values[0]), 3)} at every step. If it holds the "
+            "model against a reference, check that this is a copy, and not the model itself."
+        )
+        return Progress("unjudged", gap=Gap(sentence))
     if reason:
         sentence = f"This loss can't show whether the model learns, as {reason}."
         if reason == HAS_A_RIVAL and not facts.models:
@@ -172,6 +178,13 @@ def _progress(run: Recording, *, is_running: bool) -> Progress:
         )
         return Progress("unjudged", gap=Gap(sentence))
     return _fallen(run, before, after, shares, is_long=is_long, can_doubt=can_doubt)
+
+
+def _is_constant(values: Array) -> bool:
+    """A loss of 0 is not, since that of a policy with centred advantages rightly stays there."""
+    rounding = 1e-5
+    size = abs(values[0]) if len(values) >= 2 * SEGMENTS else 0
+    return bool(size > rounding and np.ptp(values) < rounding * size)
 
 
 def _fallen(

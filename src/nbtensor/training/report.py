@@ -79,6 +79,7 @@ def report_of(run: Recording, *, is_running: bool) -> Report:
                 else "it may fall while the model gets worse. Check a metric too."
             )
             gaps.append(Gap(sentence, withholds_all_clear=False))
+            gaps += _below_zero(run) if progress.state == "falls" else []
     if run.facts.loop.has_zero_factor and not is_explained:
         sentence = "One term of the loss was multiplied by 0 in every checked step."
         gaps.append(Gap(sentence, withholds_all_clear=False))
@@ -89,6 +90,15 @@ def report_of(run: Recording, *, is_running: bool) -> Report:
     opening = "Apart from the notes, no" if findings else "No"
     scope = f"{opening} fault found in {_scope(run, progress, score)}."
     return Report(tuple(findings), tuple(gaps), evidence, scope, _checks(run, findings))
+
+
+def _below_zero(run: Recording) -> list[Gap]:
+    values = run.trend.values
+    sentence = (
+        "The loss has gone below 0. That of a density may, but not an error, or the negative "
+        "log-likelihood of labels."
+    )
+    return [Gap(sentence, withholds_all_clear=False)] if values[0] > 0 > values[-1] else []
 
 
 def _may_slow_learning(note: Finding) -> bool:

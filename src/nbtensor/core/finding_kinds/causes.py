@@ -36,6 +36,10 @@ EQUAL_EIGENVALUES = Cause(
 INFINITE_SLOPE = Cause("the slope is infinite at that point, so it divides by 0", _KEEP_AWAY)
 SLOPE_AT_ONE = Cause("its slope is infinite at the ends of the range -1 to 1", _CLAMP_INSIDE)
 ZERO_BY_ZERO = Cause("0/0", _ADD_EPS)
+RATIO_OF_EXPONENTIALS = Cause(
+    "0/0, since an exp has become 0 in {dtype}",
+    "Subtract the logs before the exp, or use softmax. An eps would give a wrong value.",
+)
 ZERO_COUNT = Cause(
     "0/0, since the count that it divides by is 0", "Divide by at least 1, or leave this term out."
 )

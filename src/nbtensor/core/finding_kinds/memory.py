@@ -372,8 +372,10 @@ class CarriedOver(Kind):
 class PiledUp(Kind):
     name = "piled_up"
     FEWEST_CALLS = 3
+    LEAST_SHARE = 0.01
     rules = (
         Rule("info", "Those are of {FEWEST_CALLS} calls or more, and wait for one backward pass"),
+        Rule("", "A call counts if it has left {LEAST_SHARE:.0%} of what the largest has"),
     )
 
     found = Wording(

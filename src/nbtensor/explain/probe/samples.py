@@ -196,7 +196,7 @@ def _report_mixing(subject: Subject, dependence: Dependence, probed: Probed) -> 
         probed.findings.append(
             SamplesMix.by_an_operator(where=mixing_words(mixing), stop=".", **evidence)
         )
-        if mixing.is_along_edges:
+        if subject.flow.routes and "softmax" not in mixing.operator:
             sentence = (
                 "Experts with a capacity mix samples by design. To see other mixing, probe with "
                 "room for all tokens."

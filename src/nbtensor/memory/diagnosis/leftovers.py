@@ -25,7 +25,9 @@ def leftover_findings(trace: Trace) -> list[Finding]:
     site = int(np.bincount(trace.site[is_left], trace.size[is_left]).argmax())
     at_site = np.flatnonzero(is_left & (trace.site == site))
     frame = calling_frame(trace.stacks[trace.stack[at_site[-1]]])
-    calls = np.unique(known.call[is_left]).size
+    # A call without gradients leaves only its result.
+    by_call = np.bincount(known.call[is_left] - known.call[is_left].min(), trace.size[is_left])
+    calls = int((by_call >= PiledUp.LEAST_SHARE * by_call.max()).sum())
     is_awaited = any(each.call < latest <= each.used_in for each in trace.graphs)
     if is_awaited and calls < PiledUp.FEWEST_CALLS:
         return []
