@@ -188,11 +188,13 @@ def test_the_live_picture_is_the_cards(saved):
         assert abs(canvas_pixels(card) - static).mean() < 3
 
 
-def test_a_class_keeps_its_colour_when_it_is_pooled(saved):
+@pytest.mark.parametrize("highest", [3, 255])
+def test_a_class_keeps_its_colour_when_it_is_pooled(saved, highest):
     def colours(x):
         return {*map(tuple, canvas_pixels(saved(nbtensor.view(x))).reshape(-1, 4).tolist())}
 
-    classes = torch.randint(3, (44, 44))
+    classes = torch.tensor([0, 1, 2, highest])[torch.randint(4, (44, 44))]
+    assert len(colours(classes)) == 4
     assert colours(classes) == colours(classes.repeat_interleave(16, 0).repeat_interleave(16, 1))
 
 

@@ -10,7 +10,7 @@ from nbtensor.core.finding_kinds.tensors import OutlyingValue
 from nbtensor.core.numbers import digits_to_tell_apart, format_number
 from nbtensor.pictures import palette
 from nbtensor.scan import tile as tiles
-from nbtensor.scan.summaries.spread import Spread, usual_range
+from nbtensor.scan.summaries.spread import VOID_LABEL, Spread, usual_range
 from nbtensor.scan.tile import Tile
 from nbtensor.sources.values import Array
 
@@ -88,7 +88,8 @@ def mark(tile: Tile, spread: Spread, usable: Array, *, standouts: bool = True) -
 
 def _has_classes(spread: Spread) -> bool:
     """The extreme of some classes is one of them, so it keeps its colour in a pooled picture."""
-    is_few = spread.units.whole and spread.high - spread.low < _MOST_CLASSES
+    high = spread.usual_high if spread.high == VOID_LABEL else spread.high
+    is_few = spread.units.whole and high - spread.low < _MOST_CLASSES
     return is_few and spread.pooling != "largest"
 
 

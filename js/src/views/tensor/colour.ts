@@ -6,6 +6,8 @@ import { clamp } from "../common/clamp.ts";
 import { type Cells, NAN, NEGINF, POSINF, UNREAD } from "./engine.ts";
 import { digitsToTellApart, inUnits } from "./numbers.ts";
 
+// It marks the pixels to ignore in a segmentation mask.
+const VOID_LABEL = 255;
 const MOST_CLASSES = 11;
 
 export type Rgb = [number, number, number];
@@ -81,7 +83,8 @@ function sortedFinite(values: Float64Array): Float64Array {
 
 /** The extreme of some classes is one of them, so it keeps its colour in a pooled picture. */
 export function hasClasses(values: Float64Array, { spread }: Setup): boolean {
-  const isFew = spread.whole && spread.range[1] - spread.range[0] < MOST_CLASSES;
+  const [, high] = spread.range[1] === VOID_LABEL ? spread.usual : spread.range;
+  const isFew = spread.whole && high - spread.range[0] < MOST_CLASSES;
   return isFew && values.every((each) => Number.isInteger(each) || Number.isNaN(each));
 }
 

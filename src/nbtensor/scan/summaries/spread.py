@@ -16,6 +16,8 @@ from nbtensor.sources.values import Array
 # An attention mask's fill is at least this far below zero, and this many times the rest.
 _SMALLEST_FILL = 9e3
 _FILL_RATIO = 100
+# It marks the pixels to ignore in a segmentation mask.
+VOID_LABEL = 255
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,10 @@ def measure(tally: Tally, sample: Array) -> Spread:
         ends = (units.value(low), ends[1])
     centre = float(ordered[ordered.size // 2])
     usual = usual_range(ordered, low, high)
+    if units.whole and high == VOID_LABEL and (rest := ordered[ordered < high]).size:
+        # The classes of a mask would all get the scale's first colour.
+        has_classes = 0 <= low < rest[-1] < high / 2
+        usual = (low, float(rest[-1]) + 1) if has_classes else usual
     pooling: Literal["largest", "max"] = "largest" if low < 0 < high else "max"
     return Spread(units, centre, low, high, *usual, fill_below, ends, pooling=pooling)
 

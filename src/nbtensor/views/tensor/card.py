@@ -41,6 +41,7 @@ _MOST_RECORDS = 10
 # The colour bar, labels, caption and a transport's classes.
 _AROUND_THE_PICTURE = 4_000
 _SIDE_PICTURE_BYTES = 2_000
+_SMALLEST_IMAGE = 16
 _LONGEST_NAME = 120
 _LONGEST_MESSAGE = 600
 
@@ -207,9 +208,16 @@ def picture_card(
         figure = images.draw(source.values, style.imaging, overview.spread, style.colormap, room)
     else:
         figure = overview_figure(source, overview, style.colormap, room)
+        if _has_colours_last(source.grid):
+            figure = replace(figure, caption=f"for RGB, view(x, image=True); {figure.caption}")
     if result.summary.magnitude:
         figure = replace(figure, caption=f"magnitude; {figure.caption}")
     return replace(card, figure=replace(figure, labels=labels))
+
+
+def _has_colours_last(shape: tuple[int, ...]) -> bool:
+    """Heatmaps of its last two axes are mere strips."""
+    return len(shape) in (3, 4) and shape[-1] == 3 and min(shape[-3:-1]) >= _SMALLEST_IMAGE
 
 
 def _picture_labels(source: Source, style: Style) -> tuple[tuple[str, ...], tuple[str, ...]]:
