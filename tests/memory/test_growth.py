@@ -114,3 +114,14 @@ def test_a_leak_is_reported_exactly_when_memory_keeps_rising(**options):
         # Several unused graphs at once are reported as waste, even if their number is bounded.
         assert report.leaks == []
         assert report.ok or options["is_uneven"]
+
+
+def test_a_leak_into_a_deque_of_tuples_is_not_named_as_one_of_its_items():
+    model, buffer = torch.nn.Linear(8, 4096), collections.deque(maxlen=1000)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with record_memory() as report:
+        for step in range(12):
+            (output := model(torch.ones(64, 8))).mean().backward()
+            optimizer.step()
+            buffer.append((step, output.detach()))
+    assert "`buffer`" in report.findings[0].message

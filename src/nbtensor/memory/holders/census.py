@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from nbtensor.core.numbers import format_bytes, plural
 from nbtensor.memory.collector import collector_paused
 from nbtensor.memory.holders import notebook, references
 from nbtensor.memory.holders.extents import true_extents
-from nbtensor.memory.holders.references import GRAPH, PARAMETERS, type_name
+from nbtensor.memory.holders.references import GRAPH, PARAMETERS, Unnumbered, type_name
 from nbtensor.memory.holders.strays import GARBAGE, find_strays
 from nbtensor.memory.holders.walk import Found, Walk
 from nbtensor.memory.snapshots import attribution
@@ -173,7 +173,7 @@ class _Search:
         for name, tensors in find_strays(is_known).items():
             count = len(self.reaches)
             self.add(
-                notebook.Root(name, deque(tensors), name == GARBAGE),
+                notebook.Root(name, Unnumbered(tensors), name == GARBAGE),
                 only_new=True,
                 is_outsider=name != GARBAGE,
             )

@@ -5,11 +5,11 @@ from __future__ import annotations
 import gc
 import sys
 import traceback
-from collections import deque
 from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
+from nbtensor.memory.holders.references import Unnumbered
 from nbtensor.runtime.users_code import is_users_file
 from nbtensor.runtime.variables import locals_of
 
@@ -41,8 +41,7 @@ def roots(shell: Any) -> Iterator[Root]:
     if errors := last_errors(shell):
         # An AttributeError keeps the object that lacked the attribute.
         held = [each for e in errors for each in (e.__traceback__, _subject(e)) if each is not None]
-        # A deque adds no step to the paths.
-        yield Root(TRACEBACK, deque(held), hidden=True)
+        yield Root(TRACEBACK, Unnumbered(held), hidden=True)
 
 
 def _subject(error: BaseException) -> Any:

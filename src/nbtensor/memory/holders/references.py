@@ -9,6 +9,7 @@ import contextlib
 import gc
 import sys
 import types
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -56,6 +57,10 @@ MODULE_TABLES = {
 
 class NotAHolder:
     """The base of nbtensor's own results, which have millions of objects and no user's tensor."""
+
+
+class Unnumbered(deque[Any]):
+    """Its items get no step of their own in a path."""
 
 
 def _class_attribute(kind: type, name: str) -> Any:
@@ -150,8 +155,12 @@ def _contents(x: Any) -> Iterator[Reference]:
                 name = clip(repr(key), 60) if type(key) is str else _short(key, number)
                 yield f"[{name}]", value, None
         return
-    base = list if issubclass(type(x), list) else tuple if issubclass(type(x), tuple) else None
-    if base and not _ATOMS.issuperset(map(id, map(type, base.__iter__(x)))):
+    base: Any = next((each for each in (list, tuple, deque) if issubclass(type(x), each)), None)
+    if (
+        base
+        and type(x) is not Unnumbered
+        and not _ATOMS.issuperset(map(id, map(type, base.__iter__(x))))
+    ):
         items = enumerate(list(base.__iter__(x)))
         yield from ((f"[{at}]", item, None) for at, item in items if not is_atom(item))
 
