@@ -176,3 +176,11 @@ def test_under_torchrun_the_folder_gives_one_report(words, lead, tmp_path):
         assert report.findings[0].evidence["rank"] == 1
     (folder / "rank0.track.json").unlink()
     assert "1 of 2 ranks have no track" in nbtensor.view(folder).unchecked[0]
+
+
+def test_a_leak_is_named_by_the_scripts_own_variable(tmp_path):
+    leaky = SCRIPT.replace(
+        "    loss.backward()", "    loss.backward(); kept.append(x.repeat(99, 9))"
+    )
+    (tmp_path / "train.py").write_text(f"kept = []{leaky}")
+    assert "leak in `kept`" in done(*RUN, "--memory", "train.py").stderr

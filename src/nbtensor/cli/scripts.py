@@ -59,12 +59,8 @@ def run_script(given: argparse.Namespace) -> int:
         return exit_status.BAD_INPUT
     if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, observation.on_termination)
-    if "torch" in sys.modules:
-        observation.start()
-    else:
-        sys.meta_path.insert(0, _AfterTorch(observation.start))
     try:
-        _run(given.program, is_module=given.is_module)
+        _run_observed(given, observation)
     except SystemExit as error:
         observation.finish(error if error.code else None)
         raise
@@ -78,6 +74,25 @@ def run_script(given: argparse.Namespace) -> int:
         return 1
     observation.finish(None)
     return 0
+
+
+def _run_observed(given: argparse.Namespace, observation: Observation) -> None:
+    script = sys.modules["__main__"]
+
+    def start() -> None:
+        nonlocal script
+        script = sys.modules["__main__"]
+        observation.start()
+
+    if "torch" in sys.modules:
+        start()
+    else:
+        sys.meta_path.insert(0, _AfterTorch(start))
+    try:
+        _run(given.program, is_module=given.is_module)
+    finally:
+        # runpy has put ours back, but it is the script's variables that hold memory.
+        sys.modules["__main__"] = script
 
 
 def _run(program: list[str], *, is_module: bool) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -83,7 +84,8 @@ def _prefix_finding(rename: dict[str, str], a: Side, b: Side) -> Finding:
     for prefix, side in ((old, a), (new, b)):
         if not (old and new) and any(not path.startswith(prefix) for path in side.arrays):
             return Prefix.of_a_part(prefixes=has, part=clip(prefix.removesuffix("."), 80))
-    return Prefix.found(prefixes=has, rename=clip(repr(rename), 200))
+    option = clip(shlex.quote(f"{old}={new}"), 200)
+    return Prefix.found(prefixes=has, rename=clip(repr(rename), 200), option=option)
 
 
 def _first_arrays(side: Side) -> Side:

@@ -133,7 +133,7 @@ class Prefix(Kind):
     found = Wording(
         "error",
         "The names differ by a prefix, {prefixes}, so they were compared without it.",
-        remedy="To accept that, give rename={rename}",
+        remedy="To accept that, give rename={rename}, or in a shell --rename {option}",
         title="the names differ by a prefix",
     )
     of_a_part = Wording(
