@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from nbtensor import track
+from nbtensor import NbtensorError, track
 from nbtensor.training.chance import shares_of_chance
 
 
@@ -476,3 +476,37 @@ def test_a_reference_that_is_the_model_itself_gets_no_all_clear(is_a_copy):
             optimizer.step()
     assert t.ok == is_a_copy
     assert ("0.693 at every step" in repr(t)) != is_a_copy
+
+
+def fit_with_two_stages(model, *, clears=True, rate=1.0, stop=False):
+    x = torch.linspace(-1, 1, 64)[:, None]
+
+    def closure():
+        if clears or optimizer is first:
+            optimizer.zero_grad()
+        loss = (model(x) - (3 * x).sin()).square().mean() + model(x[31:33]).square().mean()
+        loss.backward()
+        return loss
+
+    optimizer = first = torch.optim.Adam(model.parameters(), 0.005)
+    with track(model, stop=stop) as t:
+        for step in range(80):
+            optimizer = torch.optim.LBFGS(model.parameters(), rate) if step == 70 else optimizer
+            optimizer.step(closure)
+    return t, model(x).square().mean().sqrt().item()
+
+
+@pytest.mark.parametrize("clears", [True, False])
+def test_a_second_optimizer_has_its_loop_checked_and_is_no_warm_up(clears):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(1, 16), nn.Tanh(), nn.Linear(16, 1))
+    t, rms = fit_with_two_stages(model, clears=clears, rate=0.1)
+    assert ("stale_gradients" in [each.kind for each in t.findings]) != clears
+    assert "warm-up" not in repr(t)
+    assert not clears or t.series("rms")[""][-1] == pytest.approx(rms, rel=0.3)
+
+
+def test_weights_that_l_bfgs_has_spoilt_are_not_said_to_have_come_so():
+    model = nn.Sequential(nn.Linear(1, 16), nn.Tanh(), nn.Linear(16, 1))
+    with pytest.raises(NbtensorError, match="between two calls of its closure"):
+        fit_with_two_stages(model, rate=float("inf"), stop=True)

@@ -355,6 +355,9 @@ def _warming_up(run: Recording) -> Iterator[Finding]:
     rates = np.fmax.reduce(run["lr"].high)
     if rates[-1] > np.fmax.reduce(rates[: len(rates) * 3 // 4], initial=rates[0]):
         changes = np.count_nonzero(np.diff(np.fmax.reduce(run.rates.high, initial=0)))
+        # One leap is a new stage, as from Adam to L-BFGS.
+        if changes == 1:
+            return
         # Old rates merge in a long run, and can then no longer be counted.
         is_seldom = 0 < 2 * changes < steps and run.rates.low is run.rates.high
         yield LearningRate.warming_up(

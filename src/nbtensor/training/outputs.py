@@ -73,6 +73,10 @@ class Outputs:
     def read(self, path: str, module: nn.Module, output: Any, *, has_graph: bool) -> None:
         if path in self._settled or (values := local_values(x := main_tensor(output))) is None:
             return
+        number, readings = self._calls.get(path, (self._passes, []))
+        # A call on a few points, as for a boundary condition, does not stand for the batch.
+        if number != self._passes and 2 * values.numel() < readings[0].size:
+            return
         # An activation has its units where the layer before it had them.
         if isinstance(module, _CHANNELS_FIRST + _CHANNELS_LAST):
             self._unit_axis = 1 if isinstance(module, _CHANNELS_FIRST) else -1

@@ -63,7 +63,8 @@ def report_of(run: Recording, *, is_running: bool) -> Report:
     if is_unjudged and has_grown(run) and not _values_have_settled(run):
         sentence = "The outputs have grown many times over, and this loss can't show if that helps."
         gaps.append(Gap(f"{sentence} Check a metric, or try a lower learning rate."))
-    gaps += [] if is_explained or run.has_rivals else _constant_targets(run)
+    is_answered = is_explained or (score and score.is_good)
+    gaps += [] if is_answered or run.has_rivals else _constant_targets(run)
     gaps += _near_a_copy(run) if progress.has_learnt and not is_explained else []
     if (ignored := run.facts.loop.ignored_class) is not None and not is_explained:
         sentence = f"The loss ignores label {ignored}, so check that only padding has that label."
@@ -198,7 +199,7 @@ def _gaps(run: Recording, *, is_running: bool) -> Iterator[Gap]:
         )
         return
     # In a longer run, a finding names those weights.
-    is_short = 0 < facts.samples < LASTING and not facts.skipped_samples
+    is_short = 0 < facts.samples < LASTING and not (facts.skipped_samples or _was_stopped(run))
     if is_short and facts.has_updated and run["grad_norm"].paths and not run["update"].paths:
         yield Gap("No weight of the model has been updated. Check what the optimizer was given.")
     if 0 < coverage.updates == coverage.skipped_updates or facts.skipped_samples == facts.samples:

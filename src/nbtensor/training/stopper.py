@@ -57,6 +57,7 @@ class Stopper(Listener):
         self._tape: Tape | None = None
         # The backward pass after which the gradients were last checked.
         self._checked_pass = 0
+        self._has_had_a_sound_pass = False
 
     def before_module(self, call: ModuleCall, arguments: tuple[Any, ...]) -> None:
         if not (call.is_model_call and call.is_on_own_thread):
@@ -136,6 +137,7 @@ class Stopper(Listener):
             harmed = self._first_harm(losses)
         if harmed is not None:
             self._stop(harmed, losses, tape, self._observer.steps.current.number)
+        self._has_had_a_sound_pass = True
 
     def _stop(self, harmed: str, losses: list[torch.Tensor], tape: Tape | None, step: int) -> None:
         obstacle = self._obstacle_to_a_replay(tape)
@@ -174,6 +176,12 @@ class Stopper(Listener):
         return None
 
     def _obstacle_to_a_replay(self, tape: Tape | None) -> str | None:
+        # Such an optimizer changes the weights inside its step, where no stop comes before it.
+        if self._observer.steps.has_closure and self._has_had_a_sound_pass:
+            with unobserved():
+                for path, x in self._model.named_parameters():
+                    if (values := local_values(x)) is not None and not values.isfinite().all():
+                        return stops.spoilt_by_a_closure(path)
         if tape is None:
             return stops.NOT_RECORDED
         if tape.is_full:

@@ -22,6 +22,13 @@ def too_large(most_bytes: int, most_calls: int) -> str:
     return f"That step was not replayed, since it has more than {limits}."
 
 
+def spoilt_by_a_closure(weight: str) -> str:
+    return (
+        f"The optimizer has made `{weight}` NaN or infinite between two calls of its closure. "
+        'Lower the learning rate, or give L-BFGS `line_search_fn="strong_wolfe"`.'
+    )
+
+
 def message(subject: str, step: int, passes: int, origin: str | None, obstacle: str | None) -> str:
     """The text of the error: the origin, or else why there is none and what to do."""
     batch = f", after {passes:,} of its batches" if passes > 1 else ""

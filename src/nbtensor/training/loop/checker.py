@@ -36,6 +36,7 @@ from nbtensor.training.reductions import local_values, spread_between_samples
 
 # Enough for each of two optimizers that take turns to be seen twice.
 _FIRST_STEPS = 4
+_MOST_STAGES = 4
 _LONGEST_PAUSE = 2048
 _MOST_EVALUATIONS = 2
 _FEWEST_SAMPLES = 4
@@ -55,7 +56,8 @@ class LoopChecker(Listener):
         self._label_counts = LabelCounts()
         # Every step before this one is checked.
         self._checks_until = _FIRST_STEPS
-        self._has_seen_optimizer = False
+        self._optimizers = WeakMap[None]()
+        self._stages = 0
         self._has_rival = False
         self._are_peers = WeakMap[bool]()
         # How many nodes autograd had made when the model's optimizer, or another, last stepped.
@@ -193,9 +195,11 @@ class LoopChecker(Listener):
             self._gradients.after_gradient(path, parameter)
 
     def before_update(self, optimizer: Any) -> None:
-        if not self._has_seen_optimizer:
-            # What looked like steps so far may have been the passes of one.
-            self._has_seen_optimizer = True
+        if optimizer not in self._optimizers and self._stages < _MOST_STAGES:
+            # What looked like steps before the first may have been the passes of one.
+            # A later one often comes with a loop of its own.
+            self._optimizers[optimizer] = None
+            self._stages += 1
             self._checks_until = self._step + _FIRST_STEPS
         if not self._observer.steps.has_closure:
             self._judge_gradients(optimizer)
