@@ -697,3 +697,39 @@ def test_under_an_unknown_loss_twice_chance_earns_no_all_clear(has_true_pairs):
             right = (y[nearest] == y).float().mean()
     assert right > 2 / 40
     assert t.ok == has_true_pairs == (right > 0.5)
+
+
+class WithItsOwnLoss(nn.Module):
+    def __init__(self, shifts):
+        super().__init__()
+        self.table, self.shifts = nn.Embedding(12, 12), shifts
+
+    def forward(self, ids, labels):
+        logits = self.table(ids)
+        if self.shifts:
+            return F.cross_entropy(logits[:, :-1].mT, labels[:, 1:]), logits
+        return logits.flatten(0, 1), F.cross_entropy(logits.mT, labels)
+
+
+@pytest.mark.parametrize("without_gradients", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("shifts", [True, False])
+def test_a_loss_inside_the_model_gives_the_accuracy(shifts, without_gradients):
+    def loss_of(stride):
+        ids = (torch.randint(12, (32, 1)) + stride * torch.arange(9)) % 12
+        labels = (ids if shifts else (ids + stride) % 12).clone()
+        labels[:, :2] = -100
+        return min(model(ids, labels=labels), key=torch.numel)
+
+    torch.manual_seed(0)
+    model = WithItsOwnLoss(shifts)
+    optimizer = torch.optim.Adam(model.parameters(), 0.1)
+    for stride, words in ((1, "100% of 224 labels"), (5, "0% of 224 labels")):
+        with track(model) as t:
+            for _ in range(70):
+                optimizer.zero_grad()
+                loss_of(1).backward()
+                optimizer.step()
+            with without_gradients():
+                loss_of(stride)
+        assert f" {words}" in repr(t)
+        assert t.ok == (stride == 1)

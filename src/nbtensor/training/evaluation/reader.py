@@ -15,12 +15,13 @@ from torch import nn
 
 from nbtensor.containers.leaves import arrays_by_path
 from nbtensor.core.weak_map import WeakMap
-from nbtensor.runtime.frames import calling_site
+from nbtensor.runtime.frames import Site, calling_site
 from nbtensor.runtime.listeners import Listener, ModuleCall, OperatorCall
 from nbtensor.runtime.observer import Observer
 from nbtensor.runtime.tensors import is_plain, shapes_of, tensors_in
-from nbtensor.torch_internals.hooks import module_call_frame
+from nbtensor.torch_internals.hooks import keywords_of_module_call, module_call_frame
 from nbtensor.torch_internals.switches import unobserved, unseen
+from nbtensor.training.evaluation import own_loss
 from nbtensor.training.evaluation.facts import A_COPY, Evaluation
 from nbtensor.training.evaluation.places import data_set_of, place_of
 from nbtensor.training.evaluation.reading import BINARY, OF_NUMBERS, Pair, Reading
@@ -46,6 +47,10 @@ _MOST_READINGS = 8
 _MOST_OPERATORS = 200
 # An evaluation is read if the run has grown by this share since the last one that was.
 _PAUSE = 0.1
+
+
+def _plain_tensors(x: Any) -> list[torch.Tensor]:
+    return [*filter(is_plain, tensors_in(arrays_by_path(x, caches=False).values()))]
 
 
 def _has_one_own(call: OperatorCall, are_own: list[bool]) -> bool:
@@ -93,6 +98,9 @@ class EvaluationReader(Listener):
         self._reading: Reading | None = None
         self._call: ModuleCall | None = None
         self._is_in_training_mode = False
+        # Its tensors and its line, while it runs.
+        self._given: list[torch.Tensor] = []
+        self._site: Site | None = None
         # From the return of a call that is read, until the next model runs: the storages that
         # were computed from its output, each with whether it has been scaled or masked since.
         self._from_the_model: WeakMap[bool] | None = None
@@ -132,6 +140,7 @@ class EvaluationReader(Listener):
 
     def _begin_call(self, call: ModuleCall, arguments: tuple[Any, ...]) -> None:
         self._reading = self._call = None
+        self._given = []
         if torch.is_grad_enabled() or self._observer.coverage.compiled_unseen:
             return
         step, _ = self._observer.steps.now()
@@ -139,6 +148,8 @@ class EvaluationReader(Listener):
         if reading and reading.begin_call():
             self._reading = reading
             self._call = call
+            self._given = _plain_tensors([arguments, keywords_of_module_call()])
+            self._site = calling_site(module_call_frame())
             self._is_in_training_mode = call.is_model_call and call.module.training
             # The return of a wrapper is heard only while all modules are followed.
             if not call.is_model_call:
@@ -171,7 +182,13 @@ class EvaluationReader(Listener):
         self._call = None
         self._from_the_model = WeakMap()
         self._operators = 0
-        self._mark(tensors_in(arrays_by_path(output, caches=False).values()), False)
+        returned = _plain_tensors(output)
+        given, self._given = self._given, []
+        with unobserved():
+            operands = own_loss.predictions_and_labels(given, returned)
+        if operands:
+            self._add_pair(Pair("eq", operands, own_loss.IGNORED, self._site))
+        self._mark(returned, False)
         self._observer.follow_modules(self, True)
         # A mode that outlasts a block of inference mode keeps the program's own modes from working.
         self._follows_operators = not torch.is_inference_mode_enabled() and self._glimpse.begin()
