@@ -379,3 +379,19 @@ def test_two_checkpoints_lead_with_the_weights_and_spell_out_the_counts():
     assert lines[1].startswith("Apart from the optimizer, the largest change is in model.")
     assert lines[2] == "Single numbers that differ: opt.state.0.step (actual 9.0, expected 3.0)."
     assert all(each.startswith("model.") for each in lines[5:9])
+
+
+def test_an_exported_model_is_not_said_to_be_in_training_mode():
+    model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Dropout()).eval()
+    result = compare(torch.export.export(model, (torch.ones(2, 4),)).module(), model)
+    assert result.ok
+    assert [each.message.split(".")[0] for each in result.findings] == [
+        "Only the weights were compared"
+    ]
+
+
+def test_pruning_is_named_as_the_reason_for_other_names():
+    from torch.nn.utils import prune
+
+    pruned = prune.identity(torch.nn.Linear(4, 4), "weight")
+    assert "Pruning has split weight in expected" in repr(compare(torch.nn.Linear(4, 4), pruned))

@@ -1005,5 +1005,10 @@ model(r(3, 4))
 model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 2))
 saved = torch.optim.Adam(model[1].parameters()).state_dict()
 torch.optim.Adam(model.parameters()).load_state_dict(saved)
+
+# value | `weight_orig` and `weight_mask` for `weight`
+import torch.nn.utils.prune
+saved = torch.nn.utils.prune.l1_unstructured(nn.Linear(4, 4), "weight", 0.5).state_dict()
+nn.Linear(4, 4).load_state_dict(saved)
 """)
 )

@@ -452,3 +452,17 @@ def test_the_series_of_a_forecast_are_not_taken_for_its_positions():
 
     model = probed_models.Net(forward, conv=nn.Conv1d(4, 16, 3), head=nn.Linear(16, 24))
     assert "later ones" not in repr(probe(model, torch.randn(8, 48, 4)))
+
+
+def test_columns_with_their_own_parts_of_one_table_get_valid_ids():
+    def forward(layers, x):
+        return layers.table(x + torch.tensor([0, 300])).prod(1).sum(-1)
+
+    x = torch.stack([torch.randint(300, (32,)), torch.arange(32) % 4], 1)
+    assert probe(probed_models.Net(forward, table=nn.Embedding(304, 8)), x).ok
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_traced_model_is_probed():
+    model, x = nn.Sequential(nn.Linear(4, 4), nn.Softmax(0)), torch.randn(8, 4)
+    assert probe(torch.jit.trace(model, x), x).findings[0].kind == "samples_mix"

@@ -257,3 +257,15 @@ def test_a_ratio_of_probabilities_that_underflow_is_not_given_an_eps():
     with watch() as w:
         (logs.exp().half() / logs.detach().exp().half()).sum().item()
     assert "an exp has become 0 in float16" in repr(w)
+
+
+def test_rows_of_a_codebook_are_no_samples():
+    class Codes(nn.Embedding):
+        def forward(self, x):
+            chosen = nn.functional.one_hot(torch.arange(len(x)) // 2, 8).float()
+            self.weight.data.copy_(chosen.T @ x / chosen.sum(0)[:, None])
+            return x
+
+    with watch(model := Codes(8, 4)) as w:
+        model(torch.randn(8, 4))
+    assert w.origin.sample is None

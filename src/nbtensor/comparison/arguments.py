@@ -54,12 +54,20 @@ def _beside_the_weights(actual: Any, expected: Any, result: CollectionResult) ->
         return
     if failed and result.pairs.keys() & dict(actual.named_parameters()).keys():
         yield BesideTheWeights.buffers()
+    if any(map(_is_traced, (actual, expected))):
+        yield BesideTheWeights.traced()
+        return
     others = dict(expected.named_modules())
     for path, module in actual.named_modules():
         if module.training != others.get(path, module).training:
             side = "actual" if module.training else "expected"
             yield BesideTheWeights.modes(side=side, what=layer_words(path, ""))
             return
+
+
+def _is_traced(model: Any) -> bool:
+    """Its `training` says nothing of what it does."""
+    return is_a(model, "torch.jit", "ScriptModule") or is_a(model, "torch.fx", "GraphModule")
 
 
 def _lost_ties(actual: Any, expected: Any) -> Iterator[Finding]:

@@ -117,7 +117,10 @@ class Blame:
         for run, outer, side in ((self._a, call, "actual"), (self._b, other, "expected")):
             inside = (each for each in run.steps[point.step] if outer in each.ancestors())
             causes += islice(run_causes.random_parts(inside, side), 1)
-        if not causes and call.kind != other.kind:
+        if not causes and call.kind != other.kind and "GraphModule" in (call.kind, other.kind):
+            side = "actual" if call.kind == "GraphModule" else "expected"
+            causes = [kinds.OtherLayer.exported(side=side)]
+        elif not causes and call.kind != other.kind:
             causes = [
                 kinds.OtherLayer.found(actual=clip(call.kind, 60), expected=clip(other.kind, 60))
             ]

@@ -6,6 +6,7 @@ import contextlib
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from nbtensor.comparison import alignment, names
 from nbtensor.comparison.call_pairing import by_structure, of_namesakes
@@ -13,7 +14,7 @@ from nbtensor.comparison.names import Rename
 from nbtensor.comparison.runs import Run
 from nbtensor.comparison.sides import Side
 from nbtensor.core.errors import NbtensorError
-from nbtensor.core.finding_kinds.comparisons import FewPairs, Prefix
+from nbtensor.core.finding_kinds.comparisons import FewPairs, Prefix, Pruned
 from nbtensor.core.numbers import clip
 from nbtensor.core.summary import Finding
 
@@ -57,7 +58,17 @@ class Pairing:
         partners = _by_name(a, b, self.rename)
         paired = sum(path in a.arrays for path in partners)
         is_little = paired < FewPairs.SHARE * min(len(a.arrays), len(b.arrays))
-        return partners, _suggestions(a, b, paired) if is_little else []
+        return partners, _pruned(a, b) or (_suggestions(a, b, paired) if is_little else [])
+
+
+def _pruned(a: Side, b: Side) -> list[Finding]:
+    found = (
+        Pruned.found(name=clip(path, 80), side=side)
+        for side, own, other in (("actual", a, b), ("expected", b, a))
+        for path in other.arrays
+        if f"{path}_orig" in own.arrays and f"{path}_mask" in own.arrays
+    )
+    return [*islice(found, 1)]
 
 
 def _by_order(a: Side, b: Side) -> dict[str, str]:

@@ -105,7 +105,8 @@ def _refuse_torchscript(model: torch.nn.Module) -> None:
         if isinstance(module, torch.jit.ScriptModule):
             raise NbtensorError(
                 f"{name or type(model).__name__} is compiled by TorchScript, which hides its "
-                "layers: watch it uncompiled, or call watch() with no model"
+                "layers: watch it uncompiled, or call watch() with no model to find a NaN. To "
+                "check it against another model, compare their outputs"
             )
 
 

@@ -237,7 +237,8 @@ class Trails:
             return False
         tensors = [x for x in given.inputs if isinstance(x, torch.Tensor)]
         without = [x for x in tensors if self.makers.lacks_samples(x)]
-        if event.operator.is_pointwise and any(x.shape == result.shape for x in without):
+        of_rows = (x.ndim == result.ndim and x.shape[:1] == result.shape[:1] for x in without)
+        if event.operator.is_pointwise and any(of_rows):
             return False
         is_reduced = drops_first_axis(event.operator, event.arguments, result)
         return len(without) < len(tensors) and not is_reduced

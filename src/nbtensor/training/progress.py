@@ -208,7 +208,8 @@ def _fallen(
     if can_doubt and not shares and has_a_rare_class(run):
         if all(each.rare == 0 for each in run.facts.loop.levels):
             sentence = "The loss has fallen, but each checked batch had labels of one class only."
-            return Progress("unjudged", gap=Gap(f"{sentence} Check the labels, and a metric."))
+            advice = "Unless the true candidate is always put in one column, check the labels."
+            return Progress("unjudged", gap=Gap(f"{sentence} {advice} Check a metric too."))
         sentence = "The loss has fallen, but too few labels were of a rare class to tell whether "
         return Progress(
             "unjudged", gap=Gap(f"{sentence}a constant would do as well. Check a metric.")

@@ -118,6 +118,12 @@ class BesideTheWeights(Kind):
         "norm their outputs will differ.",
         remedy="Call `eval()` on both before you compare outputs.",
     )
+    traced = Wording(
+        "info",
+        "Only the weights were compared. A traced or exported model also keeps the mode and the "
+        "branches that it was made with.",
+        remedy="Compare the outputs too.",
+    )
     tie = Wording(
         "info",
         "Only in {side} are {first} and {second} one tensor. In the other, training will move "
@@ -142,6 +148,19 @@ class Prefix(Kind):
         remedy="That side holds more than these, as a training checkpoint does. Give only what "
         "lies under `{part}`, which you can index from `nbtensor.load(path)`.",
         title="the names differ by a prefix",
+    )
+
+
+class Pruned(Kind):
+    name = "pruned"
+    rules = (
+        Rule("warning", "One side has a weight's `_orig` and `_mask`, and the other the weight"),
+    )
+
+    found = Wording(
+        "warning",
+        "Pruning has split {name} in {side} into `_orig` and `_mask`.",
+        remedy="To compare the pruned weights, call `prune.remove` on a copy first.",
     )
 
 
@@ -325,6 +344,11 @@ class OtherLayer(Kind):
     rules = (Rule("warning", "Where runs part, expected has another class of layer, or one more"),)
 
     found = Wording("warning", "Its class is {actual} in actual and {expected} in expected.")
+    exported = Wording(
+        "warning",
+        "In {side} it is an exported graph, which keeps the mode that it was made in.",
+        remedy="Check that eval() was called before the export.",
+    )
     skipped = Wording("warning", "Expected runs {name} ({kind}) there, which has no partner.")
 
 

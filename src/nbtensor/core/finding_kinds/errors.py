@@ -288,6 +288,12 @@ class BadValue(Kind):
         remedy="Load the checkpoint into that part: `{code}`.",
         next_step="",
     )
+    pruned_weights = _say(
+        "The checkpoint is of a pruned model: it has `{key}_orig` and `{key}_mask` for `{key}`.",
+        remedy="Call `prune.remove` before saving, or `prune.identity` on this model before "
+        "loading. `strict=False` would hide the error, and leave those weights unloaded.",
+        next_step="",
+    )
     renamed_weights = _say(
         "The checkpoint has weights of the missing shapes under other names: {pairs}.",
         remedy="If those are the same layers, rename the keys. `strict=False` would hide the "

@@ -117,8 +117,18 @@ class Flow(Listener):
         for name, x in self._inputs.items():
             if is_plain(x) and x.untyped_storage() is ids.untyped_storage():
                 self.fewest_rows[name] = min(len(weight), self.fewest_rows.get(name, len(weight)))
+            elif self._has_offsets(ids, name):
+                self.fewest_rows[name] = int(x.amax(0).min()) + 1
             if padding >= 0 and are_the_same(ids, x):
                 self.padding_ids[name] = padding, not weight[padding].any()
+
+    def _has_offsets(self, ids: torch.Tensor, name: str) -> bool:
+        """Whether each column of that input has its own part of one table."""
+        x = self._inputs[name]
+        if self._of([ids]) != self._input_bits.get(name) or x.ndim != 2 or x.shape != ids.shape:
+            return False
+        offsets = ids - x.to(ids.device)
+        return bool((offsets == offsets[0]).all() and offsets.min() < offsets.max())
 
     def _note_compared_id(self, ids: torch.Tensor, value: int) -> None:
         """As in `ids == 0`, by which a model makes its own mask."""

@@ -59,7 +59,7 @@ def _is_of_arguments(batch: Any, model: torch.nn.Module, keywords: Any) -> bool:
     def fits(*arguments: Any) -> bool:
         try:
             inspect.signature(model.forward).bind(*arguments, **keywords)
-        except TypeError:
+        except (TypeError, ValueError):
             return False
         return True
 

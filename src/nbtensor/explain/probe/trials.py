@@ -28,8 +28,12 @@ def tensors_by_path(x: Any) -> Tensors:
 
 def _named_inputs(model: torch.nn.Module, arguments: tuple[Any, ...], keywords: Any) -> Tensors:
     """The tensors among them, under the names that `forward` gives its arguments."""
-    parameters = inspect.signature(model.forward).parameters.values()
-    names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    if schema := getattr(model.forward, "schema", None):
+        # A traced or loaded TorchScript method has no signature.
+        names = [each.name for each in schema.arguments[1:]]
+    else:
+        parameters = inspect.signature(model.forward).parameters.values()
+        names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
     names += [f"argument {at}" for at in range(len(names), len(arguments))]
     inputs = {}
     for name, value in [*zip(names, arguments, strict=False), *keywords.items()]:

@@ -53,6 +53,9 @@ def _state_dict(call: Call) -> Iterator[Fault]:
         return
     if keys and checkpoint.keys().isdisjoint(keys):
         yield from _elsewhere(checkpoint, keys)
+    for key in missing:
+        if f"{key}_orig" in checkpoint and f"{key}_mask" in checkpoint:
+            yield Fault(BadValue.pruned_weights(key=key))
     known = {*keys}
     others = {
         k: described(x, k) for k, x in checkpoint.items() if type(k) is str and k not in known

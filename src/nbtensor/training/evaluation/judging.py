@@ -22,6 +22,7 @@ from nbtensor.training.chance import shares_of_chance
 from nbtensor.training.curves import end_of
 from nbtensor.training.evaluation.facts import A_COPY, Agreement, Error, Evaluation
 from nbtensor.training.history import Recording
+from nbtensor.training.loop.facts import TAUGHT
 
 
 class Score(NamedTuple):
@@ -83,7 +84,9 @@ def _words(reading: Agreement | Error) -> tuple[str, str]:
 def _late(run: Recording) -> list[Evaluation]:
     """A discriminator is rightly at chance."""
     late = [each for each in run.facts.evaluations if 2 * each.step >= run.facts.steps]
-    if run.facts.loop.moving_target:
+    loop = run.facts.loop
+    has_fixed_targets = loop.moving_target == TAUGHT and loop.levels
+    if loop.moving_target and not has_fixed_targets:
         # Such calls mostly make the data, and only labels show that one evaluates.
         late = [Evaluation(each.step, each.model, each.agreements) for each in late]
     return [] if run.has_rivals else late
