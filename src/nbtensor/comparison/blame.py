@@ -12,8 +12,7 @@ from nbtensor.comparison import run_causes
 from nbtensor.comparison.pairs import PairResult
 from nbtensor.comparison.rounding import Rounding
 from nbtensor.comparison.runs import Run
-from nbtensor.core.finding_kinds import comparisons as kinds
-from nbtensor.core.finding_kinds.comparisons import Parting
+from nbtensor.core.finding_kinds.comparisons_of_runs import Argument, OtherLayer, Parting
 from nbtensor.core.layer_calls import Call
 from nbtensor.core.numbers import clip, clip_start, format_number
 from nbtensor.core.summary import Finding
@@ -119,11 +118,9 @@ class Blame:
             causes += islice(run_causes.random_parts(inside, side), 1)
         if not causes and call.kind != other.kind and "GraphModule" in (call.kind, other.kind):
             side = "actual" if call.kind == "GraphModule" else "expected"
-            causes = [kinds.OtherLayer.exported(side=side)]
+            causes = [OtherLayer.exported(side=side)]
         elif not causes and call.kind != other.kind:
-            causes = [
-                kinds.OtherLayer.found(actual=clip(call.kind, 60), expected=clip(other.kind, 60))
-            ]
+            causes = [OtherLayer.found(actual=clip(call.kind, 60), expected=clip(other.kind, 60))]
         yield from causes
 
     def _other_arguments(self, call: Call, other: Call) -> Iterator[Finding]:
@@ -136,10 +133,10 @@ class Blame:
             if name in own and name in theirs:
                 pair = self._compared(call.inputs[name], other.inputs[name])
                 if pair and pair.mismatched and (pair.rel_l2 or 0) > self._rounding.usual:
-                    yield kinds.Argument.differs(name=clip(name, 60))
+                    yield Argument.differs(name=clip(name, 60))
             elif len(own) != len(theirs):
                 side = "actual" if name in own else "expected"
-                yield kinds.Argument.one_side(name=clip(name, 60), side=side)
+                yield Argument.one_side(name=clip(name, 60), side=side)
 
     def _between_layers(
         self, point: Point, call: Call, pair: PairResult, facts: dict[str, Any]
@@ -216,7 +213,7 @@ class Blame:
             yield residual
             return
         for each in skipped[:1]:
-            yield kinds.OtherLayer.skipped(name=_short(each), kind=clip(each.kind, 60))
+            yield OtherLayer.skipped(name=_short(each), kind=clip(each.kind, 60))
             yield from run_causes.random_layer(each, "expected")
         if partner := self._calls.get(owner):
             unit = self._rounding.unit

@@ -10,7 +10,7 @@ from fractions import Fraction
 import numpy as np
 
 from nbtensor.core.axes import Box
-from nbtensor.core.finding_kinds.comparisons import (
+from nbtensor.core.finding_kinds.comparisons_of_values import (
     Activation,
     Confined,
     Factor,

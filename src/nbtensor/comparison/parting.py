@@ -17,7 +17,7 @@ from nbtensor.comparison.rounding import TF32, Rounding
 from nbtensor.comparison.run_causes import layer_causes, setting_causes
 from nbtensor.comparison.runs import Run
 from nbtensor.core import progress
-from nbtensor.core.finding_kinds.comparisons import Drift, Parting
+from nbtensor.core.finding_kinds.comparisons_of_runs import Drift, Parting
 from nbtensor.core.finding_kinds.kind import layer_words
 from nbtensor.core.layer_calls import Call
 from nbtensor.core.numbers import clip_start, name_list

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from nbtensor.comparison.pairs import PairResult
-from nbtensor.core.finding_kinds.comparisons import Drift, Parting
+from nbtensor.core.finding_kinds.comparisons_of_runs import Drift, Parting
 
 TF32 = "TF32"
 # The largest relative error of one rounding.

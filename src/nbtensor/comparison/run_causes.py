@@ -8,7 +8,7 @@ import numpy as np
 
 from nbtensor.comparison.hints import leading_values
 from nbtensor.comparison.pairs import PairResult
-from nbtensor.core.finding_kinds.comparisons import Mode, Residual, Setting, Weight
+from nbtensor.core.finding_kinds.comparisons_of_runs import Mode, Residual, Setting, Weight
 from nbtensor.core.layer_calls import Call, WeightSample
 from nbtensor.core.numbers import clip, format_index
 from nbtensor.core.summary import Finding
