@@ -354,3 +354,16 @@ def test_a_run_that_ends_before_its_first_update_is_not_said_to_fit(passes):
                 optimizer.zero_grad()
 
     assert predict_memory(run, capacity="1 GiB").ok == (passes == 8)
+
+
+def test_a_batch_whose_mask_is_too_large_to_compute_leaves_the_prediction_standing():
+    def run(batch):
+        is_kept = torch.arange(batch * 2**16) % 2 == 0
+        nn.Linear(1, 8)(torch.ones(batch * 2**16, 1))[is_kept].sum().backward()
+
+    report = predict_memory(run, batch=2, capacity="8 GiB")
+    assert report.devices["cpu"].peak_requested == pytest.approx(
+        recorded_peak(partial(run, 2)), rel=0.02
+    )
+    assert (report.largest_batch, report.ok) == (None, False)
+    assert "another size failed" in " ".join(report.unchecked)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from nbtensor.core.errors import NbtensorError
 from nbtensor.core.finding_kinds.memory import WouldNotFit
 from nbtensor.core.numbers import format_bytes
 from nbtensor.core.report import Gap
@@ -64,9 +65,7 @@ class _Predictor:
         }
 
     def recording(self) -> Recording:
-        largest = None
-        if self._batch is not None and self._rooms:
-            largest = largest_batch(self._measure, self._batch)
+        largest = self._largest_batch()
         traces = {}
         devices = {}
         findings: dict[str, list[Finding]] = {}
@@ -84,13 +83,31 @@ class _Predictor:
                 self._note_others(name, taken_now(name) - room.context, limit - reserve)
         trials = tuple(sorted(self._trials))
         outlook = Outlook(self._rooms, findings, self._batch, trials, largest)
-        gaps = (*self._gaps, *self._further_gaps(largest))
+        gaps = (*self._gaps, *self._further_gaps())
         state = State(devices, traces=traces, gaps=gaps, outlook=outlook)
         if largest and any(each.leaks for each in state.growth.values()):
             gap = Gap("The run leaks, so no batch size would go on fitting.")
             state = replace(state, outlook=replace(outlook, largest_batch=None), gaps=(*gaps, gap))
         notes = ("This is a prediction from a dry run, and not a recording.",)
         return Recording(state, partial(snapshot_of, self._first.traces, Snapshot({}, None, notes)))
+
+    def _largest_batch(self) -> int | None:
+        if self._batch is None or not self._rooms:
+            return None
+        try:
+            largest = largest_batch(self._measure, self._batch)
+        except NbtensorError as error:
+            # A mask that is computed for this batch may be too large for that in another.
+            sentence = f"No largest batch was found, since another size failed. {error}"
+            self._gaps[Gap(sentence)] = None
+            return None
+        if largest is None:
+            sentence = (
+                f"No largest batch was found, since a batch of {max(self._trials).batch:,} "
+                "still fits. Check that `run` uses its argument, and has enough data."
+            )
+            self._gaps[Gap(sentence)] = None
+        return largest
 
     def _note_others(self, device: str, taken: int, spare: float) -> None:
         # What the run itself uses of that is in its peak already.
@@ -114,15 +131,10 @@ class _Predictor:
         self._trials.append(Trial(batch, int(live.max()), reserves[fullest], shares[fullest] <= 1))
         return Measurement(shares[fullest], live)
 
-    def _further_gaps(self, largest: int | None) -> Iterator[Gap]:
+    def _further_gaps(self) -> Iterator[Gap]:
         traces = self._first.traces
         if not self._rooms:
             yield Gap("There is no GPU here to ask for its size. Give `capacity` to check the fit.")
-        elif self._batch is not None and largest is None:
-            yield Gap(
-                f"No largest batch was found, since a batch of {max(self._trials).batch:,} "
-                "still fits. Check that `run` uses its argument, and has enough data."
-            )
         if any(map(ends_after_first_update, traces.values())):
             sentence = (
                 "The run ends after its first update, so room was also kept for the optimizer's "
