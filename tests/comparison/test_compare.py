@@ -359,8 +359,8 @@ def test_a_reversed_axis_and_a_missing_bias_are_named(shape):
 def test_sums_in_another_order_are_called_rounding_and_pass_with_the_advice():
     a, b = torch.randn(64, 2000), torch.randn(2000, 64)
     other = (a.double() @ b.double()).float()
-    _, note = compare(a @ b, other).findings
-    assert compare(a @ b, other, atol=note.evidence["atol"]).ok
+    advice = repr(compare(a @ b, other)).splitlines()[1]
+    assert compare(a @ b, other, atol=float(advice.partition("atol=")[2].rstrip("."))).ok
     other[3, 3] += 0.01
     assert "rounding" not in repr(compare(a @ b, other))
 

@@ -393,3 +393,12 @@ def test_tiny_values_that_pass_only_by_the_absolute_tolerance_are_not_called_clo
     result = compare({"exp_avg_sq": moments * factor}, {"exp_avg_sq": moments})
     assert result.ok
     assert ("below the absolute tolerance" in repr(result)) == (factor > 2)
+
+
+def test_a_head_beside_the_prefixed_part_keeps_its_name():
+    body = {f"layers.{at}.weight": torch.randn(4) for at in range(4)}
+    head = {"lm_head.weight": torch.randn(4)}
+    a, b = body | head, {f"model.{name}": x for name, x in body.items()} | head
+    (finding,) = (result := compare(a, b)).findings
+    assert len(result.pairs) == 5
+    assert compare(a, b, rename=ast.literal_eval(finding.evidence["rename"])).identical

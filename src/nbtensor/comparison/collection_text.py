@@ -205,6 +205,8 @@ def _remarks_on_runs(collection: CollectionResult) -> Iterator[Remark]:
             f"No layer stands out among the {pairs} compared. The largest relative L2 error is "
             f"{error}."
         )
+        if run.rounded_to and run.rounded_to.endswith("16"):
+            yield Remark("A mistake that is smaller than this rounding shows only in float32.")
     elif shared is None and measured and not collection.ok:
         yield Remark(f"All {pairs} that were compared are within tolerance.")
     if shared is not None:

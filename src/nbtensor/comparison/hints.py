@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from fractions import Fraction
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from nbtensor.core.finding_kinds.comparisons_of_values import (
     Confined,
     Factor,
     Offset,
-    OnlyRounding,
     Reshaped,
     Reversed,
     Shifted,
@@ -223,17 +221,6 @@ def along_an_axis(a: Source, b: Source) -> Iterator[Finding]:
         if fits and own.size >= Offset.FEWEST * size:
             yield Offset.by_index(axis=a.axes.kept[axis])
             return
-
-
-def only_rounding(found: Differences, dtypes: tuple[str, str], count: int) -> Iterator[Finding]:
-    """A value near 0 may be a sum of large ones, and has their rounding."""
-    if found.nonfinite or not {*dtypes} <= {"float32", "float64"}:
-        return
-    dtype = min(dtypes)
-    # The squares are exact, and may be too large for a float.
-    rounding = Fraction(OnlyRounding.ROUNDINGS * float(np.finfo(dtype).eps) / 2)
-    if Fraction(found.max_abs) ** 2 * count <= rounding**2 * found.expected_squares:
-        yield OnlyRounding.found(dtype=dtype, atol=10.0 ** math.ceil(math.log10(found.max_abs)))
 
 
 def error_in_best_layout(a: Source, b: Source) -> float | None:

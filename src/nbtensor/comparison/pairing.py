@@ -51,10 +51,13 @@ class Pairing:
         if self.rename is None and (prefix := names.wrapper_prefix(a.arrays, b.arrays)):
             # A wrapper's own output may take the name of the one that it wraps.
             new = names.renamed(a.items, prefix)
+            # A head often lies beside the part that has the prefix.
+            spare = b.items.keys() - new.values()
+            kept = {old: old for old, to in new.items() if to not in b.items and old in spare}
+            new |= kept
             first = {to: old for old, to in reversed(new.items()) if to in b.items}
-            return {old: to for old, to in new.items() if first.get(to) == old}, [
-                _prefix_finding(prefix, a, b)
-            ]
+            partners = {old: to for old, to in new.items() if first.get(to) == old}
+            return partners, [_prefix_finding(prefix, kept, a, b)]
         partners = _by_name(a, b, self.rename)
         paired = sum(path in a.arrays for path in partners)
         is_little = paired < FewPairs.SHARE * min(len(a.arrays), len(b.arrays))
@@ -88,15 +91,19 @@ def _by_name(a: Side, b: Side, rename: Rename | None) -> dict[str, str]:
     return {path: found[path] for path in a.items if path in found}
 
 
-def _prefix_finding(rename: dict[str, str], a: Side, b: Side) -> Finding:
+def _prefix_finding(rename: dict[str, str], kept: dict[str, str], a: Side, b: Side) -> Finding:
     ((old, new),) = rename.items()
     sides = {"actual": old, "expected": new}
     has = " and ".join(f"{clip(text, 80)!r} in {side}" for side, text in sides.items() if text)
     for prefix, side in ((old, a), (new, b)):
-        if not (old and new) and any(not path.startswith(prefix) for path in side.arrays):
+        others = (path for path in side.arrays if not path.startswith(prefix))
+        if not (old and new) and any(path not in kept for path in others):
             return Prefix.of_a_part(prefixes=has, part=clip(prefix.removesuffix("."), 80))
-    option = clip(shlex.quote(f"{old}={new}"), 200)
-    return Prefix.found(prefixes=has, rename=clip(repr(rename), 200), option=option)
+    rules = rename | kept
+    options = (f"--rename {shlex.quote('='.join(each))}" for each in rules.items())
+    return Prefix.found(
+        prefixes=has, rename=clip(repr(rules), 200), options=clip(" ".join(options), 200)
+    )
 
 
 def _first_arrays(side: Side) -> Side:

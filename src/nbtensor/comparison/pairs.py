@@ -250,7 +250,6 @@ def _measured(pair: PairResult, actual: Cut, expected: Cut) -> PairResult:
             else []
         )
         causes = causes or [*_relation(pair, a, b, sample), *hints.confined(found, a)]
-        causes = causes or [*hints.only_rounding(found, names, x.size)]
     places = (found.first, found.worst, found.largest)
     mismatches = {at: _mismatch(actual, b, at) for at in set(places) if at}
     first, worst, largest = (mismatches[at] if at else None for at in places)

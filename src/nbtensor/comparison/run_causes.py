@@ -65,15 +65,21 @@ def layer_causes(own: Call, other: Call, unit: float, *, step: int) -> Iterator[
     yield from setting_causes(own, other)
 
 
+def _settings_of(call: Call) -> dict[str, str]:
+    """Each library has its own name for a norm's eps."""
+    return {"eps" if "epsilon" in name else name: text for name, text in call.settings.items()}
+
+
 def setting_causes(own: Call, other: Call) -> Iterator[Finding]:
     """A finding for each attribute, such as eps, that both layers have with other values."""
+    settings = [_settings_of(each) for each in (own, other)]
     differing = [
         name
-        for name, text in own.settings.items()
-        if other.settings.get(name, text) != text and name not in _IDLE
+        for name, text in settings[0].items()
+        if settings[1].get(name, text) != text and name not in _IDLE
     ]
     for name in differing[:_MOST_SETTINGS]:
-        actual, expected = (clip(each.settings[name], 60) for each in (own, other))
+        actual, expected = (clip(each[name], 60) for each in settings)
         yield Setting.differs(name=clip(name, 60), actual=actual, expected=expected)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from fractions import Fraction
 
 from nbtensor.comparison.pairs import Mismatch, PairResult
 from nbtensor.comparison.rounding import Rounding
@@ -16,6 +17,7 @@ from nbtensor.sources.base import Source
 
 _LONGEST_VERDICT = 400
 _LARGEST_OVER_RMS = 8
+_ROUNDINGS_OF_A_SUM = 4
 _MOST_GAPS = 5
 # A relative error that only an absolute tolerance lets pass.
 _UNLIKE = 0.5
@@ -63,20 +65,24 @@ def notes(pair: PairResult) -> list[str]:
 
 
 def _about_rounding(pair: PairResult) -> list[str]:
-    """In 16 bits, values near 0 fail the usual tolerance as soon as sums run in another order."""
+    """Values near 0 fail the usual tolerance as soon as sums run in another order."""
     rounding = Rounding()
     rounding.meet(pair, is_after_tf32=False)
-    if not (pair.mismatched and pair.max_abs and rounding.precision.endswith("16")):
+    if not (pair.mismatched and pair.max_abs) or pair.nonfinite or pair.is_count:
         return []
-    if pair.nonfinite or not (pair.rel_l2 or 0) <= rounding.usual:
+    is_half = rounding.precision.endswith("16")
+    # Sums of 16-bit values are taken in float32, and rounded once.
+    usual = rounding.usual * (1 if is_half else _ROUNDINGS_OF_A_SUM)
+    if not (pair.rel_l2 or 0) <= usual or not pair.max_abs < math.inf:
         return []
     # A few wrong values would hardly show in the error of all.
-    if pair.max_abs > _LARGEST_OVER_RMS * rounding.usual * math.sqrt(pair.squares[1] / pair.count):
+    largest = Fraction(float(pair.max_abs)) / Fraction(_LARGEST_OVER_RMS * usual)
+    if largest**2 * pair.count > pair.squares[1]:
         return []
-    return [
-        f"The errors are of the size that rounding to {rounding.precision} gives. To rule out a "
-        "fault, compare in float32."
-    ]
+    sentence = f"The errors are of the size that rounding to {rounding.precision} gives."
+    if is_half:
+        return [f"{sentence} To rule out a fault, compare in float32."]
+    return [f"{sentence} To allow for that, pass atol=1e{math.ceil(math.log10(pair.max_abs))}."]
 
 
 def figures(pair: PairResult, precision: int) -> list[tuple[str, str]]:
@@ -84,6 +90,9 @@ def figures(pair: PairResult, precision: int) -> list[tuple[str, str]]:
     if not (pair.max_abs and pair.max_abs > 0):
         return []
     named = {"max abs": pair.max_abs, "max rel": pair.max_rel, "rel L2": pair.rel_l2}
+    # Any error is infinite relative to a value of 0.
+    if pair.max_rel == math.inf and pair.max_abs < math.inf:
+        del named["max rel"]
     return [(name, format_number(value, precision)) for name, value in named.items()]
 
 

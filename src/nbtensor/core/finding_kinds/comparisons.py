@@ -139,14 +139,14 @@ class Prefix(Kind):
     found = Wording(
         "error",
         "The names differ by a prefix, {prefixes}, so they were compared without it.",
-        remedy="To accept that, give rename={rename}, or in a shell --rename {option}",
+        remedy="To accept that, give rename={rename}, or in a shell {options}",
         title="the names differ by a prefix",
     )
     of_a_part = Wording(
         "error",
         "The names differ by a prefix, {prefixes}, so they were compared without it.",
         remedy="That side holds more than these, as a training checkpoint does. Give only what "
-        "lies under `{part}`, which you can index from `nbtensor.load(path)`.",
+        "lies under `{part}`, which for a file you can index from `nbtensor.load(path)`.",
         title="the names differ by a prefix",
     )
 

@@ -77,22 +77,6 @@ class Reversed(Kind):
     )
 
 
-class OnlyRounding(Kind):
-    name = "only_rounding"
-    ROUNDINGS = 64
-    rules = (
-        Rule("info", "In float32 or float64, no error is over {ROUNDINGS} roundings of the rms"),
-    )
-
-    found = Wording(
-        "info",
-        "The errors are as small as {dtype}'s rounding of values of this size, as when sums are "
-        "taken in another order.",
-        remedy="To allow for that, pass atol={atol:.0e}.",
-        title="as small as rounding",
-    )
-
-
 class Shifted(Kind):
     name = "shifted"
     EXPLAINED = Factor.EXPLAINED

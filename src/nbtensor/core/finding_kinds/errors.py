@@ -280,7 +280,7 @@ class BadValue(Kind):
     prefixed_weights = _say(
         "The model's weights have the prefix `{prefix}` in the checkpoint.",
         " Others with the same names have {others}.",
-        remedy="Keep the keys that have it, and remove it with `key.removeprefix(...)`.",
+        remedy="Remove it with `key.removeprefix(...)`, and drop the keys that the model lacks.",
         next_step="",
     )
     prefixed_model = _say(
@@ -368,7 +368,7 @@ class AutogradError(Kind):
     )
     gradients_off = _say(
         "{loss} has no gradient, since it was computed with gradients turned off.",
-        remedy="Compute it outside `torch.no_grad()`, and after `torch.set_grad_enabled(True)`.",
+        remedy="Compute it outside `torch.no_grad()`, or inside `torch.enable_grad()`.",
     )
     frozen = _say(
         "{loss} has no gradient, and every parameter of {model} is frozen.",
@@ -392,7 +392,8 @@ class AutogradError(Kind):
     )
     leaf = _say(
         "{call} changes {x} in place, but autograd computes the gradient of that tensor.",
-        remedy="Do it inside `with torch.no_grad():`, or on a `clone()`.",
+        remedy="Do it inside `with torch.no_grad():`. If gradients should pass through the change, "
+        "make a new tensor instead, or change a `clone()`.",
     )
     not_a_leaf = _say(
         "{call} needs a leaf tensor, but {x} is the result of `{operator}`.",
