@@ -1010,5 +1010,17 @@ torch.optim.Adam(model.parameters()).load_state_dict(saved)
 import torch.nn.utils.prune
 saved = torch.nn.utils.prune.l1_unstructured(nn.Linear(4, 4), "weight", 0.5).state_dict()
 nn.Linear(4, 4).load_state_dict(saved)
+
+# value | the prefix `model.` in the checkpoint
+model = nn.ModuleDict({name: nn.Linear(4, 4) for name in ("a", "b", "head")})
+saved = {f"model.{k}".replace("model.head", "head"): x for k, x in model.state_dict().items()}
+model.load_state_dict(saved)
+
+# autograd | with gradients turned off | enable_grad
+def adapt(model):
+    loss = model(r(3, 4)).sum()
+    return torch.autograd.grad(loss, [*model.parameters()], create_graph=True)
+with torch.no_grad():
+    adapt(nn.Linear(4, 2))
 """)
 )

@@ -466,3 +466,12 @@ def test_columns_with_their_own_parts_of_one_table_get_valid_ids():
 def test_a_traced_model_is_probed():
     model, x = nn.Sequential(nn.Linear(4, 4), nn.Softmax(0)), torch.randn(8, 4)
     assert probe(torch.jit.trace(model, x), x).findings[0].kind == "samples_mix"
+
+
+def test_a_support_set_as_long_as_the_batch_is_not_accused():
+    def forward(layers, support, queries):
+        return torch.cdist(layers.embed(queries), layers.embed(support).view(5, 5, -1).mean(1))
+
+    found = probe(probed_models.Net(forward, embed=nn.Linear(8, 8)), *torch.randn(2, 25, 8))
+    assert (found.findings, found.ok) == ((), False)
+    assert "right for a support set" in str(found)

@@ -125,3 +125,22 @@ def test_a_leak_into_a_deque_of_tuples_is_not_named_as_one_of_its_items():
             optimizer.step()
             buffer.append((step, output.detach()))
     assert "`buffer`" in report.findings[0].message
+
+
+def test_a_list_of_losses_is_named_and_not_the_fast_weights_behind_them():
+    model, history = nn.Linear(8, 1), []
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    with record_memory() as report:
+        for _ in range(10):
+            loss = 0
+            for x in torch.randn(3, 4, 8):
+                fast = dict(model.named_parameters())
+                for _ in range(2):
+                    inner = torch.func.functional_call(model, fast, x).square().mean()
+                    steps = torch.autograd.grad(inner, [*fast.values()], create_graph=True)
+                    fast = {k: fast[k] - 0.1 * g for k, g in zip(fast, steps, strict=True)}
+                loss = loss + torch.func.functional_call(model, fast, x).square().mean()
+            loss.backward()
+            optimizer.step()
+            history.append(loss)
+    assert [each.holder for each in report.leaks] == ["history"]

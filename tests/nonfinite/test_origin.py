@@ -312,7 +312,7 @@ def test_data_that_held_nan_is_named_by_its_variable():
     image, depth = torch.ones(4, 3), torch.full((4, 3), math.nan)
     with watch() as w:
         (image[:2] - depth[:2]).sum().item()
-    assert "The input, a part of `depth`, of `sub`" in w.origin.message
+    assert "The input (a part of `depth`) of `sub`" in w.origin.message
 
 
 def test_the_index_is_that_of_the_variable_and_not_of_torchs_view():

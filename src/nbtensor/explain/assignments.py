@@ -50,9 +50,10 @@ def is_carried_over(name: str, loop: ast.AST) -> bool:
     return is_read_first or isinstance(stores[0], ast.AugAssign)
 
 
-def has_gradients_off(statement: ast.AST) -> bool:
+def has_gradients_off(*statements: ast.AST) -> bool:
+    """For a statement, and then those that called it."""
     contexts: list[ast.expr] = []
-    for each in ancestors(statement):
+    for each in (outer for statement in statements for outer in ancestors(statement)):
         if isinstance(each, ast.With):
             contexts += [item.context_expr for item in each.items]
         elif isinstance(each, ast.FunctionDef):

@@ -108,10 +108,7 @@ LENGTHS_OF_OUTPUTS = "Give the lengths of the model's output, which strides and 
 CUT_LENGTHS = "If the targets were cut to fit, cut their lengths too."
 READ_AS = ", since it reads {x} as ({axes}, features)"
 AXES_ARE = "It reads them as ({axes}, features), which `batch_first` decides."
-CREATE_GRAPH = (
-    "`autograd.grad` does not work under `no_grad`, in evaluation either. If it comes from an "
-    "earlier `autograd.grad`, pass `create_graph=True` there."
-)
+CREATE_GRAPH = "If it comes from an earlier `autograd.grad`, pass `create_graph=True` there."
 CAST_FIRST = (
     "Replace it with `{code}` first. If it is a count, such as a batch norm's "
     "`num_batches_tracked`, leave it out or copy it."

@@ -309,7 +309,7 @@ class Trails:
             if not state and (variable := _variable_of(event, x)):
                 name, whole = variable
                 is_whole = whole.numel() == x.numel()
-                holder += f" `{name}`" if is_whole else f", a part of `{name}`,"
+                holder += f" `{name}`" if is_whole else f" (a part of `{name}`)"
                 # torch may have transposed or flattened it on the way.
                 x = whole if is_whole else x
                 index = first_bad(x)[1]

@@ -82,9 +82,27 @@ def check_samples(subject: Subject, probed: Probed) -> BatchAxes | None:
         return None
     if mixed is None:
         probed.gaps.append(Gap(f"Whether samples mix was not checked: {_why_not(subject, first)}."))
+    elif not _favours_its_own(mixed) and (other := _input_with_the_samples(subject)):
+        sentence = (
+            f"The samples seem to be the rows of `{other}`, and each row of `{name}` changes "
+            "several. That is right for a support set or a memory. To be sure, give the two "
+            "different sizes."
+        )
+        probed.gaps.append(Gap(sentence))
     else:
         probed.dependences.append(mixed)
         _report_mixing(subject, mixed, probed)
+    return None
+
+
+def _input_with_the_samples(subject: Subject) -> str | None:
+    """Another of floats, with as many rows as the main one, of which each has its own output."""
+    size = len(subject.inputs[subject.main_input])
+    for name, x in () if _has_edges(subject) else subject.inputs.items():
+        if name != subject.main_input and x.is_floating_point() and x.shape[:1] == (size,):
+            own = subject.dependences("sample", name, 0, _SAMPLES_OF_OTHER_INPUTS).get(0)
+            if own and own.changes.any() and not _others(own):
+                return name
     return None
 
 

@@ -14,6 +14,7 @@ from nbtensor.core.finding_kinds.errors import AutogradError, DtypeError
 from nbtensor.core.summary import Finding
 from nbtensor.explain import assignments, cuts, graph, phrases
 from nbtensor.explain.arrays import Array, described, is_module, is_tensor, leaves
+from nbtensor.explain.assignments import has_gradients_off
 from nbtensor.explain.calls import Call
 from nbtensor.explain.diagnosis import Cause, Operand, Row
 from nbtensor.explain.faults import Fault, Remedy, code_for
@@ -288,7 +289,9 @@ def _feeds_itself(x: Any, nodes: set[Any]) -> bool:
 
 def _without_a_graph(loss: Array, traceback: Traceback, past: Past) -> Fault:
     rows = [loss.row()]
-    if not torch.is_grad_enabled():
+    # The error has left any block that turned them off.
+    statements = (each.statement for each in traceback.programs_frames if each.is_users)
+    if not torch.is_grad_enabled() or has_gradients_off(*filter(None, statements)):
         return Fault(AutogradError.gradients_off(loss=loss.words), rows)
     cut = None
     frozen = []

@@ -51,7 +51,7 @@ def _state_dict(call: Call) -> Iterator[Fault]:
             finding = ShapeError.other_checkpoint(fitting=fitting, total=len(keys), **first)
         yield Fault(finding, rows_of_unequal(saved, own), [saved.shape + own.shape])
         return
-    if keys and checkpoint.keys().isdisjoint(keys):
+    if 2 * len(checkpoint.keys() & keys) < len(keys):
         yield from _elsewhere(checkpoint, keys)
     for key in missing:
         if f"{key}_orig" in checkpoint and f"{key}_mask" in checkpoint:

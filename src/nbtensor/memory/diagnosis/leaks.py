@@ -258,13 +258,15 @@ def _growing_graphs(device: str, trace: Trace, samples: Samples) -> Iterator[Lea
         items: Lifetimes = samples.graphs.take(numbers)
         if rise := accumulation(items, samples.size):
             kept = [trace.graphs[each] for each in numbers[items.live_at(rise.sample)]]
+            holder = common_holder([each.holder for each in kept if each.holder])
+            earlier = kept[: len(kept) // 2]
             yield Leak(
                 kept[-1].filename,
                 kept[-1].line,
                 0,
                 0,
                 rise.times,
-                common_holder([each.holder for each in kept if each.holder]),
+                holder,
                 device,
                 kept[-1].place,
                 moment=int(samples.moments[rise.sample]),
@@ -273,7 +275,9 @@ def _growing_graphs(device: str, trace: Trace, samples: Samples) -> Iterator[Lea
                 through_graph=True,
                 counts_calls=not samples.are_updates,
                 is_freed=not items.live_at(samples.size - 1).any(),
-                holds_only_the_latest=not all(each.holder for each in kept[:-1]),
+                holds_only_the_latest=not (
+                    holder and any(e.holder.startswith(holder) for e in earlier)
+                ),
             )
 
 

@@ -154,6 +154,11 @@ class ForwardPass:
                 self._judge(tensors[0], call)
             else:
                 self._has_other_backward = True
+                # An inner loss has done its work once its gradient is taken.
+                for each in filter(
+                    None, map(self._notes.of, self._near_the_loss(tensors[0].grad_fn))
+                ):
+                    self.unused_losses.note_used(each)
             return
         self._rewards.has_sampled |= name == "multinomial"
         self._cuts.follow(call, tensors, result, note)

@@ -217,7 +217,10 @@ def picture_card(
 
 def _has_colours_last(shape: tuple[int, ...]) -> bool:
     """Heatmaps of its last two axes are mere strips."""
-    return len(shape) in (3, 4) and shape[-1] == 3 and min(shape[-3:-1]) >= _SMALLEST_IMAGE
+    if len(shape) not in (3, 4) or shape[-1] != 3:
+        return False
+    short, long = sorted(shape[-3:-1])
+    return short >= max(_SMALLEST_IMAGE, long / 2)
 
 
 def _picture_labels(source: Source, style: Style) -> tuple[tuple[str, ...], tuple[str, ...]]:
