@@ -138,9 +138,13 @@ class KeptGraphs:
     def name_holders(self, paths: Mapping[tuple[str, int], str]) -> None:
         """``paths`` has the expression that leads to each storage, by its device and address."""
         for graph in self._live.values():
+            # One that has died keeps its last name. For the others, that may now be a later one's.
+            if graph.tag() is None:
+                continue
+            graph.holder = ""
             result = revived(graph.result)
             if result is not None and (storage := own_storage(result)) is not None:
-                graph.holder = paths.get((str(storage.device), storage.data_ptr()), graph.holder)
+                graph.holder = paths.get((str(storage.device), storage.data_ptr()), "")
 
     def summary(self) -> list[KeptGraph]:
         """A graph that lived only as long as a later result did is counted under that result."""
