@@ -395,3 +395,10 @@ def test_pruning_is_named_as_the_reason_for_other_names():
 
     pruned = prune.identity(torch.nn.Linear(4, 4), "weight")
     assert "Pruning has split weight in expected" in repr(compare(torch.nn.Linear(4, 4), pruned))
+
+
+def test_a_state_dict_that_was_not_copied_is_said_to_be_the_same_memory():
+    model = torch.nn.Linear(4, 4)
+    assert "same memory" in repr(compare(model, model.state_dict()))
+    copies = {name: x.clone() for name, x in model.state_dict().items()}
+    assert "same memory" not in repr(compare(model, copies))

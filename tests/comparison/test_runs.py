@@ -54,7 +54,7 @@ def test_a_correct_port_is_not_accused(name, dtype):
     runs = watched(port, x, dtype, backward=True), watched(original, x, backward=True)
     result = compare(*runs, pair_by="order")
     assert (result.ok, result.identical, result.findings) == (True, False, ())
-    assert "no partner" in result.unchecked[0]
+    assert "no partner" in " ".join(result.unchecked)
     if dtype == torch.bfloat16:
         assert "agree, to bfloat16's rounding" in repr(result).splitlines()[0]
         assert not compare(*runs, pair_by="order", rtol=1e-4, atol=0).ok
@@ -410,3 +410,24 @@ def test_a_dropout_inside_a_layer_that_was_merged_is_named(x):
     parts = Function(lambda x, base, drop: base(drop(x)), merged, nn.Dropout())
     runs = (watched(nn.Sequential(each), x) for each in (merged, parts))
     assert "In expected, its dropout 0.layers.1 is in training mode" in repr(compare(*runs))
+
+
+def test_a_time_that_comes_first_does_not_move_the_blame_into_the_function(x):
+    def solver(weight):
+        def forward(y, f):
+            return f(torch.tensor(1.0), y + weight * f(torch.tensor(0.0), y))
+
+        return nn.Sequential(Function(forward, field))
+
+    class Field(nn.Sequential):
+        def forward(self, t, y):
+            return self[0](y)
+
+    field = Field(nn.Linear(8, 8))
+    result = compare(watched(solver(1.0), x), watched(solver(0.5), x))
+    assert result.findings[0].evidence["layer"] == "0"
+
+
+def test_the_gradients_of_weights_are_said_not_to_be_compared(x):
+    result = compare(*(watched(small(), x, backward=True) for _ in "ab"))
+    assert "those of the weights" in result.unchecked[-1]

@@ -127,8 +127,8 @@ class Blame:
         """Findings for arguments, such as a mask, that differ between two layers of one class."""
         if call.kind != other.kind or len(call.inputs) + len(other.inputs) <= 2:
             return
-        own = list(call.inputs)[1:]
-        theirs = list(other.inputs)[1:]
+        own = [each for each in call.inputs if each != self._a.main_argument(call)]
+        theirs = [each for each in other.inputs if each != self._b.main_argument(other)]
         for name in dict.fromkeys(own + theirs):
             if name in own and name in theirs:
                 pair = self._compared(call.inputs[name], other.inputs[name])

@@ -175,6 +175,16 @@ def _changes(collection: CollectionResult) -> Iterator[Remark]:
         text = f"{start} largest change is in {_name(path)}, with a relative L2 error of {error}."
         yield Remark(text, path)
     yield from _single_numbers(collection)
+    if collection.measured and all(map(_is_one_memory, collection.measured.values())):
+        yield Remark(
+            "Both sides are the same memory, so they can't differ. `state_dict()` makes no copy: "
+            "keep `copy.deepcopy` of it."
+        )
+
+
+def _is_one_memory(pair: PairResult) -> bool:
+    a, b = (each and each.values for each in (pair.actual, pair.expected))
+    return bool(a and b and a.size and not a.is_lazy and a.identity == b.identity)
 
 
 def _single_numbers(collection: CollectionResult) -> Iterator[Remark]:

@@ -398,6 +398,12 @@ def judge_runs(
     if lost := runs[0].lost_steps() or runs[1].lost_steps():
         sentence = f"The watches kept nothing of {lost}: raise max_steps to compare all steps."
         gaps.append(Gap(sentence, withholds_all_clear=False))
+    if not verdict.findings and any(runs[0].records[path].phase == "backward" for path in pairs):
+        sentence = (
+            "The gradients are those of the layers' outputs. For those of the weights, compare two "
+            "dicts of each parameter's `.grad`."
+        )
+        gaps.append(Gap(sentence, withholds_all_clear=False))
     own = partners.keys() - verdict.strangers
     paired = own, {partners[path] for path in own}
     has_results = not any(map(_unpaired_results, runs, paired))

@@ -37,8 +37,17 @@ class Run:
 
     def main_input(self, call: Call) -> str | None:
         """The digest of the first tensor that the call was given, if that was kept."""
-        digest = next(iter(call.inputs.values()), None)
+        digest = call.inputs.get(self.main_argument(call))
         return digest if digest in self.side.by_digest else None
+
+    def main_argument(self, call: Call) -> str:
+        """A single number, such as the time in `f(t, y)`, comes after all others."""
+
+        def is_a_number(name: str) -> bool:
+            source = self.source(call.inputs[name])
+            return source is not None and source.grid == ()
+
+        return min(call.inputs, key=is_a_number, default="")
 
     def source(self, digest: str | None) -> Source | None:
         return self.side.by_digest.get(digest or "")
