@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from nbtensor import NbtensorError, track
 from nbtensor.training.chance import shares_of_chance
@@ -510,3 +511,71 @@ def test_weights_that_l_bfgs_has_spoilt_are_not_said_to_have_come_so():
     model = nn.Sequential(nn.Linear(1, 16), nn.Tanh(), nn.Linear(16, 1))
     with pytest.raises(NbtensorError, match="between two calls of its closure"):
         fit_with_two_stages(model, rate=float("inf"), stop=True)
+
+
+@pytest.mark.parametrize("way", ["centred", "padded on the left", "cut on the right"])
+def test_a_convolution_that_lets_a_position_see_the_next_token(way):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table = nn.Embedding(12, 12)
+            padding = {"centred": 1, "cut on the right": 2}.get(way, 0)
+            self.conv = nn.Conv1d(12, 12, 3, padding=padding)
+
+        def forward(self, ids):
+            x = F.pad(self.table(ids).mT, (2 * (way == "padded on the left"), 0))
+            return self.conv(x)[..., : ids.shape[1]]
+
+    torch.manual_seed(0)
+    optimizer = torch.optim.Adam((model := Model()).parameters())
+    with track(model) as t:
+        for ids in torch.randint(12, (6, 16, 21)):
+            optimizer.zero_grad()
+            F.cross_entropy(model(ids[:, :-1]), ids[:, 1:]).backward()
+            optimizer.step()
+    assert ("is padded on both sides" in repr(t)) == (way == "centred")
+
+
+def fit_a_classifier(model, optimizer, after_step=lambda step: None, steps=40):
+    with track(model) as t:
+        for step, x in enumerate(torch.randn(steps, 64, 6)):
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), x[:, :4].argmax(1)).backward()
+            optimizer.step()
+            after_step(step)
+    return t
+
+
+def test_an_optimizer_that_writes_nothing_is_not_told_to_raise_its_rate():
+    class Idle(torch.optim.Optimizer):
+        def step(self):
+            pass
+
+    model = nn.Linear(6, 4)
+    assert "writes in place" in repr(fit_a_classifier(model, Idle(model.parameters(), {"lr": 0.1})))
+
+
+@pytest.mark.filterwarnings("ignore:None of the inputs")
+@pytest.mark.parametrize("is_reentrant", [True, False])
+def test_a_reentrant_checkpoint_that_leaves_its_layers_without_gradients(is_reentrant):
+    class Model(nn.Sequential):
+        def forward(self, x):
+            return self[1](checkpoint(self[0], x, use_reentrant=is_reentrant))
+
+    torch.manual_seed(0)
+    model = Model(nn.Linear(6, 16), nn.Linear(16, 4))
+    t = fit_a_classifier(model, torch.optim.Adam(model.parameters(), 0.03))
+    assert t.ok != is_reentrant
+    assert ("use_reentrant=False" in repr(t)) == is_reentrant
+
+
+def test_outputs_that_explode_are_not_excused_by_a_median_loss_of_zero():
+    def multiply(step):
+        for each in model.parameters() if step % 8 == 7 else ():
+            each.data *= 4
+
+    torch.manual_seed(0)
+    model = nn.Linear(6, 4)
+    model.weight.data = torch.eye(4, 6)
+    t = fit_a_classifier(model, torch.optim.SGD(model.parameters(), 0.01), multiply, 80)
+    assert not t.ok

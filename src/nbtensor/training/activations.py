@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from nbtensor.core.finding_kinds.kind import capitalized
+from nbtensor.core.finding_kinds.outcomes import LossRises
 from nbtensor.core.finding_kinds.tracks import LASTING, DeadUnitsOverTime, Float16Limit, Growing
 from nbtensor.core.summary import Finding
 from nbtensor.sources.values import Array
@@ -49,6 +50,8 @@ def learns_its_scale(run: Recording, factor: float) -> bool:
     is_no_worse = (
         np.median(losses[-LASTING:]) <= Growing.TOLERATED_LOSS * abs(losses[:LASTING]).max()
     )
+    # Confident logits keep a median of 0, however wrong some of them are.
+    is_no_worse &= run.trend.values.max(initial=0) < LossRises.PEAK * abs(losses[:LASTING]).max()
     outputs = (measured(rms.steps, row)[1] for row in rms.high)
     return bool(is_no_worse) and any(
         len(output) and output[-1] >= start * factor**0.5

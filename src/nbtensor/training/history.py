@@ -40,6 +40,8 @@ class Layer(NamedTuple):
     dtype: str
     # Whether autograd was recording when it ran.
     has_graph: bool
+    # Whether it was a reentrant checkpoint that had turned that off.
+    is_checkpointed: bool = False
 
 
 class Weight(NamedTuple):

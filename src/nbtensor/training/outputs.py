@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+from torch.utils.checkpoint import CheckpointFunction
 
 from nbtensor.containers.leaves import arrays_by_path
 from nbtensor.core.finding_kinds.tracks import DeadUnitsOverTime
@@ -22,6 +24,7 @@ from nbtensor.training.reductions import OutputReading, local_values, read_outpu
 
 # A healthy unit is silent for half its inputs, so one input says nothing.
 _SILENT_INPUTS = DeadUnitsOverTime.SILENT_INPUTS
+_REENTRANT = CheckpointFunction.forward.__code__
 _CHANNELS_FIRST = (Convolution, BatchOrInstanceNorm, nn.GroupNorm)
 _CHANNELS_LAST = (nn.Linear, nn.LayerNorm, nn.Embedding, nn.RNNBase)
 
@@ -48,6 +51,10 @@ def main_input(given: Iterable[Any]) -> torch.Tensor | None:
         return local_values(first)
     values = local_values(second)
     return values if values is not None and values.ndim == 2 and len(values.unique()) > 2 else None
+
+
+def _is_in_a_checkpoint() -> bool:
+    return any(frame.f_code is _REENTRANT for frame, _ in traceback.walk_stack(None))
 
 
 class Outputs:
@@ -95,7 +102,9 @@ class Outputs:
         if self._calls.get(path, (None,))[0] != self._passes:
             self._calls[path] = self._passes, []
         self._calls[path][1].append(self._latest[2])
-        self._facts.layers[path] = Layer(type(module).__name__, dtype_name(x.dtype), has_graph)
+        is_checkpointed = not has_graph and _is_in_a_checkpoint()
+        kind = type(module).__name__
+        self._facts.layers[path] = Layer(kind, dtype_name(x.dtype), has_graph, is_checkpointed)
 
     def tensors(self) -> Iterator[torch.Tensor]:
         for _, readings in self._calls.values():

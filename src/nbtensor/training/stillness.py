@@ -14,6 +14,8 @@ from nbtensor.core.finding_kinds.tracks import LASTING, NotUpdated
 from nbtensor.core.summary import Finding, Severity
 from nbtensor.training.history import Recording, owner_of
 
+# A plain step of this share of a weight is far above the rounding of float32.
+_SURELY_WRITTEN = 1e-5
 _FEWEST_SAMPLES = 2
 _RECURRENT = ("RNN", "GRU", "LSTM")
 
@@ -78,12 +80,16 @@ def _reasons(
     fed_layers = {owner_of(path) for path, largest in gradients.items() if largest} - {""}
     fed_optimizers = {None, *(facts.weights[path].optimizer for path in gradients)}
     is_thawed = _is_thawed_under_no_grad(run)
+    # A checkpoint may itself run under no_grad.
+    has_no_grad = not all(e.has_graph or e.is_checkpointed for e in facts.layers.values())
     for path in still:
         weight = facts.weights[path]
         layer = facts.layers.get(owner_of(path))
         is_optimizer_idle = weight.optimizer not in fed_optimizers
         if path not in gradients and layer and layer.has_graph and path in facts.loop.cut_weights:
             yield path, "warning", NotUpdated.read_without_gradient
+        elif path not in gradients and layer and layer.is_checkpointed and not has_no_grad:
+            yield path, "warning", NotUpdated.in_a_checkpoint
         elif path not in gradients and layer and not layer.has_graph:
             is_meant = weight.optimizer is not None and (
                 is_thawed or is_optimizer_idle or is_failing
@@ -114,7 +120,9 @@ def _reasons(
         elif weight.dtype in ("float16", "bfloat16"):
             yield path, "info" if is_starved else "warning", NotUpdated.rounded_away
         elif weight.is_matrix:
-            yield path, "info" if is_starved else "warning", NotUpdated.too_faint
+            is_faint = weight.learning_rate * gradients[path] < _SURELY_WRITTEN * norms[path]
+            reason = NotUpdated.too_faint if is_faint else NotUpdated.not_written
+            yield path, "info" if is_starved else "warning", reason
 
 
 def _whole_modules(paths: list[str], run: Recording) -> list[str]:

@@ -260,8 +260,8 @@ class ShiftedLabels(Kind):
         Rule("warning", "They are a decoder's input ids at the same position"),
         Rule(
             "warning",
-            "They are one position ahead, and the ids pass through a bidirectional layer, or "
-            "through self-attention that lets a position see the next",
+            "They are one position ahead, and the ids pass through a bidirectional layer, a "
+            "centred `Conv1d`, or self-attention that lets a position see the next",
         ),
     )
 
@@ -296,6 +296,15 @@ class ShiftedLabels(Kind):
         " does not hide later positions",
         _copies,
         remedy="Give it a causal mask. A float mask is added to the scores, so it needs -inf.",
+    )
+    convolved = Wording(
+        "warning",
+        _can_see,
+        "a convolution",
+        " ({place})",
+        " is padded on both sides",
+        _copies,
+        remedy="Pad only on the left, by the kernel's size less 1.",
     )
     read_both_ways = Wording(
         "warning",

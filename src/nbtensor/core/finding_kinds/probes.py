@@ -122,7 +122,7 @@ class SeesFuture(Kind):
         "{stop}",
         remedy="Check that the mask hides all that lies above its diagonal, and is not transposed. "
         "A mask of floats needs -inf there. In attention of your own, also check the axis of the "
-        "softmax and how the heads are merged.",
+        "softmax and how the heads are merged. Pad a convolution only on the left.",
     )
 
 
@@ -149,9 +149,9 @@ class PaddingLeaks(Kind):
         " It has reached the real positions by the output of {layer}",
         ", at {place}",
         "{stop}",
-        remedy="Check that the mask is passed on, and which value means padding: in torch's "
-        "`key_padding_mask` it is True. Pooling needs the mask too, and a recurrent layer needs "
-        "packing, with the padding on the right.",
+        remedy="Check that the mask is passed on, and which value means padding: True in torch's "
+        "`key_padding_mask`, and 0 in an `attention_mask`. Pooling needs the mask too, and a "
+        "recurrent layer needs packing, with the padding on the right.",
     )
     adds_zeros = Wording(
         "info",

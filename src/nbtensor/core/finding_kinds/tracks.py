@@ -81,6 +81,7 @@ class Growing(Kind):
             "One of the model's outputs or its logits has grown along, and the loss is at most "
             "{TOLERATED_LOSS} times its start, as on the way to large targets",
         ),
+        Rule("", "That does not hold if the loss has ever been as high as in a blow-up"),
         Rule("", "A later layer is counted with it from {ALONG} times"),
         Rule("info", "The loss has fallen enough, and no output has grown to an rms of {MODEST}"),
     )
@@ -262,6 +263,7 @@ class NotUpdated(Kind):
         Rule("warning", "The model uses weights that it has not registered, and they never change"),
         Rule("warning", "No weight of one of the optimizers gets a gradient"),
         Rule("warning", "A layer was unfrozen, and runs under no_grad with the frozen ones"),
+        Rule("warning", "A layer runs in a reentrant checkpoint, and gets no gradient"),
         Rule("warning", "A part runs under no_grad, and the loss is no better than chance"),
         Rule(
             "info",
@@ -280,6 +282,10 @@ class NotUpdated(Kind):
     under_no_grad = _not_updated(
         "it runs under no_grad, so no gradient reaches it",
         "If it should learn, call it outside no_grad.",
+    )
+    in_a_checkpoint = _not_updated(
+        "it runs in a reentrant checkpoint whose inputs need no gradient, so none reaches it",
+        "Pass use_reentrant=False.",
     )
     no_step = _not_updated("no optimizer has stepped", "Call optimizer.step().")
     not_in_optimizer = _not_updated(
@@ -371,6 +377,11 @@ class NotUpdated(Kind):
     )
     rounded_away = _not_updated(
         "its updates are too small for {dtype}", "Keep the weights in float32, or raise the rate."
+    )
+    not_written = _not_updated(
+        "its gradient and its learning rate are large enough, but step() leaves it as it was",
+        "Check that the optimizer writes in place, as `p.sub_(…)` does and `p = p - …` does not, "
+        "and that nothing shrinks the gradients before it.",
     )
     too_faint = _not_updated(
         "with a gradient of at most {norm:digits 2} and a learning rate of {rate:digits 2}, its "

@@ -53,8 +53,11 @@ def check_padding(subject: Subject, axes: BatchAxes, probed: Probed) -> None:
         return
     x = given.movedim(axes.of_input, 0)
     padding = next(paddings(subject, x), None)
+    checked = {subject.main_input}
     for other, own in _other_padded_inputs(subject, axes, padding):
         _check(other, axes, own, probed)
+        checked.add(other.main_input)
+    probed.gaps += _unchecked_ids(subject, checked, probed)
     if padding is None:
         are_ids = x.ndim == 2 and x.shape[1] > 3 and not x.is_floating_point()
         if are_ids and (x[:, -1] == x[:, -2]).any():
@@ -89,6 +92,15 @@ def _other_padded_inputs(
         if padding := next((each for each in found if each.marker in later), None):
             taken.add(padding.marker)
             yield other, padding
+
+
+def _unchecked_ids(subject: Subject, checked: set[str], probed: Probed) -> Iterator[Gap]:
+    """Further inputs that are padded. A causal one can't see padding on its right."""
+    checked |= {each.input for each in probed.dependences if each.unit == "position"}
+    for name, (padding_id, _) in subject.flow.padding_ids.items():
+        if name not in checked and name in subject.inputs and padding_id in subject.inputs[name]:
+            sentence = f"The padding of `{name}` was not checked. Probe its encoder by itself."
+            yield Gap(sentence, withholds_all_clear=False)
 
 
 def _check(subject: Subject, axes: BatchAxes, padding: Padding, probed: Probed) -> None:

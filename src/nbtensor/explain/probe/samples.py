@@ -51,8 +51,8 @@ def check_samples(subject: Subject, probed: Probed) -> BatchAxes | None:
         if axes.of_output and 0 in first:
             sentence = (
                 f"Two axes of the output are as long as the batch, and each sample changes all of "
-                f"axis 0. Look for a broadcast of [{len(x)}] against [{len(x)}, 1], or probe a "
-                "batch of another size."
+                f"axis 0. Look for a broadcast of [{len(x)}] against [{len(x)}, 1]. If it "
+                "scores all pairs of two inputs, give those different numbers of rows."
             )
             probed.gaps.append(Gap(sentence))
             probed.dependences[0] = first[0]
@@ -123,8 +123,8 @@ def _check_other_inputs(subject: Subject, axes: BatchAxes, probed: Probed) -> No
             return
         else:
             sentence = (
-                f"A row of `{name}` changes several samples, which is right only if its rows are "
-                "no samples. To be sure, probe a batch of another size."
+                f"Each row of `{name}` changes several samples. That is right if all samples share "
+                "it, as they do a table. To be sure, give it and the batch different sizes."
             )
             probed.gaps.append(Gap(sentence, withholds_all_clear=False))
     probed.passed[-1] = _apart(apart)

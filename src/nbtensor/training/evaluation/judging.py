@@ -67,7 +67,7 @@ def _place(reading: Agreement | Error) -> str:
 
 def _another(score: Score, other: Agreement | Error) -> str:
     is_same = other.at == score.reading.at
-    which = "In another call of that line" if is_same else f"By another score{_place(other)}"
+    which = "By another score of that line" if is_same else f"By another score{_place(other)}"
     return f"{which}, {_words(other)[0]}"
 
 
@@ -77,7 +77,8 @@ def _words(reading: Agreement | Error) -> tuple[str, str]:
         error, chance = (format_number(math.sqrt(e), 2) for e in (reading.own, reading.chance))
         return f"the rms error of {reading.targets:,} targets was {error}", chance
     right, chance = (format_share(e, reading.labels) for e in (reading.right, reading.commonest))
-    padding = f", leaving out {reading.padding:,} that are below 0" if reading.padding else ""
+    padding = f" (without {reading.padding:,} below 0, which your own count must leave out too)"
+    padding *= bool(reading.padding)
     return f"{right} of {reading.labels:,} labels were right{padding}", chance
 
 
@@ -119,7 +120,9 @@ def why_no_score(run: Recording) -> str:
     if any(each.agreements or each.errors for each in _late(run)):
         fewest = EvaluationFails.FEWEST
         of_classes = any(each.agreements for each in _late(run))
-        needed = f"{fewest} outside the commonest class" if of_classes else f"{fewest} that vary"
+        needed = (
+            f"{fewest} outside the commonest class" if of_classes else f"{fewest} rows that vary"
+        )
         return f"The evaluation had too few targets to judge by (it takes {needed})"
     return "No evaluation score was read"
 

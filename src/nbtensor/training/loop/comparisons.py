@@ -66,6 +66,8 @@ def spread_of_operands(
     """
     if len(tensors) != 2 or not all(x.requires_grad and is_dense_float(x) for x in tensors):
         return None
+    if any(x.is_complex() for x in tensors):
+        return None
     shape, other = (tuple(x.shape) for x in tensors)
     is_alike = shape == (other[::-1] if is_transposed else other)
     if not is_alike or len(shape) != 2 or min(shape) < _FEWEST_COMPARED:

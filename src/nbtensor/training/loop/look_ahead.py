@@ -25,6 +25,8 @@ class LookAhead:
         # For each attention, whether its last position but one attends to the last.
         self._attends_ahead: dict[Note, torch.Tensor | bool] = {}
         self._bidirectional: set[Note] = set()
+        # For each convolution that keeps the length, whether it has weights for later positions.
+        self._reads_ahead: dict[Note, torch.Tensor] = {}
 
     def follow(self, call: OperatorCall, result: Any, note: Note, lengths: set[int]) -> None:
         """``lengths`` are those of the sequences of ids that have been embedded."""
@@ -37,6 +39,10 @@ class LookAhead:
                 own, ahead = result.detach()[..., -2, -2:].unbind(-1)
                 # A row that is masked all along gives every key the same share.
                 self._attends_ahead[note] = ((ahead > 0) & (ahead != own)).any()
+            elif note.name == "convolution" and result.ndim == 3:
+                x, weight = call.arguments[:2]
+                if x.shape[2] == result.shape[2] in lengths and weight.shape[2] > 1:
+                    self._reads_ahead[note] = weight.detach()[..., weight.shape[2] // 2 + 1 :].any()
 
     def note_bidirectional(self, output: torch.Tensor) -> None:
         if note := self._notes.of(output.grad_fn):
@@ -52,6 +58,7 @@ class LookAhead:
             return None
         is_recurrent = leak in self._bidirectional
         wording = ShiftedLabels.read_both_ways if is_recurrent else ShiftedLabels.not_masked
+        wording = ShiftedLabels.convolved if leak in self._reads_ahead else wording
         return wording(**at(leak.site))
 
     def _leak(self, nodes: list[Any], embedding: Note) -> Note | None:
@@ -61,7 +68,8 @@ class LookAhead:
         for node in nodes:
             if (note := self._notes.of(node)) is None:
                 continue
-            if note in self._bidirectional and comes_from_it(node):
+            reads_ahead = note in self._bidirectional or self._reads_ahead.get(note, False)
+            if reads_ahead and comes_from_it(node):
                 return note
             if self._attends_ahead.get(note, False):
                 # The keys of cross-attention come from elsewhere.
