@@ -298,6 +298,22 @@ def test_the_autocast_of_the_cpu_leaves_the_gpu_alone(outer, inner, dtype):
     assert list(predict_memory(run).devices) == ["cuda:0"]
 
 
+@pytest.mark.parametrize(
+    "layer", [nn.MaxPool3d(2), nn.AdaptiveAvgPool3d(2), nn.ReflectionPad2d(1)], ids=repr
+)
+def test_pooling_and_padding_keep_their_dtype_as_under_the_autocast_of_cuda(layer):
+    def dtype_on(device):
+        with torch.autocast(device, torch.bfloat16):
+            return layer(torch.ones(2, 4, 4, 4, device=device, dtype=torch.bfloat16)).dtype
+
+    def run():
+        assert dtype_on("cuda") == torch.bfloat16
+
+    on_the_cpu = dtype_on("cpu")
+    predict_memory(run)
+    assert dtype_on("cpu") == on_the_cpu
+
+
 def test_the_gradients_of_cast_weights_stay_on_the_gpu():
     def run():
         model = nn.Linear(1024, 1024, bias=False).cuda()

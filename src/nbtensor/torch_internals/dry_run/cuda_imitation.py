@@ -7,6 +7,7 @@ operators that keep other tensors for the backward pass on the CPU are made to k
 from __future__ import annotations
 
 import traceback
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -50,6 +51,13 @@ _CAPABILITY = (8, 0)
 _FLOAT32_INPUTS = (
     *("layer_norm", "group_norm", "exp", "log", "rsqrt", "reciprocal", "softplus"),
     *("pow.Tensor_Scalar", "pow.Tensor_Tensor", "softmax.int", "log_softmax.int"),
+)
+# And the other way round.
+_KEPT_INPUTS = (
+    *("max_pool3d", "avg_pool3d", "adaptive_avg_pool3d", "adaptive_max_pool3d"),
+    *("fractional_max_pool2d", "fractional_max_pool3d", "max_unpool2d", "max_unpool3d"),
+    *("reflection_pad1d", "reflection_pad2d"),
+    *("replication_pad1d", "replication_pad2d", "replication_pad3d"),
 )
 # `torch.cpu.amp.autocast` is deprecated, and so has a wrapper.
 _PASS_IT_ON = ("nbtensor.", "torch.cpu.", "typing_extensions", "warnings", "_py_warnings")
@@ -95,9 +103,22 @@ def imitate_cuda(mode: DryRunMode, undo: Undo) -> None:
     if hasattr(torch.ops.aten, "_fused_rms_norm"):
         library.impl("rms_norm", "AutogradCPU", _rms_norm, False)
     for name in _FLOAT32_INPUTS:
-        packet, _, overload = name.partition(".")
-        function = getattr(getattr(torch.ops.aten, packet), overload or "default")
-        library.impl(name, "AutocastCPU", partial(_in_float32, function), False)
+        library.impl(name, "AutocastCPU", partial(_in_float32, _operator(name)), False)
+    with warnings.catch_warnings():
+        # torch warns of each kernel that takes the place of one of its own.
+        warnings.simplefilter("ignore")
+        for name in _KEPT_INPUTS:
+            library.impl(name, "AutocastCPU", partial(_without_autocast, _operator(name)), False)
+
+
+def _operator(name: str) -> Any:
+    packet, _, overload = name.partition(".")
+    return getattr(getattr(torch.ops.aten, packet), overload or "default")
+
+
+def _without_autocast(function: Any, *arguments: Any, **keywords: Any) -> Any:
+    with _C._ExcludeDispatchKeyGuard(_AUTOCAST):
+        return function(*arguments, **keywords)
 
 
 def _refuse(*_: Any) -> None:
@@ -168,9 +189,8 @@ def _in_float32(function: Any, *arguments: Any, **keywords: Any) -> Any:
 
     has_dtype = any(isinstance(e, torch.dtype) for e in (*arguments, *keywords.values()))
     with _C._ExcludeDispatchKeyGuard(_AUTOCAST):
-        return function(
-            *(arguments if has_dtype else mapped(cast, torch.Tensor, arguments)), **keywords
-        )
+        given = arguments if has_dtype else mapped(cast, torch.Tensor, arguments)
+        return function(*given, **keywords)
 
 
 def _device(value: Any) -> torch.device:
