@@ -579,3 +579,17 @@ def test_outputs_that_explode_are_not_excused_by_a_median_loss_of_zero():
     model.weight.data = torch.eye(4, 6)
     t = fit_a_classifier(model, torch.optim.SGD(model.parameters(), 0.01), multiply, 80)
     assert not t.ok
+
+
+def test_a_rival_that_leaps_at_once_is_held_against_its_first_loss():
+    models = nn.ModuleDict({name: nn.Linear(4, 1) for name in "DG"})
+    optimizers = {name: torch.optim.SGD(models[name].parameters(), 0.01) for name in models}
+    with track(models) as t:
+        for step in range(80):
+            levels = {"D": 0.9**step, "G": 1 if step == 0 else 28 if step < 15 else 8}
+            for name, level in levels.items():
+                output = models[name](torch.randn(16, 4)).square().mean()
+                optimizers[name].zero_grad()
+                (level * output / output.item()).backward()
+                optimizers[name].step()
+    assert "D has won" in repr(t)

@@ -95,6 +95,9 @@ class TableCard:
             texts += [group_cell(self.table, column, group) for group in layers]
             pixels = _CODE_PIXELS if column.kind == "code" else _DIGIT_PIXELS
             least = max(len(column.title) + 1, 8 if column.merge and not layers else 0)
+            # The first also has a group's count of its items.
+            if column is self._columns[0] and not layers and len(self.table.items) > PAGE:
+                least = max(least, len("10 others") + 1)
             widths.append(pixels * max([least, *map(len, texts)]))
         return [round(width) for width in widths]
 

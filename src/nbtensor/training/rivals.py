@@ -60,7 +60,9 @@ def have_all_won(run: Recording) -> bool:
 
 def rival_has_won(run: Recording) -> Iterator[Finding]:
     ends = _ends(run)
-    lost = [name for name, (start, end) in ends.items() if end > RivalHasWon.RISE * start > 0]
+    # Too high a rate has raised a loss by its second sample.
+    firsts = {name: min(start, _curves(run)[name][0]) for name, (start, _) in ends.items()}
+    lost = [name for name, (_, end) in ends.items() if end > RivalHasWon.RISE * firsts[name] > 0]
     if (won := _winners(run)) and lost:
         yield RivalHasWon.found(
             winner=part_of(run, won[0]),

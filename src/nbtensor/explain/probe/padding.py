@@ -62,8 +62,8 @@ def check_padding(subject: Subject, axes: BatchAxes, probed: Probed) -> None:
         are_ids = x.ndim == 2 and x.shape[1] > 3 and not x.is_floating_point()
         if are_ids and (x[:, -1] == x[:, -2]).any():
             sentence = (
-                "Padding was not checked: the call has no mask or lengths, and no embedding has a "
-                "`padding_idx`."
+                "Padding was not checked: the call has no mask or lengths, and no `nn.Embedding` "
+                "with a `padding_idx` reads the ids."
             )
             probed.gaps.append(Gap(sentence, withholds_all_clear=False))
         return
