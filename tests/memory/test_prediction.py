@@ -303,8 +303,9 @@ def test_the_autocast_of_the_cpu_leaves_the_gpu_alone(outer, inner, dtype):
 )
 def test_pooling_and_padding_keep_their_dtype_as_under_the_autocast_of_cuda(layer):
     def dtype_on(device):
+        x = torch.ones(2, 4, 4, 4, device=device, dtype=torch.bfloat16)
         with torch.autocast(device, torch.bfloat16):
-            return layer(torch.ones(2, 4, 4, 4, device=device, dtype=torch.bfloat16)).dtype
+            return layer(x).dtype
 
     def run():
         assert dtype_on("cuda") == torch.bfloat16
