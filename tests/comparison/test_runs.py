@@ -431,3 +431,17 @@ def test_a_time_that_comes_first_does_not_move_the_blame_into_the_function(x):
 def test_the_gradients_of_weights_are_said_not_to_be_compared(x):
     result = compare(*(watched(small(), x, backward=True) for _ in "ab"))
     assert "those of the weights" in result.unchecked[-1]
+
+
+def test_an_eps_is_compared_under_each_librarys_name(x):
+    class Norm(nn.Module):
+        def __init__(self, **eps):
+            super().__init__()
+            vars(self).update(eps)
+            self.divide = lambda x: x / (x.square().mean() + sum(eps.values())).sqrt()
+
+        def forward(self, x):
+            return self.divide(x)
+
+    runs = (watched(nn.Sequential(each), x) for each in (Norm(eps=0.1), Norm(variance_epsilon=0.2)))
+    assert "`eps` is 0.1 in actual and 0.2 in expected" in repr(compare(*runs))

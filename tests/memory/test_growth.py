@@ -144,3 +144,23 @@ def test_a_list_of_losses_is_named_and_not_the_fast_weights_behind_them():
             optimizer.step()
             history.append(loss)
     assert [each.holder for each in report.leaks] == ["history"]
+
+
+def test_calls_without_gradients_are_not_counted_as_piled_up():
+    model, reference = (
+        nn.Sequential(
+            nn.Linear(8, 512), nn.Tanh(), nn.Linear(512, 512), nn.Tanh(), nn.Linear(512, 1)
+        )
+        for _ in range(2)
+    )
+    optimizer = torch.optim.SGD(model.parameters(), 0.001)
+    with record_memory() as report:
+        for first, second in torch.randn(5, 2, 2048, 8):
+            margin = model(first) - model(second)
+            with torch.no_grad():
+                before = reference(first) - reference(second)
+            loss = (margin - before).sigmoid().mean()
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+    assert "piled_up" not in [each.kind for each in report.findings]

@@ -593,3 +593,39 @@ def test_a_rival_that_leaps_at_once_is_held_against_its_first_loss():
                 (level * output / output.item()).backward()
                 optimizers[name].step()
     assert "D has won" in repr(t)
+
+
+def test_a_model_with_a_codebook_term_has_its_reconstruction_scored():
+    class Model(nn.Sequential):
+        def forward(self, x):
+            hidden = self[0](x)
+            return self[1](hidden), F.mse_loss(hidden, self[2](hidden).detach()) / 100
+
+    torch.manual_seed(0)
+    model = Model(nn.Linear(6, 8), nn.Linear(8, 6), nn.Linear(8, 8))
+    optimizer = torch.optim.Adam(model[:2].parameters(), 0.03)
+    with track(model) as t:
+        for x in torch.randn(70, 64, 6):
+            output, commitment = model(x)
+            optimizer.zero_grad()
+            (F.mse_loss(output, x) + commitment).backward()
+            optimizer.step()
+        with torch.no_grad():
+            F.mse_loss(model(x)[0], x)
+    assert "the rms error of 64 targets" in repr(t)
+
+
+def test_complex_products_are_tracked_without_a_warning_and_a_loss_below_zero_is_noted():
+    class Model(nn.Linear):
+        def forward(self, x):
+            values = torch.complex(*super().forward(x).chunk(2, 1))
+            return (values * (values + 1)).real
+
+    torch.manual_seed(0)
+    optimizer = torch.optim.Adam((model := Model(6, 12)).parameters(), 0.02)
+    with track(model) as t:
+        for x in torch.randn(70, 32, 6):
+            optimizer.zero_grad()
+            (model(x).tanh().mean() + 0.5).backward()
+            optimizer.step()
+    assert t.unchecked[-1].startswith("The loss has gone below 0")
