@@ -54,7 +54,9 @@ def test_a_correct_port_is_not_accused(name, dtype):
     runs = watched(port, x, dtype, backward=True), watched(original, x, backward=True)
     result = compare(*runs, pair_by="order")
     assert (result.ok, result.identical, result.findings) == (True, False, ())
-    assert "no partner" in " ".join(result.unchecked)
+    of_gradients, of_layers = result.unchecked
+    assert "those of the weights" in of_gradients
+    assert "no partner" in of_layers
     if dtype == torch.bfloat16:
         assert "agree, to bfloat16's rounding" in repr(result).splitlines()[0]
         assert not compare(*runs, pair_by="order", rtol=1e-4, atol=0).ok

@@ -160,8 +160,9 @@ class PaddingLeaks(Kind):
     )
     harmless_here = Wording(
         "info",
-        "The output changes with the values at the padded positions, which {marker} marks. But "
-        "with those of this batch, a sample gets the output that it gets alone, so keep them so.",
+        "The output changes with the values at the padded positions, which {marker} marks. With "
+        "the values that this batch has there, the shortest samples get the same outputs as alone.",
+        remedy="Always pad with those values.",
     )
     by_its_amount = Wording(
         "warning",
